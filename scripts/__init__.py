@@ -1,0 +1,1 @@
+"""Benchmark drivers, run from the Makefile."""

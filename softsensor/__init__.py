@@ -1,0 +1,1 @@
+"""Soft sensors: predict product quality from plant readings, with an honest interval."""

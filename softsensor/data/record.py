@@ -1,0 +1,93 @@
+"""A continuous process: its readings and its lab results.
+
+Times are int64: nanoseconds since 1970 (UTC where the data has a zone), or row numbers where it
+has no times. Durations have the same unit.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from softsensor.storage import Stored
+
+
+@dataclass(frozen=True)
+class Clock(Stored):
+    """What the integer times mean."""
+
+    dated: bool = False  # False: they are row numbers
+    zone: str | None = None  # an IANA name or an offset such as "+01:00"; None: local times
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Readings as logged, at any spacing."""
+
+    times: np.ndarray  # strictly ascending
+    values: np.ndarray  # rows x tags, float64; NaN where bad or absent
+    tags: tuple[str, ...]
+    clock: Clock = Clock()
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, times=self.times[rows], values=self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Lab(Stored):
+    """Lab results, one for each sample time."""
+
+    sampled: np.ndarray  # strictly ascending
+    known: np.ndarray  # when each result was reported; never before `sampled`
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, results: slice | np.ndarray) -> Self:
+        return type(self)(self.sampled[results], self.known[results], self.values[results])
+
+
+@dataclass(frozen=True)
+class Running(Stored):
+    """The unit runs while this tag is within these bounds."""
+
+    tag: str
+    lower: float = -np.inf
+    upper: float = np.inf
+
+
+@dataclass(frozen=True)
+class Target(Stored):
+    """The quality to predict."""
+
+    name: str
+    unit: str = ""
+    lower: float | None = None
+    upper: float | None = None
+    log: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """All that is known of a continuous process, with its split by time."""
+
+    readings: Readings
+    lab: Lab  # every result; evaluation hides some
+    target: Target
+    lab_delay: int
+    validation_start: int  # a time
+    test_start: int  # a time
+    units: dict[str, str] = field(default_factory=dict)  # by tag
+    descriptions: dict[str, str] = field(default_factory=dict)  # by tag
+    running: Running | None = None
+    step: int | None = None  # of the grid; None: derived from the training data
+    memory: int | None = None  # how far back the model looks; None: derived
+    hold: int | None = None  # how long a reading stands in for missing ones; None: derived
+    file_options: dict[str, Any] = field(default_factory=dict)  # how to read more such files
+    notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
+    simulated: bool = False
+    paper: "Record | None" = None  # the same data as the paper's fixed inputs, one a tag

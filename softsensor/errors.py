@@ -1,0 +1,30 @@
+"""The error that users are meant to read."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+
+
+class SoftSensorError(ValueError):
+    """A problem that the user can mend. Its message names the cause and the mend."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> SoftSensorError:
+    """An error for a name that does not exist, with the nearest ones that do."""
+    by_similarity = sorted(
+        known, key=lambda other: -difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio()
+    )
+    nearest = ", ".join(repr(other) for other in by_similarity[:15])
+    return SoftSensorError(f"Unknown {kind} {name!r}. Nearest first: {nearest}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Say what to install if an optional dependency is absent."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise SoftSensorError(
+                f"This needs {module}, from the {extra!r} extra. "
+                f'In the softsensor folder, run: pip install ".[{extra}]"'
+            ) from error

@@ -1,0 +1,1 @@
+"""Splits, replay, cross-validation and metrics."""

@@ -1,0 +1,1 @@
+"""Features, model, lab feedback, intervals and health checks as one object."""

@@ -1,0 +1,1 @@
+"""Trains many networks at once, as stacks, under Lightning."""
