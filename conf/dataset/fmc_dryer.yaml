@@ -1,0 +1,2 @@
+# An industrial dryer: 59 batches, 11 tags, initial chemistry. The target is SolventConc.
+_target_: softsensor.data.batch_benchmarks.fmc_dryer

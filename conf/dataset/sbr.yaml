@@ -1,0 +1,3 @@
+# A simulated styrene-butadiene reactor: 53 batches, 9 tags. The target is composition,
+# particle_size, branching, cross_linking or polydispersity.
+_target_: softsensor.data.batch_benchmarks.sbr
