@@ -68,3 +68,15 @@ def stack(members: Sequence[Tensors]) -> Tensors:
 
 def gaussian_nll(y: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:
     return 0.5 * (LOG_TWO_PI + log_variance + (y - mean).square() * torch.exp(-log_variance))
+
+
+def squared_error(a: Tensor, b: Tensor) -> Tensor:
+    """The mean over features, for each member and row."""
+    return functional.mse_loss(a, b, reduction="none").sum(1, keepdim=True) / a.shape[1]
+
+
+def row_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Each member's mean over the rows, or over those in a 0/1 mask. With no rows it is zero."""
+    if mask is None:
+        return values.sum((1, 2)) / values.shape[2]
+    return (values * mask).sum((1, 2)) / mask.sum((1, 2)).clamp(min=1)

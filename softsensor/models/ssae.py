@@ -1,0 +1,68 @@
+"""The semi-supervised stacked autoencoder: pretrained layer by layer, then tuned as an FCNN."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from torch import Generator
+
+from softsensor.models.fcnn import Fcnn
+from softsensor.models.layers import Mlp, initial_weights, row_mean, squared_error, stack
+from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
+
+
+@dataclass(frozen=True)
+class AutoencoderLayer(Network):
+    """A one-layer autoencoder with a linear head for the quality."""
+
+    inputs: int
+    outputs: int
+    decoder_output: str
+
+    def parts(self) -> tuple[Mlp, Mlp, Mlp]:
+        return (
+            Mlp("encoder", (self.inputs, self.outputs), "tanh", "tanh"),
+            Mlp("decoder", (self.outputs, self.inputs), "tanh", self.decoder_output),
+            Mlp("head", (self.outputs, 1), "linear"),
+        )
+
+    def initial_weights(self, random: Generator) -> Tensors:
+        return initial_weights(self.parts(), random)
+
+    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
+        encoder, decoder, head = self.parts()
+        code, labelled = encoder(weights, batch["x"]), batch["labelled"]
+        reconstruction = squared_error(decoder(weights, code), batch["x"])
+        return {
+            "unlabelled_reconstruction": row_mean(reconstruction, 1 - labelled) / 2,
+            "labelled_reconstruction": row_mean(reconstruction, labelled) / 2,
+            "quality": row_mean(squared_error(head(weights, code), batch["y"]), labelled) / 2,
+        }
+
+
+@dataclass(frozen=True)
+class Ssae(Fcnn):
+    pretrain_epochs: int = 10
+    pretrain_rate: float = 0.01
+    decoder_output: str = "linear"  # of the first layer; tanh suits only inputs within -1..1
+
+    @property
+    def encoder(self) -> Mlp:
+        return Mlp("encoder", (*self.sizes, self.sizes[-1]), "tanh", "tanh")
+
+    @property
+    def quality_mean(self) -> Mlp:
+        return Mlp("head", (self.sizes[-1], 1), "linear")
+
+    def pretrain(self, member: Member) -> Fitting[Member]:
+        epochs = min(self.pretrain_epochs, member.schedule.epochs)
+        schedule = Schedule(epochs, self.pretrain_rate, batch_size=member.schedule.batch_size)
+        data, start = member.train, {}
+        for index, (inputs, outputs) in enumerate(pairwise(self.encoder.widths)):
+            layer = AutoencoderLayer(inputs, outputs, "tanh" if index else self.decoder_output)
+            seed = member.seed + ((index + 1) << 48)
+            (trained,) = yield [Member(layer, schedule, seed, data, name=f"layer{index + 1}")]
+            for part in ("weight", "bias"):
+                start[f"encoder.{index}.{part}"] = trained.weights[f"encoder.0.{part}"]
+                start[f"head.0.{part}"] = trained.weights[f"head.0.{part}"]
+            data = data | {"x": layer.parts()[0](stack([trained.weights]), data["x"][None])[0]}
+        return replace(member, start=start)
