@@ -80,3 +80,14 @@ def row_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
     if mask is None:
         return values.sum((1, 2)) / values.shape[2]
     return (values * mask).sum((1, 2)) / mask.sum((1, 2)).clamp(min=1)
+
+
+def mixture(means: Tensor, variances: Tensor, weighting: str = "equal") -> tuple[Tensor, Tensor]:
+    """The mean and variance of a mixture over the first axis.
+
+    Members count equally, or with `weighting="precision"` by their inverse variance.
+    """
+    shares = 1 / variances if weighting == "precision" else torch.ones_like(variances)
+    shares = shares / shares.sum(0)
+    mean = (shares * means).sum(0)
+    return mean, (shares * (variances + (means - mean).square())).sum(0)
