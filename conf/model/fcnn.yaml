@@ -1,0 +1,7 @@
+# A fully connected network on the labelled rows.
+defaults:
+  - common/network@_here_
+  - _self_
+name: fcnn
+network:
+  _target_: softsensor.models.fcnn.Fcnn

@@ -1,0 +1,11 @@
+# The supervised VAE for regression.
+defaults:
+  - common/network@_here_
+  - _self_
+name: svaer
+network:
+  _target_: softsensor.models.svaer.Svaer
+  learnt_variance: false
+  reconstruction_weight: 1.0
+  kl_weight: 1.0
+  kl_warmup: 0  # epochs
