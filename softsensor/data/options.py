@@ -1,14 +1,110 @@
 """The keys that say which data to use and how to read it."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from softsensor.errors import SoftSensorError
+
+
+def _key(help: str, many: bool = False, files: bool = False, only: str | None = None) -> Any:
+    """`files`: it needs the user's own files. `only`: it needs continuous, or batch, data."""
+    metadata = {"help": help, "files": files, "only": only}
+    return field(default=() if many else None, metadata=metadata)
+
+
+def _file_key(help: str, many: bool = False, only: str | None = None) -> Any:
+    return _key(help, many, files=True, only=only)
 
 
 @dataclass(frozen=True)
 class DataOptions:
     """Each field is a top-level key. Values are text, or lists of text, exactly as typed."""
 
-    process: tuple[str, ...] = ()
-    lab: tuple[str, ...] = ()
-    target: str | None = None
-    lab_delay: str | None = None
-    batch_id: str | None = None
+    process: tuple[str, ...] = _file_key("The readings: a file, a glob or a list", many=True)
+    lab: tuple[str, ...] = _file_key("The lab results, unless process holds them", many=True)
+    target: str | None = _key("The quality to predict")
+    lab_delay: str | None = _key("From sample to result: 2h, 45min, or rows", only="continuous")
+    batch_id: str | None = _file_key("The column that names each batch", only="batch")
+
+    tags: tuple[str, ...] = _key("Use only these tags: [TI101,FI*]", many=True)
+    exclude: tuple[str, ...] = _key("Leave out these tags: [AI7*]", many=True)
+    start: str | None = _key("Use data from this time on: 2024-03-01", only="continuous")
+    end: str | None = _key("Use data up to this time", only="continuous")
+    exclude_periods: tuple[str, ...] = _key(
+        "Leave out these periods: 2024-05-01..2024-05-03", many=True, only="continuous"
+    )
+    running: str | None = _key("When the unit runs: 'FI102>50'", only="continuous")
+    step: str | None = _key("The step of the grid: 5min", only="continuous")
+    memory: str | None = _key("How far back the model looks: 8h", only="continuous")
+    hold: str | None = _key("How long a reading stands in for missing ones", only="continuous")
+    test_share: str | None = _key("The share of lab results held out: 0.25", only="continuous")
+    bounds: str | None = _key("The target's bounds: 0..100, 0.. or ..100")
+    log: str | None = _key("true models the logarithm of a positive, skewed target")
+
+    time: tuple[str, ...] = _file_key("The time column, [Date,Time], or none", many=True)
+    date_order: str | None = _file_key("dmy, mdy or ymd, for dates such as 01/04/2024")
+    timezone: str | None = _file_key("The zone of times that have none: Europe/Berlin, +01:00")
+    decimal: str | None = _file_key("point or comma, for numbers such as 1,234")
+    separator: str | None = _file_key("comma, semicolon, tab, space, or any one character")
+    encoding: str | None = _file_key("For text that is not UTF-8, UTF-16 or cp1252: cp932")
+    sheet: tuple[str, ...] = _file_key("The workbook's sheets of readings", many=True)
+    header_row: str | None = _file_key("The row of process that holds the names; 0 for none")
+    tag_column: str | None = _file_key("In a long file, the column of tag names; none if wide")
+    value_column: str | None = _file_key("In a long file, the column of values")
+    quality_column: str | None = _file_key("The column of quality codes, or none")
+    good_quality: tuple[str, ...] = _file_key("The quality codes to keep: [192,216]", many=True)
+    sentinels: tuple[str, ...] = _file_key("Numbers that mean missing: [-9999,0]", many=True)
+
+    lab_time: tuple[str, ...] = _file_key(
+        "The lab's column of sample times", many=True, only="continuous"
+    )
+    reported: tuple[str, ...] = _file_key(
+        "The lab's column of reporting times, or none", many=True, only="continuous"
+    )
+    lab_column: str | None = _file_key(
+        "held (repeated from when reported) or sparse (at the sample time)", only="continuous"
+    )
+    lab_where: tuple[str, ...] = _file_key("Use only these lab rows: 'Point=Top'", many=True)
+    lab_sheet: tuple[str, ...] = _file_key("The workbook's sheets of lab results", many=True)
+    lab_date_order: str | None = _file_key("The lab's date_order, if it differs", only="continuous")
+    lab_timezone: str | None = _file_key("The lab's timezone, if it differs", only="continuous")
+
+    lab_batch_id: str | None = _file_key("The lab's batch column, if it differs", only="batch")
+    conditions: tuple[str, ...] = _file_key(
+        "Columns known at a batch's start, to use as inputs", many=True, only="batch"
+    )
+    phase: str | None = _file_key("The column of phase names, to align by, or none", only="batch")
+    indicator: str | None = _key("A tag that measures progress, to align by", only="batch")
+    campaign: str | None = _file_key("The column that names each campaign", only="batch")
+
+    def __post_init__(self) -> None:
+        """Python callers may pass numbers, paths, durations, and one value in place of a list."""
+        for key in fields(self):
+            value = getattr(self, key.name)
+            if key.default == ():
+                single = isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__")
+                items = () if value is None else (value,) if single else value
+                value = tuple(str(item) for item in items)
+            elif isinstance(value, list | tuple):  # a pair of bounds
+                value = "..".join("" if item is None else str(item) for item in value)
+            elif value is not None:
+                value = str(value)
+            object.__setattr__(self, key.name, value)
+
+    def check(self, kind: str, files: bool) -> None:
+        """Refuse keys that would have no effect on this kind of data: continuous or batch."""
+        for key in fields(self):
+            if getattr(self, key.name) == key.default:
+                continue
+            only = key.metadata["only"] or kind
+            if key.metadata["files"] and not files:
+                raise SoftSensorError(
+                    f"{key.name}= is for your own files, and this data set is built in. "
+                    f"Add dataset={key.metadata['only'] or 'continuous or dataset=batch'}."
+                )
+            if only != kind:
+                raise SoftSensorError(
+                    f"{key.name}= is for {only} data, and this is {kind} data. "
+                    f"Leave it out, or use dataset={only}."
+                )

@@ -1,0 +1,1 @@
+"""Reading a plant's own historian and lab files."""
