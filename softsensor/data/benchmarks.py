@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data.download import PublicFile
+from softsensor.data.files.clock import parse_duration
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Lab, Readings, Record, Target
-from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.data.record import Clock, Lab, Readings, Record, Target
+from softsensor.errors import unknown_name
 
 LAB_DELAY = 4  # rows
 
@@ -111,17 +112,15 @@ def _record(
     target = options.target or targets[-1]
     if target not in targets:
         raise unknown_name("target", target, targets)
-    delay = str(LAB_DELAY if options.lab_delay is None else options.lab_delay)
-    if not delay.isdecimal():
-        raise SoftSensorError("This data set has no times. Give lab_delay as a number of rows.")
+    delay = parse_duration(options.lab_delay or str(LAB_DELAY), Clock())
     rows = np.arange(len(table))
     labelled = rows[starts[0] :]
     quality = table[labelled, len(tags) + targets.index(target)]
     return Record(
         readings=Readings(rows, table[:, : len(tags)], tuple(tags)),
-        lab=Lab(labelled, labelled + int(delay), quality),
+        lab=Lab(labelled, labelled + delay, quality),
         target=Target(target),
-        lab_delay=int(delay),
+        lab_delay=delay,
         validation_start=starts[1],
         test_start=starts[2],
         descriptions=tags,

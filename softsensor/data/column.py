@@ -4,10 +4,11 @@ Molar flows are constant along each section and the stages are at equilibrium. T
 stage 0 and the condenser is the last stage. Times are in minutes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from softsensor.data.files.clock import MINUTE, parse_duration
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
 from softsensor.errors import SoftSensorError, unknown_name
@@ -15,7 +16,6 @@ from softsensor.errors import SoftSensorError, unknown_name
 STAGES, FEED_STAGE = 16, 8
 HOLDUP = np.array([25.0] + [3.0] * (STAGES - 2) + [15.0])  # kmol
 STEP = 5  # between readings
-MINUTE = 60_000_000_000
 START = int(np.datetime64("2025-01-06", "ns").astype(np.int64))
 SETTLING = 300  # rows that are simulated and dropped
 LEAST_ROWS, MOST_ROWS = 400, 2_000_000
@@ -71,8 +71,8 @@ def compositions(operation: Operation) -> np.ndarray:
     return history
 
 
-def simulate(rows: int = 6000, seed: int = 0, lab_every: int = 24, lab_delay: int = 12) -> Record:
-    """`lab_every` and `lab_delay` count rows of five minutes."""
+def simulate(rows: int = 6000, seed: int = 0, lab_every: int = 24) -> Record:
+    """`lab_every` counts rows of five minutes. A result is known an hour after its sample."""
     from scipy.signal import lfilter
 
     if not LEAST_ROWS <= rows <= MOST_ROWS or lab_every < 1:
@@ -123,7 +123,7 @@ def simulate(rows: int = 6000, seed: int = 0, lab_every: int = 24, lab_delay: in
     # The sample point lies 30 minutes downstream, and the analysis errs by 3%.
     sampled = np.arange(0, rows, lab_every)
     quality = 100 * x[SETTLING + sampled - 6, 0] * np.exp(0.03 * random.normal(size=len(sampled)))
-    delay = lab_delay * STEP * MINUTE
+    delay = 60 * MINUTE
     return Record(
         readings=Readings(times, values.round(3), tuple(TAGS), Clock(dated=True)),
         lab=Lab(times[sampled], times[sampled] + delay, quality.round(3)),
@@ -141,4 +141,9 @@ def simulate(rows: int = 6000, seed: int = 0, lab_every: int = 24, lab_delay: in
 def load(options: DataOptions, rows: int, seed: int, lab_every: int) -> Record:
     if options.target not in (None, "C4"):
         raise unknown_name("target", options.target, ["C4"])
-    return simulate(rows, seed, lab_every)
+    record = simulate(rows, seed, lab_every)
+    if options.lab_delay is None:
+        return record
+    delay = parse_duration(options.lab_delay, record.readings.clock, row=STEP * MINUTE)
+    lab = replace(record.lab, known=record.lab.sampled + delay)
+    return replace(record, lab=lab, lab_delay=delay)

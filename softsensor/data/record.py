@@ -18,6 +18,7 @@ class Clock(Stored):
 
     dated: bool = False  # False: they are row numbers
     zone: str | None = None  # an IANA name or an offset such as "+01:00"; None: local times
+    folds: tuple[int, ...] = ()  # in local times, the end of each repeated autumn hour
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 
 NAMES = ("rmse", "mae", "r2", "mape", "coverage95", "interval_width", "nll", "crps", "ppu", "cp")
 
@@ -27,7 +26,7 @@ def score(
     error = np.abs(measured - prediction)
     with np.errstate(all="ignore"):
         z = error / std
-        erf = torch.erf(torch.from_numpy(z / math.sqrt(2))).numpy()
+        erf = np.fromiter(map(math.erf, (z / math.sqrt(2)).tolist()), float)
         density = np.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
         scores = {
             "rmse": rmse(measured, prediction),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from softsensor.models.network import Member
@@ -62,10 +63,14 @@ def train_stack(
             enable_progress_bar=False,
             enable_model_summary=False,
         )
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # the kernels are too small to share
         try:
             trainer.fit(module, train_dataloaders=range(module.epoch, module.schedule.epochs))
         except SystemExit as stop:
             if trainer.interrupted and isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
+        finally:
+            torch.set_num_threads(threads)
     return module.final_states

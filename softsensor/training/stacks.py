@@ -1,6 +1,7 @@
 """Runs fits side by side, and trains the members that they ask for as stacks."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class Job:
     fitting: Fitting[Any]
     checkpoints: Path | None = None
     trained: list[tuple[str, Trained]] = field(default_factory=list)  # histories, for the logs
+    seconds: float = 0.0  # its own work, and its share of the stacks'
     result: Any = None
     error: Exception | None = None
 
@@ -55,6 +57,7 @@ class _Order:
     member: Member
     paths: list[Path] = field(default_factory=list)
     state: State | None = None
+    seconds: float = 0.0
     outcome: Trained | Exception | None = None
 
     def save(self, state: State) -> None:
@@ -83,8 +86,9 @@ def drive_all(
     while replies:
         orders: dict[str, _Order] = {}
         waiting: dict[Job, list[_Order]] = {}
-        digests: dict[int, str] = {}
+        digests: dict[int, Any] = {}
         for job, reply in replies.items():
+            started = time.perf_counter()
             try:
                 members = _resume(job, reply)
                 waiting[job] = [_order(member, job, orders, digests) for member in members]
@@ -93,10 +97,13 @@ def drive_all(
                 job.result = finished.value
             except Exception as error:
                 job.error = error
+            finally:
+                job.seconds += time.perf_counter() - started
             yield job
         _train(list(orders.values()), trainer, progress)
         replies = {job: [order.outcome for order in asked] for job, asked in waiting.items()}
         for job, asked in waiting.items():
+            job.seconds += sum(order.seconds for order in asked)
             job.trained += [
                 (order.member.name, Trained({}, order.outcome.best_epoch, order.outcome.history))
                 for order in asked
@@ -158,10 +165,12 @@ def _train(orders: list[_Order], trainer: Trainer, progress: Progress) -> None:
         members = [order.member for order in stack]
         states = [order.state for order in stack if order.state] or None
         seconds = trainer.checkpoint_seconds if stack[0].paths else math.inf
+        started = time.perf_counter()
         states = train_stack(members, states, trainer.device(), seconds, save, advance)
         save(states)
         for order, state in zip(stack, states, strict=True):
             order.outcome = result(order.member, state)
+            order.seconds = (time.perf_counter() - started) / len(stack)
 
     for group in groups.values():
         try:

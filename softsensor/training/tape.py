@@ -8,7 +8,7 @@ compiler and a minute.
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 aten = torch.ops.aten
 
@@ -70,9 +69,9 @@ class _Call:
     kwargs: dict[str, Any]
     results: list[Tensor]  # the tensors that it made; none if it works in place
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
-        return _tensors((self.args, self.kwargs, self.results))
+        return _tensors((self.args, *self.kwargs.values(), self.results))
 
 
 class _Recorder(TorchDispatchMode):
@@ -84,30 +83,45 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, operator: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        result = operator(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if operator is aten.lift_fresh.default:  # a literal, which the step may write to
+            operator = aten.clone.default
+        if operator.is_view:  # a view stays valid, and needs no repeating
+            return operator(*args, **kwargs)
+        if operator in _NUMPY and args[0].is_cpu:  # so that every run rounds alike
+            result = args[0] if operator._schema.is_mutable else torch.empty_like(args[0])
+            _NUMPY[operator](_alias(args[0]).numpy(), out=_alias(result).numpy())
+        else:
+            result = operator(*args, **kwargs)
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags):
             self.reads_values = True
-        inputs = {_memory(tensor) for tensor in _tensors((args, kwargs))}
+        inputs = {_memory(tensor) for tensor in _tensors((args, *kwargs.values()))}
         made = [tensor for tensor in _tensors(result) if _memory(tensor) not in inputs]
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        if made or writes:  # a view stays valid, and needs no repeating
-            parts = tree_map_only(Tensor, _alias, (args, kwargs or {}, made))
-            self.calls.append(_Call(operator, *parts))
+        if made or writes:
+            named = {name: _alias(value) for name, value in kwargs.items()}
+            self.calls.append(_Call(operator, _alias(args), named, _alias(made)))
         return result
 
 
 def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    if isinstance(tree, list | tuple):
+        return [tensor for branch in tree for tensor in _tensors(branch)]
+    return [tree] if isinstance(tree, Tensor) else []
 
 
 def _memory(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-def _alias(tensor: Tensor) -> Tensor:
-    """The same memory, with no tie to autograd."""
-    alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-    return _point(alias, tensor.untyped_storage(), tensor)
+def _alias(tree: Any) -> Any:
+    """The same memory, in tensors that have no tie to autograd."""
+    if isinstance(tree, list | tuple):
+        return type(tree)([_alias(branch) for branch in tree])
+    if not isinstance(tree, Tensor):
+        return tree
+    alias = torch.empty(0, dtype=tree.dtype, device=tree.device)
+    return _point(alias, tree.untyped_storage(), tree)
 
 
 def _point(alias: Tensor, storage: Any, layout: Tensor) -> Tensor:

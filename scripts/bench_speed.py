@@ -1,0 +1,29 @@
+"""Runs each part of scripts/speed in a process of its own. Arguments name the parts to run."""
+
+import importlib
+import multiprocessing
+import pkgutil
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+from rich.table import Table
+
+from scripts import speed
+from softsensor.cli.display import console
+
+
+def measure(part: str) -> list[tuple[str, str, str]]:
+    return importlib.import_module(f"scripts.speed.{part}").measure()
+
+
+def main() -> None:
+    for part in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(speed.__path__)]:
+        table = Table("What", "Measured", "Target", title=part)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            for row in process.submit(measure, part).result():
+                table.add_row(*row)
+        console().print(table)
+
+
+if __name__ == "__main__":
+    main()

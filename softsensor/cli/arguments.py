@@ -1,0 +1,73 @@
+"""Splits a command line into text, which is kept as typed, and overrides for Hydra."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from softsensor.data.options import DataOptions
+from softsensor.errors import SoftSensorError, unknown_name
+
+# For each key of the data, whether it takes a list.
+DATA_KEYS = {key.name: key.default == () for key in dataclasses.fields(DataOptions)}
+
+_ITEM = re.compile(r"""(?:^|,)(\s*'[^']*'|\s*"[^"]*"|\[.*?\]|[^,]*)(?=,|$)""")
+
+
+@dataclass
+class Arguments:
+    multirun: bool = False
+    config_dir: Path | None = None
+    texts: dict[str, list[Any]] = field(default_factory=dict)  # several values make a sweep
+    overrides: list[str] = field(default_factory=list)
+
+
+def parse(
+    words: Sequence[str], text_keys: Mapping[str, bool], never_swept: Collection[str] = ()
+) -> Arguments:
+    """`text_keys` says of each key that Hydra must not see whether it takes a list."""
+    arguments = Arguments(multirun=bool({"-m", "--multirun"} & set(words)))
+    remaining = iter(words)
+    for word in remaining:
+        key, equals, value = word.partition("=")
+        name = key.lstrip("+")
+        if key in ("--config-dir", "-cd"):
+            arguments.config_dir = Path(value if equals else next(remaining, ""))
+        elif word in ("-m", "--multirun"):
+            continue
+        elif word.startswith("-") or not (equals or word.startswith("~")):
+            raise SoftSensorError(f"Expected key=value, not {word!r}. See --help.")
+        elif name in text_keys:
+            swept = arguments.multirun and name not in never_swept
+            items = _ITEM.findall(value) if swept else [value]
+            arguments.texts[name] = [_value(item, text_keys[name]) for item in items]
+        else:
+            arguments.overrides.append(word)
+    return arguments
+
+
+def parse_text(words: Sequence[str], keys: Mapping[str, bool]) -> dict[str, Any]:
+    """The settings of a command that takes only the given keys."""
+    arguments = parse(words, keys)
+    if arguments.multirun or arguments.config_dir:
+        raise SoftSensorError("Only `softsensor train` takes -m and --config-dir.")
+    for override in arguments.overrides:
+        raise unknown_name("key", override.partition("=")[0], keys)
+    return {key: value for key, (value,) in arguments.texts.items() if value is not None}
+
+
+def _value(text: str, is_list: bool) -> str | tuple[str, ...] | None:
+    if text in ("", "null"):
+        return None
+    if not is_list:
+        return _unquoted(text)
+    if text.startswith("[") and text.endswith("]"):
+        return tuple(_unquoted(item.strip()) for item in _ITEM.findall(text[1:-1]) if item.strip())
+    return (_unquoted(text),)
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else text

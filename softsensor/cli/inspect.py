@@ -1,0 +1,13 @@
+"""`softsensor inspect`."""
+
+from collections.abc import Sequence
+
+from softsensor.cli.arguments import DATA_KEYS, parse_text
+from softsensor.data.options import DataOptions
+from softsensor.report.inspection import inspect_files
+
+
+def main(words: Sequence[str]) -> None:
+    keys = parse_text(words, DATA_KEYS | {"dataset": False})
+    keys.pop("dataset", None)  # so that a line for `train` works here too
+    inspect_files(DataOptions(**keys))

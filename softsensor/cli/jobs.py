@@ -1,0 +1,124 @@
+"""Runs the jobs of one stack, and writes each one's folder. This is what a worker does."""
+
+import json
+import os
+import traceback
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from threadpoolctl import threadpool_limits
+
+from softsensor import config, storage
+from softsensor.cli.main import describe
+from softsensor.cli.out_folder import IDENTITY
+from softsensor.cli.plan import JobPlan, StackPlan
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
+from softsensor.data.tables import write_csv
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation import run_folder
+from softsensor.evaluation.outcome import Outcome
+from softsensor.models.network import Fitting, Trained
+from softsensor.report.tensorboard import write_events
+from softsensor.training.stacks import Job, Progress, drive_all
+
+Finished = Callable[[JobPlan, str | None], None]  # a job, and its error if it failed
+
+
+def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Fitting[Outcome]:
+    fraction, seed = settings["label_fraction"], settings["seed"]
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise SoftSensorError(f"seed must be a whole number from 0 to 2^32 - 1, not {seed}.")
+    method = config.build_method(settings, data)
+    if isinstance(data, BatchSet):
+        from softsensor.evaluation.cross_validation import evaluate_batches
+
+        options = config.build(settings["batch"], "batch")
+        return (yield from evaluate_batches(data, method, options, fraction, seed, cache))
+    from softsensor.evaluation.replay import evaluate_record
+
+    protocol = config.build(settings["protocol"], "protocol")
+    return (yield from evaluate_record(data, method, protocol, fraction, seed, cache))
+
+
+def use_one_thread() -> None:
+    """Results then do not depend on the number of cores, which sweeps fill with processes."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's copy, which loads later
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progress) -> None:
+    use_one_thread()
+    cache: dict[Any, Any] = {}
+    plans = {}
+    for plan in stack.jobs:
+        folder = out / plan.folder
+        fitting = _start(plan, folder, evaluate(plan.settings, stack.data, cache))
+        plans[Job(fitting, folder / run_folder.CHECKPOINTS)] = plan
+    trainer = config.build(stack.jobs[0].settings["trainer"], "trainer")
+    for job in drive_all(list(plans), trainer, progress):
+        plan, error = plans[job], job.error
+        if error is None:
+            try:
+                _write(out / plan.folder, plan, job, stack.data.notes)
+            except Exception as failure:
+                error = failure
+        is_fault = not isinstance(error, SoftSensorError | OSError | MemoryError)
+        if error and (is_fault or os.environ.get("SOFTSENSOR_DEBUG")):
+            traceback.print_exception(error)
+        job.result, job.trained = None, []
+        finished(plan, describe(error) if error else None)
+
+
+def settings_text(settings: Settings) -> str:
+    given = {key: value for key, value in settings.items() if value is not None}
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(given, Dumper=dumper, sort_keys=False, allow_unicode=True)
+
+
+def _start(plan: JobPlan, folder: Path, fitting: Fitting[Outcome]) -> Fitting[Outcome]:
+    storage.write_atomically(folder / IDENTITY, plan.identity)
+    storage.write_atomically(folder / run_folder.CONFIG, settings_text(plan.settings))
+    return (yield from fitting)
+
+
+def _write(folder: Path, plan: JobPlan, job: Job, data_notes: tuple[str, ...]) -> None:
+    outcome: Outcome = job.result
+    metrics = outcome.metrics | {"fit_seconds": job.seconds}
+    histories = _mean_histories(job.trained)
+    write_csv(outcome.predictions, folder / run_folder.PREDICTIONS)
+    for state, sensor in (("final", outcome.sensor), ("split", outcome.split_sensor)):
+        if sensor is not None:
+            storage.save(sensor, folder / run_folder.SENSORS[state], durable=False)
+    notes = tuple(dict.fromkeys(data_notes + outcome.notes))
+    details = run_folder.Details(notes, outcome.details, histories)
+    storage.save(details, folder / run_folder.DETAILS, durable=False)
+    events = folder / run_folder.TENSORBOARD
+    write_events(events, plan.settings, metrics, histories, outcome.predictions)
+    if plan.folder == ".":
+        from softsensor.report.run_page import write_run_page
+
+        write_run_page(folder, metrics)
+    text = json.dumps(metrics, indent=2, allow_nan=False)
+    storage.write_atomically(folder / run_folder.METRICS, text + "\n")
+
+
+def _mean_histories(trained: list[tuple[str, Trained]]) -> dict[str, dict[str, np.ndarray]]:
+    """Each network's curves, averaged over the members and folds that are like its first."""
+    groups = defaultdict(list)
+    for name, each in trained:
+        groups[name].append(each.history)
+    means = {}
+    for name, (first, *others) in groups.items():
+        alike = [
+            h for h in others if h.keys() == first.keys() and len(h["rate"]) == len(first["rate"])
+        ]
+        means[name] = {key: np.mean([h[key] for h in (first, *alike)], axis=0) for key in first}
+    return means

@@ -1,0 +1,63 @@
+"""Claims the folder that a command writes to, so that no earlier or running work is lost."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from softsensor.cli.plan import JobPlan
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation import run_folder
+
+IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
+SWEEP = ".sweep"
+
+
+@contextmanager
+def claim(given: str | None) -> Iterator[Path]:
+    """Holds the folder's lock. With no folder given, makes a new one under `outputs`."""
+    if given is None:
+        Path("outputs").mkdir(exist_ok=True)
+        name = Path(
+            tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_%H-%M-%S_"), dir="outputs")
+        ).name
+        out = Path("outputs", name)
+        out.chmod(out.parent.stat().st_mode)
+    else:
+        out = Path(given).expanduser()
+        if out.exists() and not out.is_dir():
+            raise SoftSensorError(f"out={out} is a file. Name a folder.")
+        out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise SoftSensorError(f"Another run is writing to {out}. Choose another out.") from None
+    with lock:
+        for partial in out.glob(".*.partial"):
+            partial.unlink()  # left by a kill
+        yield out
+
+
+def finished_jobs(out: Path, jobs: list[JobPlan]) -> set[str]:
+    """The identities of the jobs that `out` holds already. Refuses a folder with other work."""
+    sweep = jobs[0].folder != "."
+    mend = "Choose another out, or delete it."
+    names = [run_folder.PAGE, run_folder.RESULTS, run_folder.METRICS, run_folder.CONFIG]
+    names += [run_folder.PREDICTIONS, *run_folder.SENSORS.values(), IDENTITY, SWEEP]
+    if not (out / (SWEEP if sweep else IDENTITY)).exists():
+        for name in names:
+            if (out / name).exists():
+                raise SoftSensorError(f"{out} already holds {name}, from other work. {mend}")
+    found = {
+        path.read_text()
+        for path in out.glob(f"*/{IDENTITY}" if sweep else IDENTITY)
+        if path.with_name(run_folder.METRICS).exists()
+    }
+    if found - {job.identity for job in jobs}:
+        raise SoftSensorError(f"{out} holds an earlier run with other settings or data. {mend}")
+    if sweep:
+        (out / SWEEP).touch()
+    return found

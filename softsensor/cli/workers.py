@@ -1,0 +1,97 @@
+"""Spreads stacks over this machine's cores."""
+
+import gc
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from softsensor.cli.display import Display
+from softsensor.cli.main import describe
+from softsensor.cli.plan import StackPlan
+
+_messages: Any = None  # a worker's queue to the main process
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_here(stacks: list[StackPlan], out: Path, display: Display) -> None:
+    from softsensor.cli.jobs import run_stack
+
+    for stack in stacks:
+        folders = [job.folder for job in stack.jobs]
+        run_stack(
+            stack,
+            out,
+            lambda job, error: display.finished(job.folder, error),
+            partial(display.progress, folders),
+        )
+
+
+def run_in_processes(stacks: list[StackPlan], out: Path, display: Display, workers: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    messages = context.Queue()
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (messages,))
+    try:
+        pending = {pool.submit(_work, stack, out): stack for stack in stacks}
+        while pending:
+            try:
+                kind, *content = messages.get(timeout=0.05)
+                getattr(display, kind)(*content)
+            except queue.Empty:
+                for future in [future for future in pending if future.done()]:
+                    stack, error = pending.pop(future), future.exception()
+                    errors = {} if error else future.result()
+                    for job in stack.jobs:
+                        display.finished(
+                            job.folder, describe(error) if error else errors[job.folder]
+                        )
+    finally:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()  # every write is atomic
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(messages: Any) -> None:
+    global _messages
+    _messages = messages
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process ends its workers
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed sweep would write into the folder of its resumption."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _work(stack: StackPlan, out: Path) -> dict[str, str | None]:
+    from softsensor.cli.jobs import run_stack
+
+    folders = [job.folder for job in stack.jobs]
+    errors: dict[str, str | None] = {}
+    sent_at = 0.0
+
+    def progress(name: str, share: float) -> None:
+        nonlocal sent_at
+        if time.monotonic() - sent_at > 0.5:
+            sent_at = time.monotonic()
+            _messages.put(("progress", folders, name, share))
+
+    def finished(job: Any, error: str | None) -> None:
+        errors[job.folder] = error
+        _messages.put(("finished", job.folder, error))
+
+    run_stack(stack, out, finished, progress)
+    return errors

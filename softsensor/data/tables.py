@@ -1,0 +1,30 @@
+"""Writes a table as CSV, quickly and atomically."""
+
+import csv
+import io
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from softsensor.storage import atomic_path
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Puts an apostrophe before any cell that a spreadsheet would run as a formula."""
+    text = cells.astype("str")
+    formula = text.str.match(r"[=@+\-\t\r]") & ~text.str.fullmatch(r"[+-][0-9.]+(e[+-]?[0-9]+)?")
+    return text.mask(formula, "'" + text) if formula.any() else text
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    texts = {name: as_text(frame[name]) for name in frame if frame[name].dtype.kind not in "iuf"}
+    needs_quotes = any(text.str.contains('[,"\r\n]').any() for text in texts.values())
+    columns = [pa.array(texts.get(name, frame[name]), from_pandas=True) for name in frame]
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(frame.columns)
+    options = pyarrow.csv.WriteOptions(False, quoting_style="needed" if needs_quotes else "none")
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.write(header.getvalue().encode())
+        pyarrow.csv.write_csv(pa.table(columns, list(map(str, frame))), file, options)

@@ -1,0 +1,53 @@
+"""The files of a run and of a sweep."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from softsensor import storage
+from softsensor.errors import SoftSensorError, unknown_name
+
+METRICS = "metrics.json"  # written last: it marks the job as finished
+PREDICTIONS = "predictions.csv"
+CONFIG = "config.yaml"
+DETAILS = "details.safetensors"
+PAGE = "report.html"
+RESULTS = "results.csv"
+SENSORS = {"final": "sensor.safetensors", "split": "sensor_split.safetensors"}
+CHECKPOINTS = "checkpoints"
+TENSORBOARD = "tensorboard"
+
+
+@dataclass(frozen=True, eq=False)
+class Details(storage.Stored):
+    """What the page shows beyond the predictions and the metrics."""
+
+    notes: tuple[str, ...]
+    values: dict[str, Any]  # from the evaluation
+    histories: dict[str, dict[str, np.ndarray]]  # by network and figure: the members' mean
+
+
+def read_metrics(run: Path) -> dict[str, Any]:
+    if not (run / METRICS).is_file():
+        raise SoftSensorError(f"{run} holds no finished run: it has no {METRICS}.")
+    return json.loads((run / METRICS).read_bytes())
+
+
+def sensor_path(path: Path, state: Literal["final", "split"] | str = "final") -> Path:
+    """The file of a sensor, from a run's folder or the file itself."""
+    if state not in SENSORS:
+        raise unknown_name("state", state, SENSORS)
+    if not path.exists():
+        raise SoftSensorError(f"There is no run or saved sensor at {path}.")
+    if not path.is_dir():
+        if state == "split":
+            raise SoftSensorError("state=split needs a run's folder, not one sensor file.")
+        return path
+    if (path / RESULTS).exists():
+        raise SoftSensorError(f"{path} is a sweep. Name one job's folder from its {RESULTS}.")
+    if state == "split" and (path / METRICS).exists() and not (path / SENSORS[state]).exists():
+        raise SoftSensorError(f"{path} was cross-validated, so it has no state at a split.")
+    return path / SENSORS[state]

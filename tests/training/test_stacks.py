@@ -1,0 +1,187 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from softsensor import storage
+from softsensor.errors import SoftSensorError
+from softsensor.models.fcnn import Fcnn
+from softsensor.models.layers import stack
+from softsensor.models.network import Member, Schedule, together
+from softsensor.models.ssvaer import Ssvaer
+from softsensor.models.svaer import Svaer
+from softsensor.training import feed
+from softsensor.training.stacks import Job, Trainer, drive, drive_all
+from softsensor.training.state import rate_at
+
+SCHEDULE = Schedule(epochs=5, rate=1e-2, warmup=2, least_rate=1e-4, batch_size=100)
+CPU = Trainer("cpu")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+def data(rows, every, seed):
+    x = torch.randn(10, rows, generator=torch.Generator().manual_seed(seed))
+    labelled = (torch.arange(rows) % every == 0).float()[None]
+    y = (x[:1] - x[1:2] ** 2 / 2) * labelled
+    return {
+        "x": x,
+        "y": y,
+        "labelled": labelled,
+        "x_next": x.roll(-1, 1),
+        "paired": labelled * 0 + 1,
+    }
+
+
+def member(kind=Ssvaer, every=20, seed=0, data_seed=0, schedule=SCHEDULE):
+    train, validation = data(330, every, data_seed), data(120, every, data_seed + 100)
+    needed = "labelled" if kind.supervised else None
+    return Member(kind().sized(10, True), schedule, seed, train, validation, needed=needed)
+
+
+def ask(*members):
+    return (yield list(members))
+
+
+def assert_same(a, b, tolerance=0.0):
+    assert a.best_epoch == b.best_epoch
+    torch.testing.assert_close(a.weights, b.weights, rtol=tolerance, atol=tolerance)
+    for name, curve in a.history.items():
+        np.testing.assert_allclose(curve, b.history[name], rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
+def test_a_stack_trains_as_eager_pytorch_would(kind):
+    one = member(kind)
+    weights = {k: w.requires_grad_() for k, w in stack([feed.first_weights(one)]).items()}
+    adam = torch.optim.Adam(weights.values())
+    batches, held = feed.Feed([one], torch.device("cpu")), feed.validation_batch([one])
+    losses, kept = [], []
+    for epoch in range(SCHEDULE.epochs):
+        adam.param_groups[0]["lr"] = rate_at(SCHEDULE, epoch)
+        for width in batches.epoch(epoch):
+            adam.zero_grad()
+            sum(one.network.losses(weights, batches.batches[width]).values()).backward()
+            adam.step()
+        losses.append(sum(one.network.losses(weights, held).values()).item())
+        kept.append({name: weight[0].detach().clone() for name, weight in weights.items()})
+
+    (trained,) = drive(ask(one), CPU)
+    np.testing.assert_allclose(trained.history["validation/total"], losses, rtol=1e-4)
+    torch.testing.assert_close(trained.weights, kept[np.argmin(losses)], rtol=1e-3, atol=1e-4)
+
+
+def test_the_best_epoch_is_kept_not_the_last():
+    one = member(Fcnn, every=1, schedule=Schedule(30, 1e-2))
+    one.validation["y"].neg_()
+    (trained,) = drive(ask(one), CPU)
+    curve = trained.history["validation/total"]
+    assert trained.best_epoch == curve.argmin() < 29
+    again = one.network.losses(stack([trained.weights]), stack([one.validation]))["quality"]
+    assert float(again) == pytest.approx(curve.min(), rel=1e-5)
+
+
+def test_the_rate_follows_torchs_schedulers():
+    schedule = Schedule(epochs=300, rate=1e-2, warmup=60, least_rate=1e-4)
+    adam = torch.optim.Adam([torch.zeros(1, requires_grad=True)], lr=1e-2)
+    rise = torch.optim.lr_scheduler.LinearLR(adam, 0.01, total_iters=60)
+    fall = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 240, 1e-4)
+    both = torch.optim.lr_scheduler.SequentialLR(adam, [rise, fall], [60])
+    for epoch in range(300):
+        assert rate_at(schedule, epoch) == pytest.approx(adam.param_groups[0]["lr"])
+        adam.step()
+        both.step()
+
+
+def test_skipping_unlabelled_rows_changes_no_step():
+    packed = member(Fcnn)
+    assert feed.widths(packed)[0] < SCHEDULE.batch_size
+    assert_same(*drive(ask(packed), CPU), *drive(ask(replace(packed, needed=None)), CPU), 1e-4)
+
+
+def test_an_epoch_shows_every_row_once_in_a_new_order():
+    one = member()
+    batches = feed.Feed([one], torch.device("cpu"))
+    first, second = (
+        torch.cat([batches.batches[width]["x"][0, 0].clone() for width in batches.epoch(epoch)])
+        for epoch in (0, 1)
+    )
+    assert not first.equal(second)
+    assert first.sort().values.equal(one.train["x"][0].sort().values)
+
+
+@pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
+def test_neighbours_do_not_matter(kind):
+    (alone,) = drive(ask(member(kind)), CPU)
+    beside = drive(ask(member(kind, 25, seed=1), member(kind), member(kind, 30)), CPU)
+    others = drive(ask(member(kind, 22, 1, 5), member(kind), member(kind, 2, 0, 6)), CPU)
+    assert_same(alone, beside[1], 1e-4)
+    assert_same(beside[1], others[1])
+    assert not beside[0].weights["encoder.0.weight"].equal(alone.weights["encoder.0.weight"])
+
+
+def test_a_diverged_member_fails_its_own_job_only():
+    broken = member(seed=1, data_seed=1)
+    broken.train["x"][0, 0] = torch.nan
+    jobs = [Job(ask(broken)), Job(ask(member()))]
+    list(drive_all(jobs, CPU))
+    assert isinstance(jobs[0].error, SoftSensorError)
+    assert "diverged" in str(jobs[0].error)
+    assert_same(jobs[1].result[0], drive(ask(member(seed=1), member()), CPU)[1])
+
+
+def interrupt_then_resume(folder, trainer):
+    def stop(name, share):
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    members = [member(), member(seed=1)]
+    with pytest.raises(KeyboardInterrupt):
+        list(drive_all([Job(ask(*members), folder)], trainer, stop))
+    assert [storage.load(path).epoch for path in folder.iterdir()] == [2, 2]
+    shares = []
+    (job,) = drive_all([Job(ask(*members), folder)], trainer, lambda _, s: shares.append(s))
+    assert len(shares) == 3
+    return zip(job.result, drive(ask(*members), trainer), strict=True)
+
+
+def test_a_resumed_stack_ends_as_an_unbroken_one(tmp_path):
+    for resumed, unbroken in interrupt_then_resume(tmp_path, Trainer("cpu", 0)):
+        assert_same(resumed, unbroken)
+
+
+def test_changed_data_finds_no_checkpoint(tmp_path):
+    list(drive_all([Job(ask(member()), tmp_path)], CPU))
+    (job,) = drive_all([Job(ask(member(data_seed=1)), tmp_path)], CPU)
+    assert_same(job.result[0], drive(ask(member(data_seed=1)), CPU)[0])
+
+
+def test_fits_of_unlike_length_run_together():
+    def twice():
+        (first,) = yield [member(Fcnn)]
+        return (yield [replace(member(Fcnn), start=first.weights)])
+
+    (second,), (first,) = drive(together([twice(), ask(member(Fcnn))]), CPU)
+    assert second.history["train/total"][0] < first.history["train/total"][0]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_missing_gpu_is_named():
+    with pytest.raises(SoftSensorError, match="trainer=cpu"):
+        drive(ask(member()), Trainer("gpu"))
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
+def test_the_gpu_trains_as_the_cpu_does(kind):
+    members = [member(kind), member(kind, 25, seed=1)]
+    for on_gpu, on_cpu in zip(
+        *(drive(ask(*members), Trainer(d)) for d in ("gpu", "cpu")), strict=True
+    ):
+        assert_same(on_gpu, on_cpu, 1e-3)
+
+
+@needs_gpu
+def test_the_gpu_resumes(tmp_path):
+    for resumed, unbroken in interrupt_then_resume(tmp_path, Trainer("gpu", 0)):
+        assert_same(resumed, unbroken)
