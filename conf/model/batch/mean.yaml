@@ -1,0 +1,2 @@
+# The mean of the lab results.
+_target_: softsensor.models.batch.baselines.Mean

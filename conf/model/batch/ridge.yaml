@@ -1,0 +1,3 @@
+# Ridge regression on each tag's mean over equal stretches of the batch.
+_target_: softsensor.models.batch.baselines.Ridge
+segments: 10

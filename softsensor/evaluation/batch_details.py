@@ -1,0 +1,86 @@
+"""What the page and the terminal say about a batch sensor, beyond its scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from softsensor.features.batch.trace import Trace
+from softsensor.models.batch.latent import Ensemble
+from softsensor.models.batch.screening import screen
+from softsensor.models.batch.task import BatchTask
+from softsensor.sensor.batch.sensor import BatchSensor
+
+LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+LINEAR_AXES = 4
+
+
+def coverage(sensor: BatchSensor, columns: dict[str, Any]) -> dict[str, np.ndarray]:
+    """For each level, whether its interval holds each result."""
+    errors = np.abs(sensor.scale.forward(columns["measured"]) - columns["scaled_mean"])
+    scores = errors / columns["scaled_std"]
+    return {f"inside {level}": scores <= sensor.interval_factor(level)[0] for level in LEVELS}
+
+
+def describe(
+    sensor: BatchSensor, task: BatchTask, traces: Sequence[Trace], table: pd.DataFrame
+) -> dict[str, Any]:
+    """`task` and `traces` are what `sensor` was fitted on; `table` has the held-out lines."""
+    found, steps = screen(task), sensor.final.steps
+    stages = (*sensor.early, sensor.final)
+    scored = table[table["measured"].notna()]
+    predictor, rows = sensor.final.predictor, torch.from_numpy(task.rows)
+    if isinstance(predictor, Ensemble):
+        latent = predictor.chains[0].encoding(rows)
+    else:
+        latent = sensor.final.inputs.region.latent(rows)[:, :LINEAR_AXES]
+    return {
+        "parts": {"names": sensor.alignment.part_names, "edges": sensor.alignment.firsts / steps},
+        "screening": {
+            "used": task.screening and isinstance(predictor, Ensemble),
+            "tags": list(sensor.tags),
+            "edges": found.edges / steps,
+            "importance": found.importance,
+            "kept_tags": found.tags,
+            "kept_regions": found.regions,
+            "extras": sensor.extras,
+            "extra_importance": found.extra_importance,
+            "kept_extras": found.extras,
+        },
+        "skill": {
+            "progress": np.array([stage.steps / steps for stage in stages]),
+            "skill": np.array([stage.skill for stage in stages]),
+            "least": sensor.least_skill,
+            "active_from": sensor.active[0].steps / steps if sensor.active else None,
+        },
+        "coverage": {
+            "promised": np.array(LEVELS),
+            "observed": np.array([scored[f"inside {level}"].mean() for level in LEVELS]),
+        },
+        "latent": {
+            "vectors": latent.numpy(),
+            "batches": [trace.batch.name for trace in traces],
+            "campaigns": [trace.batch.campaign for trace in traces],
+            "quality": np.array([trace.quality for trace in traces]),
+        },
+        "reliance": sensor.reliance,
+    }
+
+
+def notes(sensor: BatchSensor, details: dict[str, Any]) -> list[str]:
+    lines = []
+    if sensor.mistyped:
+        lines.append(
+            "Left out of training as probably mistyped, since the readings cannot explain it: "
+            f"the lab result of batch {', '.join(sensor.mistyped)}. The scores still count it."
+        )
+    shares = sorted(sensor.reliance.items(), key=lambda item: -item[1])
+    if relied := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
+        lines.append(f"The sensor relies on: {', '.join(relied)}.")
+    if (start := details["skill"]["active_from"]) is not None:
+        lines.append(f"A running batch can be predicted from {start:.0%} of its course.")
+    elif sensor.early:
+        lines.append("A running batch gets no prediction: no early stage has enough skill.")
+    return lines

@@ -1,0 +1,192 @@
+"""Scores a batch model on batches that it has not seen, with everything refitted in each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from softsensor.data.batches import BatchSet
+from softsensor.evaluation import batch_details
+from softsensor.evaluation.folds import Folds, keep_results, make_folds
+from softsensor.evaluation.metrics import rmse, score
+from softsensor.evaluation.outcome import Outcome
+from softsensor.evaluation.verdict import verdict, verdict_notes
+from softsensor.features.batch.trace import Trace
+from softsensor.models.batch.baselines import Ridge
+from softsensor.models.batch.latent import LatentModel
+from softsensor.models.batch.task import BatchMethod
+from softsensor.models.network import Fitting, together
+from softsensor.sensor.batch.fit import Training, check_method, prepare_training, training_traces
+from softsensor.sensor.batch.options import BatchOptions
+from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
+
+FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
+BASELINES = ("mean", "last_lab", "ridge")
+SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
+
+
+def evaluate_batches(
+    batches: BatchSet,
+    method: BatchMethod,
+    options: BatchOptions | None = None,
+    label_fraction: float = 1.0,
+    seed: int = 0,
+    cache: dict[Any, Any] | None = None,
+) -> Fitting[Outcome]:
+    """`cache` may be shared by jobs with the same batches."""
+    options = options or BatchOptions()
+    check_method(method)
+    cache = ({} if cache is None else cache).setdefault(("batches", options), {})
+    if "traces" not in cache:
+        cache["traces"] = training_traces(batches, options)
+    traces, running = cache["traces"]
+    folds = make_folds(traces, options)
+    job = _Job(batches, options, traces, folds, label_fraction, seed, cache)
+
+    everything = np.arange(len(traces))
+    training, results = job.training(everything), job.results(everything)
+    shared = options.share_encoder and isinstance(method, LatentModel) and len(folds.held) > 1
+    scoring = job.score_shared(method) if shared else job.score(method)  # type: ignore[arg-type]
+    fits: list[Fitting[Any]] = [scoring, training.fit(method, results, seed)]
+    (table, split_sensor), sensor = yield from together(fits)
+
+    table["last_lab"] = pd.Series(results).ffill().shift().to_numpy()[table.index]
+    table["last_lab"] = table["last_lab"].fillna(table["mean"])
+    metrics = _metrics(table)
+    notes = [_scheme_note(folds, traces), *verdict_notes(metrics)]
+    if folds.scheme == "campaigns":
+        campaigns = np.array([trace.batch.campaign for trace in traces])[table.index]
+        parts = table.groupby(campaigns, sort=False)
+        scored = {str(name): part for name, part in parts if part["measured"].notna().any()}
+        metrics["campaigns"] = {name: _metrics(part) for name, part in scored.items()}
+        for name, own in metrics["campaigns"].items() if len(scored) > 1 else ():
+            notes += verdict_notes(own, name)
+    metrics["optimistic"] = shared
+    if shared:
+        notes.append(
+            "These scores are optimistic: one alignment, screening and encoder served every fold, "
+            "and they saw the held-out batches and their lab results."
+        )
+    if running:
+        notes.append(f"Left out as unfinished, with no lab result: {', '.join(running)}.")
+
+    task, _ = training.task(results, seed)
+    details = batch_details.describe(sensor, task, traces, table)
+    notes += batch_details.notes(sensor, details)
+    return Outcome(
+        _one_line_each(table),
+        metrics,
+        replace(sensor, metrics=metrics),
+        split_sensor and replace(split_sensor, metrics=metrics),
+        tuple(notes),
+        details,
+    )
+
+
+Scores = tuple[pd.DataFrame, BatchSensor | None]  # held-out lines; the sensor at the split
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    batches: BatchSet
+    options: BatchOptions
+    traces: Sequence[Trace]
+    folds: Folds
+    label_fraction: float
+    seed: int
+    cache: dict[Any, Any]
+
+    def results(self, places: np.ndarray) -> np.ndarray:
+        results = np.array([self.traces[place].quality for place in places])
+        return keep_results(results, self.label_fraction)
+
+    def training(self, places: np.ndarray) -> Training:
+        key = places.tobytes()
+        if key in self.cache:
+            return self.cache[key]
+        training = prepare_training(self.batches, self.options, [self.traces[i] for i in places])
+        if len(self.cache) * training.prepared.rows.size < FOLD_VALUES:
+            self.cache[key] = training
+        return training
+
+    def score(self, method: BatchMethod) -> Fitting[Scores]:
+        size = self.training(np.arange(len(self.traces))).prepared.rows.size
+        count, every = max(1, int(FOLD_VALUES / size)), self.folds.held
+        parts = []
+        for first in range(0, len(every), count):
+            parts += yield from together(self._refit(method, h) for h in every[first:][:count])
+        return pd.concat([table for table, _ in parts]), parts[0][1]
+
+    def score_shared(self, method: LatentModel) -> Fitting[Scores]:
+        """Only the regressor is refitted: a fold merely hides its lab results."""
+        pool = self.folds.pool
+        training = self.training(pool)
+        method = yield from method.with_fitted_encoder(
+            training.task(self.results(pool), self.seed)[0]
+        )
+
+        def fold(held: np.ndarray) -> Fitting[pd.DataFrame]:
+            results = np.full(len(pool), np.nan)
+            results[~np.isin(pool, held)] = self.results(self.folds.training(held))
+            sensor = yield from training.fit_final(method, results, self.seed)
+            return self._lines(sensor, training, results, held)
+
+        return pd.concat((yield from together(map(fold, self.folds.held)))), None
+
+    def _refit(self, method: BatchMethod, held: np.ndarray) -> Fitting[Scores]:
+        places = self.folds.training(held)
+        training, results = self.training(places), self.results(places)
+        is_split = self.folds.scheme == "campaigns"
+        fit = training.fit if is_split else training.fit_final
+        sensor = yield from fit(method, results, self.seed)
+        return self._lines(sensor, training, results, held), sensor if is_split else None
+
+    def _lines(
+        self, sensor: BatchSensor, training: Training, results: np.ndarray, held: np.ndarray
+    ) -> pd.DataFrame:
+        """The held-out predictions, with those of the baselines, indexed by batch."""
+        traces = [self.traces[place] for place in held]
+        task, scale = training.task(results, self.seed)
+        ridge, _ = Ridge().fit(task).predictor(sensor.scaled(traces))
+        columns = sensor.columns(traces) | {
+            "mean": results[task.labelled].mean(),
+            "ridge": scale.back(ridge.clamp(*sensor.final.bounds).numpy()),
+        }
+        inside = batch_details.coverage(sensor, columns)
+        return pd.DataFrame(columns | inside, index=held)
+
+
+def _metrics(table: pd.DataFrame) -> dict[str, Any]:
+    table = table[table["measured"].notna()]
+    measured, predicted, *spreads = (table[name].to_numpy() for name in SCORED)
+    metrics: dict[str, Any] = score(measured, predicted, *spreads)
+    constant = score(measured, table["mean"].to_numpy(), *spreads)
+    baselines = {name: {"rmse": rmse(measured, table[name].to_numpy())} for name in BASELINES}
+    return metrics | {
+        "baselines": baselines,
+        "verdict": verdict(metrics, constant, measured, predicted),
+    }
+
+
+def _one_line_each(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave-two-out predicts a batch many times; its line has their mean and usual status."""
+    table = table[COLUMNS].sort_index(kind="stable")
+    if table.index.has_duplicates:
+        rules: dict[str, Any] = dict.fromkeys(COLUMNS, "mean")
+        rules |= dict.fromkeys(["status", "suspects"], lambda values: values.mode().iloc[0])
+        table = table.groupby(level=0).agg(rules | {"batch": "first", "measured": "first"})
+    return table.reset_index(drop=True)
+
+
+def _scheme_note(folds: Folds, traces: Sequence[Trace]) -> str:
+    pool = f"{len(folds.pool)} batches"
+    if len(folds.pool) < len(traces):
+        pool = f"the {pool} of campaign {traces[0].batch.campaign}"
+    return {
+        "campaigns": f"Trained on {pool}, and scored on the {len(folds.held[0])} later ones.",
+        "kfold": f"Scored by {len(folds.held)}-fold cross-validation on {pool}.",
+        "leave_two_out": f"Scored over all {len(folds.held)} ways to leave two out of {pool}. "
+        "A batch's line shows the mean of its predictions.",
+    }[folds.scheme]

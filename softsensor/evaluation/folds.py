@@ -1,0 +1,67 @@
+"""Which batches train, and which are held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from softsensor.errors import SoftSensorError
+from softsensor.features.batch.trace import Trace
+from softsensor.sensor.batch.options import BatchOptions
+
+MOST_PAIRED = 100  # batches, which make 4,950 pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    scheme: str
+    pool: np.ndarray  # the batches that may train: the first campaign
+    held: list[np.ndarray]  # of each fold
+
+    def training(self, held: np.ndarray) -> np.ndarray:
+        return np.setdiff1d(self.pool, held)
+
+
+def make_folds(traces: Sequence[Trace], options: BatchOptions) -> Folds:
+    campaigns = np.array([trace.batch.campaign for trace in traces])
+    labelled = np.isfinite([trace.quality for trace in traces])
+    first = campaigns == campaigns[0]
+    pool, scored = np.flatnonzero(first), np.flatnonzero(first & labelled)
+    can_score_later = (labelled & ~first).any()
+    scheme = options.validation
+    if scheme == "auto":
+        scheme = "campaigns" if can_score_later else "kfold"
+    if scheme == "campaigns":
+        if not can_score_later:
+            raise SoftSensorError(
+                "batch.validation=campaigns needs lab results in a later campaign, and there are "
+                "none. Name the campaign column, or use batch.validation=kfold."
+            )
+        return Folds(scheme, pool, [np.flatnonzero(~first)])
+    if len(scored) < 2:
+        raise SoftSensorError(
+            f"Cross-validation uses the first campaign, {str(campaigns[0])!r}, which has "
+            f"{len(scored)} lab results. Leave the campaign column out to use every batch."
+        )
+    if scheme == "kfold":
+        count = min(options.folds, len(scored))
+        # Batches with no result are dealt out apart, so that every fold has one to score.
+        order = np.r_[scored, np.setdiff1d(pool, scored)]
+        return Folds(scheme, pool, [np.sort(order[fold::count]) for fold in range(count)])
+    if len(scored) > MOST_PAIRED:
+        raise SoftSensorError(
+            f"Leave-two-out takes up to {MOST_PAIRED} batches with a lab result, and there are "
+            f"{len(scored)}. Use batch.validation=kfold."
+        )
+    return Folds(scheme, pool, [np.array(pair) for pair in combinations(scored, 2)])
+
+
+def keep_results(results: np.ndarray, label_fraction: float) -> np.ndarray:
+    """Keeps results 0, k, 2k, ... for k = round(1 / label_fraction); the rest become NaN."""
+    if not 0 < label_fraction <= 1:
+        raise SoftSensorError(f"label_fraction lies in (0, 1]; not {label_fraction}.")
+    kept = np.flatnonzero(np.isfinite(results))[:: min(round(1 / label_fraction), len(results))]
+    thinned = np.full_like(results, np.nan)
+    thinned[kept] = results[kept]
+    return thinned

@@ -1,0 +1,1 @@
+"""The batch sensor: fitting, early prediction, intervals and statuses."""

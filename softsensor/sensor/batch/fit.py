@@ -1,0 +1,154 @@
+"""Fits a batch sensor: alignment, scaling, the model, its calibration and the early stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from softsensor.data.batches import BatchSet
+from softsensor.errors import SoftSensorError
+from softsensor.features.batch.alignment import Alignment, fit_alignment
+from softsensor.features.batch.trace import Trace, read_traces
+from softsensor.features.target import TargetScale, fit_target_scale
+from softsensor.models.batch.auto import Auto
+from softsensor.models.batch.task import BatchMethod, BatchTask
+from softsensor.models.network import Fitting, fitting
+from softsensor.sensor.batch.ending import fit_ending
+from softsensor.sensor.batch.mistyped import find_mistyped
+from softsensor.sensor.batch.options import BatchOptions
+from softsensor.sensor.batch.sensor import BatchSensor, input_means
+from softsensor.sensor.batch.stage import Prepared, calibrate, prepare, unfolded
+
+LEAST_RESULTS = 4
+MOST_BATCHES = 5000
+MOST_VALUES = 2e8  # batches x steps x tags, once aligned
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The training batches with all that needs no lab result, so that fits can share it."""
+
+    batches: BatchSet  # for its names and units
+    options: BatchOptions
+    traces: Sequence[Trace]
+    alignment: Alignment
+    prepared: Prepared
+
+    def task(self, results: np.ndarray, seed: int) -> tuple[BatchTask, TargetScale]:
+        """`results` has one for each batch, or NaN. Mistyped ones are left out."""
+        check_results(results)
+        target, layout = self.batches.target, self.prepared.inputs.scaling.layout
+        labels = fit_target_scale(target, results[np.isfinite(results)]).forward(results)
+        labels[np.isnan(results)] = np.nan
+        mistyped = find_mistyped(self.prepared.rows, layout, self.prepared.distances, labels)
+        used = np.isfinite(results) & ~mistyped
+        scale = fit_target_scale(target, results[used])
+        labels = np.where(used, scale.forward(results), np.nan)
+        return BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening), scale
+
+    def fit_final(
+        self, method: BatchMethod, results: np.ndarray, seed: int
+    ) -> Fitting[BatchSensor]:
+        """A sensor for finished batches only, which is all that a fold needs."""
+        task, scale = self.task(results, seed)
+        fit = yield from fitting(method.fit(task))
+        left_out = np.flatnonzero(np.isfinite(results) & np.isnan(task.labels))
+        return BatchSensor(
+            self.batches.tags,
+            self.batches.conditions,
+            scale,
+            self.alignment,
+            calibrate(self.prepared, task.labels, fit),
+            mistyped=tuple(self.traces[index].batch.name for index in left_out),
+            reliance=fit.reliance,
+        )
+
+    def fit(self, method: BatchMethod, results: np.ndarray, seed: int) -> Fitting[BatchSensor]:
+        sensor = yield from self.fit_final(method, results, seed)
+        task, _ = self.task(results, seed)
+        early = []
+        marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
+        for steps in np.unique(marks)[1:-1]:
+            rows, layout = unfolded(self.alignment, self.traces, steps)
+            prepared = prepare(rows, layout)
+            fit = Auto().fit(replace(task, rows=prepared.rows, layout=layout))
+            early.append(calibrate(prepared, task.labels, fit))
+
+        means = input_means(sensor.final, torch.from_numpy(task.rows))
+        return replace(
+            sensor,
+            early=tuple(early),
+            ending=fit_ending(self.alignment, self.traces, self.prepared.inputs.scaling),
+            least_skill=self.options.least_skill,
+            in_sample={self.traces[i].batch.name: means[i].tolist() for i in task.labelled},
+            sampling=float(np.median([np.median(np.diff(trace.times)) for trace in self.traces])),
+            units=self.batches.units,
+            file_options=self.batches.file_options,
+        )
+
+
+def fit_batch_sensor(
+    method: BatchMethod, batches: BatchSet, options: BatchOptions | None = None, seed: int = 0
+) -> Fitting[BatchSensor]:
+    options = options or BatchOptions()
+    check_method(method)
+    traces, _ = training_traces(batches, options)
+    results = np.array([trace.quality for trace in traces])
+    return (yield from prepare_training(batches, options, traces).fit(method, results, seed))
+
+
+def training_traces(batches: BatchSet, options: BatchOptions) -> tuple[list[Trace], list[str]]:
+    """The batches to learn from, and the names of the rest: those that are still running."""
+    if len(batches.batches) > MOST_BATCHES:
+        raise SoftSensorError(
+            f"There are {len(batches.batches):,} batches, and the limit is {MOST_BATCHES:,}. "
+            "Train on the latest ones, and check that batch_id names the right column."
+        )
+    traces = read_traces(batches)
+    check_results(np.array([trace.quality for trace in traces]))
+    steps = min(options.steps, max(len(trace.times) for trace in traces))
+    if len(traces) * steps * len(batches.tags) > MOST_VALUES:
+        raise SoftSensorError(
+            f"{len(traces):,} batches of {steps:,} steps and {len(batches.tags):,} tags pass the "
+            f"limit of {MOST_VALUES:,.0f} values. Lower batch.steps, or use fewer tags."
+        )
+    labelled = [trace for trace in traces if np.isfinite(trace.quality)]
+    if len(labelled) == len(traces):
+        return traces, []
+    known = prepare_training(batches, options, labelled)
+    ending = fit_ending(known.alignment, labelled, known.prepared.inputs.scaling)
+    ended = [np.isfinite(t.quality) or ending.has_ended(known.alignment, t) for t in traces]
+    running = [trace.batch.name for trace, done in zip(traces, ended, strict=True) if not done]
+    return [trace for trace, done in zip(traces, ended, strict=True) if done], running
+
+
+def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[Trace]) -> Training:
+    by = options.alignment
+    if by == "auto":
+        phased = all(batch.phases is not None for batch in batches.batches)
+        by = "indicator" if batches.indicator else "phase" if phased else "time"
+    indicator = None
+    if by == "indicator":
+        if batches.indicator not in batches.tags:
+            raise SoftSensorError("Aligning by an indicator needs its tag. Give indicator=TAG.")
+        indicator = batches.tags.index(batches.indicator)
+    alignment = fit_alignment(traces, options.steps, by == "phase", indicator)
+    return Training(batches, options, traces, alignment, prepare(*unfolded(alignment, traces)))
+
+
+def check_method(method: object) -> None:
+    if not getattr(method, "for_batches", False):
+        raise SoftSensorError(
+            f"{type(method).__name__} is a model of continuous processes, and this data is in "
+            "batches. Use model=auto, ae_hnn, ae_bnn, ae_gp, mpls_gp, pls, ridge or mean."
+        )
+
+
+def check_results(results: np.ndarray) -> None:
+    count = int(np.isfinite(results).sum())
+    if count < LEAST_RESULTS:
+        raise SoftSensorError(
+            f"Training needs lab results for at least {LEAST_RESULTS} batches, besides any that "
+            f"are held out, and has {count}. Add batches, or raise label_fraction."
+        )
