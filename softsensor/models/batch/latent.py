@@ -16,7 +16,7 @@ from softsensor.models.batch.baselines import LEAST_VARIANCE
 from softsensor.models.batch.screening import REGIONS, screen
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
 from softsensor.models.layers import mixture
-from softsensor.models.network import Fitting, fitting, together
+from softsensor.models.network import Fitting, Tensors, fitting, together
 from softsensor.storage import Stored
 
 
@@ -34,6 +34,10 @@ class Encoder(Protocol):
 class Examples:
     latent: Tensor  # cases x latent variables
     labels: Tensor
+
+    def data(self) -> Tensors:
+        """As the trainer takes them."""
+        return {"x": self.latent.T.float(), "y": self.labels[None].float()}
 
 
 class Regressor(Protocol):

@@ -1,0 +1,8 @@
+# For batches: an autoencoder, then a Gaussian process.
+defaults:
+  - encoder: compact
+  - regressor: gp
+  - _self_
+
+_target_: softsensor.models.batch.latent.LatentModel
+members: 5  # chains, each checked on its own share of the batches

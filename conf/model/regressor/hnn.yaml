@@ -1,0 +1,5 @@
+# A heteroscedastic noise network.
+_target_: softsensor.models.batch.hnn.Hnn
+hidden: [31, 3]
+rate: 0.0125
+epochs: 160
