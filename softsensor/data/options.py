@@ -1,5 +1,6 @@
 """The keys that say which data to use and how to read it."""
 
+import math
 import os
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -108,3 +109,13 @@ class DataOptions:
                     f"{key.name}= is for {only} data, and this is {kind} data. "
                     f"Leave it out, or use dataset={only}."
                 )
+
+
+def parse_number(text: str, key: str) -> float:
+    try:
+        number = float(text.replace("−", "-"))
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        raise SoftSensorError(f"{key} needs a number, and {text!r} is not one.")
+    return number

@@ -1,0 +1,290 @@
+"""A continuous process from a historian export and a lab export."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softsensor.data.files import names
+from softsensor.data.files.apply import narrow_record
+from softsensor.data.files.clock import format_duration, format_period, usual_gap
+from softsensor.data.files.lab import Results, choose_delay, is_held, read_lab_tables, to_lab
+from softsensor.data.files.notes import Notes
+from softsensor.data.files.part import Part, as_slice, merge
+from softsensor.data.files.results import NoTargetError, choose_target, open_lab, quantities
+from softsensor.data.files.table import Source, given, open_tables
+from softsensor.data.files.trends import Request, in_time, read_parts
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock, Readings, Record, Target
+from softsensor.errors import SoftSensorError, unknown_name
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """The readings, before any lab results are joined to them."""
+
+    readings: Readings
+    units: dict[str, str]
+    descriptions: dict[str, str]
+
+
+def load(options: DataOptions, process: Source = None, lab: Source = None) -> Record:
+    """`process` and `lab`, such as pandas frames, stand in for the paths in the options."""
+    options.check("continuous", files=True)
+    notes = Notes()
+    process = options.process if process is None else process
+    lab = lab_source(options, process, lab)
+    return join(read_history(process, options, notes, lab is None), lab, options, notes)
+
+
+def lab_source(options: DataOptions, process: Source, lab: Source) -> Source:
+    """None if the results are just a column of the readings, with no times of their own."""
+    lab = given(options.lab if lab is None else lab)
+    own_times = options.lab_time or (options.reported and not names.is_none(options.reported))
+    return process if lab is None and own_times else lab
+
+
+def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: bool) -> Process:
+    """All the tags that have readings. With `holds_lab`, the target is among them."""
+    target = options.target if holds_lab else None
+    request = Request([*options.tags, *filter(None, [target])], target=target)
+    process = read_process(source, request, options, notes)
+    readings = process.readings
+    empty = np.isnan(readings.values[:: len(readings) // 100 + 1]).all(axis=0)
+    empty[empty] = np.isnan(readings.values[:, empty]).all(axis=0)
+    unused = [tag for tag, flag in zip(readings.tags, empty, strict=True) if flag and tag != target]
+    notes.name("Columns with no readings, not used", unused)
+    return replace(process, readings=without_tags(readings, unused))
+
+
+def read_process(
+    source: Source, request: Request, options: DataOptions, notes: Notes, clock: Clock | None = None
+) -> Process:
+    if given(source) is None:
+        raise SoftSensorError("Name the file of readings, such as process=historian.csv.")
+    tables = open_tables(source, options, notes, known=request.wanted)
+    parts: list[Part] = []
+    for table in tables:
+        value = table.named(names.VALUE)
+        if (
+            len(tables) > 1
+            and value
+            and table.stem
+            and len(table.names) <= 4
+            and not table.named(names.TAG)
+        ):
+            notes.add("Each file holds one tag, and is named after it.")
+            table = replace(
+                table,
+                names=[
+                    table.stem if at == value[0] else name for at, name in enumerate(table.names)
+                ],
+            )
+            parts += read_parts(
+                table,
+                request,
+                replace(options, tag_column="none"),
+                replace(notes, hints=dict(notes.hints)),
+            )
+        elif table.rows or len(tables) == 1:
+            parts += read_parts(table, request, options, notes)
+    if not any(map(len, parts)):
+        missing = f" of {request.wanted[0]!r}" if request.only_wanted else ""
+        raise SoftSensorError(
+            f"{tables[0].source} has no rows of readings{missing}. Check time and header_row."
+        )
+    parts, times, tags, clock = in_time(parts, options, notes, clock)
+    if not clock.dated:
+        notes.add("The readings have no dates, so rows stand for time (see time).")
+    return Process(
+        Readings(*merge(parts, times, tags, notes), tags, clock),
+        {tag: unit for part in parts for tag, unit in part.units.items()},
+        {tag: text for part in parts for tag, text in part.descriptions.items()},
+    )
+
+
+def without_tags(readings: Readings, unused: Sequence[str]) -> Readings:
+    columns = [at for at, tag in enumerate(readings.tags) if tag not in unused]
+    if not columns:
+        raise SoftSensorError(
+            "process has no column of readings to predict from. If it should, check separator, "
+            "header_row and sheet."
+        )
+    if len(columns) == len(readings.tags):
+        return readings
+    tags = tuple(readings.tags[at] for at in columns)
+    return replace(readings, values=readings.values.take(columns, axis=1), tags=tags)
+
+
+def split_off(readings: Readings, target: str) -> tuple[Readings, Results]:
+    """The readings without the target's column, or the rows that held only that; and its values."""
+    column = readings.values[:, readings.tags.index(target)]
+    filled = np.isfinite(column)
+    results = Results(readings.times[filled], column[filled])
+    readings = without_tags(readings, [target])
+    only_lab = filled & np.isnan(readings.values[:, 0])
+    only_lab[only_lab] = np.isnan(readings.values[only_lab]).all(axis=1)
+    return readings[as_slice(~only_lab)] if not only_lab.all() else readings, results
+
+
+def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> Record:
+    readings, clock = process.readings, process.readings.clock
+    lab_notes = Notes(notes.hints)
+    if lab is None:
+        if options.target is None:
+            raise NoTargetError.among()
+        if options.target not in readings.tags:
+            error = unknown_name("target", options.target, readings.tags)
+            raise SoftSensorError(f"{error} If it is in another file, give lab=FILE.")
+        target = options.target
+        readings, results = split_off(readings, target)
+        results = replace(results, unit=process.units.get(target, ""))
+        suspects = list(readings.tags)
+    else:
+        tables = open_lab(lab, options.target, options, lab_notes)
+        target = choose_target(tables, options)
+        results = read_lab_tables(tables, target, clock, readings.times, options, lab_notes)
+        in_lab = [name for table in tables for name in quantities(table)]
+        suspects = [tag for tag in readings.tags if names.find(tag, in_lab) is not None]
+        if (copy := names.find(target, readings.tags)) is not None:
+            notes.name("The target's own column, not used as an input", [readings.tags[copy]])
+            readings = split_off(readings, readings.tags[copy])[0]
+
+    row = usual_gap(readings.times)
+    held = is_held(results, _busiest_gap(readings), options)
+    delay = choose_delay(results, held, clock, row, options, lab_notes)
+    results_lab = to_lab(results, held, delay, int(readings.times[0]), lab_notes)
+    _check_overlap(readings, results_lab.sampled)
+    moments = results_lab.known if held else results_lab.sampled
+    other_lab = [
+        tag for tag in readings.tags if _is_lab_column(readings, tag, moments, tag in suspects)
+    ]
+    named = [
+        tag
+        for tag in other_lab
+        if any(names.find(name, [tag]) is not None for name in options.tags)
+    ]
+    other_lab = [tag for tag in other_lab if tag not in named]
+    if len(other_lab) < len(readings.tags):
+        notes.name("Other lab columns, not used as inputs unless tags names them", other_lab)
+        readings = without_tags(readings, other_lab)
+
+    known = [*process.readings.tags, target]
+    excluded = names.select("tag", options.exclude, known)  # some may be gone already
+    options = replace(options, exclude=tuple(tag for tag in excluded if tag in readings.tags))
+    record = Record(
+        readings,
+        results_lab,
+        Target(target, results.unit),
+        delay,
+        0,
+        0,
+        process.units,
+        process.descriptions,
+    )
+    record = narrow_record(record, options, lab_notes, split=True)
+    hints = (
+        notes.hints
+        | remembered(options)
+        | {
+            "lab_column": "held"
+            if held
+            else "dense"
+            if usual_gap(results.times) <= 1.5 * row
+            else "sparse"
+        }
+    )
+    sentences = (
+        describe_readings(record.readings),
+        *notes.sentences(),
+        _describe_lab(record),
+        *lab_notes.sentences(),
+        *_copies(record),
+    )
+    return replace(record, file_options=hints, notes=sentences)
+
+
+def remembered(options: DataOptions) -> dict[str, object]:
+    """The keys given that hold for later files too."""
+    keys = (
+        "date_order",
+        "lab_date_order",
+        "timezone",
+        "lab_timezone",
+        "encoding",
+        "good_quality",
+        "lab_where",
+        "sheet",
+        "lab_sheet",
+    )
+    return {key: getattr(options, key) for key in keys if getattr(options, key)}
+
+
+def _busiest_gap(readings: Readings) -> int:
+    """The usual gap between readings of one tag, which rows at odd times do not shorten."""
+    head = readings[:20_000]
+    good = np.isfinite(head.values)
+    return usual_gap(head.times[good[:, good.sum(axis=0).argmax()]])
+
+
+def _check_overlap(readings: Readings, sampled: np.ndarray) -> None:
+    times, clock = readings.times, readings.clock
+    if len(sampled) and not ((sampled >= times[0]) & (sampled <= times[-1])).any():
+        raise SoftSensorError(
+            "The lab results and the readings share no common period: the readings run from "
+            f"{format_period(times, clock)}, and the lab results from {format_period(sampled, clock)}. "
+            "Give files that overlap in time, or check date_order and lab_time."
+        )
+
+
+def _is_lab_column(readings: Readings, tag: str, moments: np.ndarray, suspect: bool) -> bool:
+    """Whether a tag is named as the lab's, or is a suspect that changes only with the target."""
+    if names.LAB.search(tag):
+        return True
+    if not suspect or 2 * len(moments) > len(readings):
+        return False
+    rows = slice(max(0, len(readings) // 2 - 50_000), len(readings) // 2 + 50_000)
+    times, values = readings.times[rows], readings.values[rows, readings.tags.index(tag)]
+    times, values = times[np.isfinite(values)], values[np.isfinite(values)]
+    changes = times[1:][np.diff(values) != 0]
+    together = np.isin(changes, moments).sum()
+    return bool(together >= max(3, 0.9 * len(changes)))
+
+
+def describe_readings(readings: Readings) -> str:
+    clock = readings.clock
+    every = f", one every {format_duration(_busiest_gap(readings), clock)}" if clock.dated else ""
+    return (
+        f"Readings: {len(readings):,} rows of {len(readings.tags)} tags{every}, "
+        f"from {format_period(readings.times, clock)}."
+    )
+
+
+def _describe_lab(record: Record) -> str:
+    lab, clock = record.lab, record.readings.clock
+    validation, test = np.searchsorted(lab.sampled, [record.validation_start, record.test_start])
+    return (
+        f"Lab: {len(lab):,} results of {record.target.name!r} used, one every "
+        f"{format_duration(usual_gap(lab.sampled), clock)}, known after "
+        f"{format_duration(record.lab_delay, clock)}: {validation:,} to train, "
+        f"{test - validation:,} to validate and {len(lab) - test:,} held out."
+    )
+
+
+def _copies(record: Record) -> tuple[str, ...]:
+    """A sentence for each tag that equals the target, up to scale, when it is sampled or known."""
+    readings, lab = record.readings, record.lab[:: len(record.lab) // 2000 + 1]
+    copies = np.zeros(len(readings.tags), bool)
+    for moments in (lab.sampled, lab.known):
+        inside = moments <= readings.times[-1]
+        values = readings.values[np.searchsorted(readings.times, moments[inside], "right") - 1]
+        for at, column in enumerate(values.T):
+            good = np.isfinite(column)
+            x, y = column[good], lab.values[inside][good]
+            if len(x) >= 8 and np.ptp(x) and np.ptp(y):
+                copies[at] |= abs(np.corrcoef(x, y)[0, 1]) > 0.999 or np.mean(x == y) > 0.8
+    return tuple(
+        f"{tag!r} looks like a copy of the target. If it comes from the lab, give 'exclude={tag}'."
+        for tag, flag in zip(readings.tags, copies, strict=True)
+        if flag
+    )

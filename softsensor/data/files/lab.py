@@ -1,0 +1,215 @@
+"""Lab results with the times at which they were sampled and became known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsensor.data.files import names
+from softsensor.data.files.clock import DAY, format_duration, parse_duration, usual_gap
+from softsensor.data.files.notes import Notes
+from softsensor.data.files.part import Part, merge
+from softsensor.data.files.results import read_results, target_tables, unit_of
+from softsensor.data.files.stamps import (
+    MISSING,
+    Columns,
+    check_no_time_missed,
+    read_stamps,
+    row_column,
+    time_columns,
+)
+from softsensor.data.files.table import Table
+from softsensor.data.files.zones import place
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock, Lab
+from softsensor.errors import SoftSensorError
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Results as the file has them, at ascending times."""
+
+    times: np.ndarray
+    values: np.ndarray
+    reported: np.ndarray | None = None  # `MISSING` where the file does not say
+    unit: str = ""
+
+
+def read_lab_tables(
+    tables: Sequence[Table],
+    target: str,
+    clock: Clock,
+    readings: np.ndarray,
+    options: DataOptions,
+    notes: Notes,
+) -> Results:
+    """`readings` holds the times of the readings, where they are at hand."""
+    parts, reports, unit = [], [], ""
+    for table, column in target_tables(tables, target, options, notes):
+        if not table.rows:
+            continue
+        unit = unit_of(table, column) or unit
+        sampled, reported = _time_columns(table, column, options, notes)
+        cells, values = table.collect(), read_results(table, column, options, notes)
+        part = Part(
+            table.source,
+            read_stamps(table, sampled, cells, len(values)),
+            values[:, None],
+            (target,),
+        )
+        if part.stamps.kind == "row" and not (options.lab_time or clock.dated):
+            part = _by_position(part, readings, numbered=bool(sampled))
+        parts.append(part)
+        stamps = read_stamps(table, reported, cells, len(values)) if reported else None
+        reports.append(stamps and Part(table.source, stamps, part.values, part.tags))
+    if not parts:
+        return Results(np.empty(0, np.int64), np.empty(0))
+    placed, _ = place(
+        parts + [one for one in reports if one is not None], options, notes, clock, readings
+    )
+    later = iter(placed[len(parts) :])
+    known = np.concatenate(
+        [
+            np.full(len(part), MISSING) if one is None else next(later)
+            for part, one in zip(parts, reports, strict=True)
+        ]
+    )
+    times = np.concatenate(placed[: len(parts)])
+    values = np.concatenate([part.values for part in parts])
+    timed, measured = times != MISSING, np.isfinite(values[:, 0])
+    if (measured & ~timed).sum() > max(2, (measured & timed).sum()):
+        raise SoftSensorError(
+            f"{parts[0].source}: most results have no readable time. Write times like "
+            "2024-03-29 14:30, or name another column with lab_time=NAME."
+        )
+    notes.count("Rows with no readable time, left out", (measured & ~timed).sum())
+    used = timed & measured
+    whole = Part("", parts[0].stamps, values[used], (target,))
+    sample_times, means = merge([whole], [times[used]], (target,), notes)
+    latest = np.full(len(sample_times), MISSING)  # a mean is known once its last replicate is
+    np.maximum.at(latest, np.searchsorted(sample_times, times[used]), known[used])
+    if clock.dated and clock.zone is None and len(means) > 2 and not (sample_times % DAY).any():
+        notes.add("The results have dates but no time of day, so each stands at midnight.")
+    return Results(sample_times, means[:, 0], latest if (latest != MISSING).any() else None, unit)
+
+
+def _time_columns(
+    table: Table, target: int, options: DataOptions, notes: Notes
+) -> tuple[Columns, Columns]:
+    """The columns of the sample time, and those of the time of reporting."""
+    times = time_columns(table, [target])
+    sampled, reported = (table.chosen(key, options, notes) for key in ("lab_time", "reported"))
+    if (
+        sampled is None
+        and options.time
+        and all(table.find(name) is not None for name in options.time)
+    ):
+        sampled = table.chosen("time", options, notes)
+    late = [time for time in times if time[0] in table.named(names.REPORTED) and time != sampled]
+    if sampled is None:
+        if not times:
+            check_no_time_missed(table, "lab_time")
+        ranked = sorted(
+            (time for time in times if time != reported),
+            key=lambda time: (
+                time in late,
+                time[0] in table.named(names.PLANNED),
+                time[0] not in table.named(names.SAMPLED),
+            ),
+        )
+        sampled = ranked[0] if ranked else row_column(table, [target])
+    late = [time for time in late if time != sampled]
+    if reported is None and late and options.lab_delay is not None:
+        notes.add(f"lab_delay is used in place of the times in {table.names[late[-1][0]]!r}.")
+    elif reported is None and late:
+        reported = late[-1]
+    for what, columns in (("Sample times from", sampled), ("Known at the times in", reported)):
+        notes.name(what, [" + ".join(table.names[at] for at in columns)] if columns else [])
+    return sampled, reported or ()
+
+
+def _by_position(part: Part, readings: np.ndarray, numbered: bool) -> Part:
+    """With no times, results belong to rows by a column of row numbers, or one to one."""
+    rows = part.stamps.nanos // 10**9
+    counts_itself = len(rows) > 2 and rows[0] <= 1 and (np.diff(rows) == 1).all()
+    if numbered and not (counts_itself and 2 * len(rows) < len(readings)):
+        return part
+    if len(part) != len(readings):
+        raise SoftSensorError(
+            f"{part.source} has no times, and has not one row for each row of readings. "
+            "Add a column of the readings' row numbers, and name it with lab_time=NAME."
+        )
+    return Part(part.source, type(part.stamps)("row", readings * 10**9), part.values, part.tags)
+
+
+def is_held(results: Results, row: int, options: DataOptions) -> bool:
+    """Whether each result is repeated until the next. `row` is the readings' usual gap."""
+    if options.lab_column is not None:
+        if options.lab_column.lower() not in ("held", "sparse"):
+            raise SoftSensorError(
+                f"lab_column={options.lab_column} is unknown. Use held or sparse."
+            )
+        return options.lab_column.lower() == "held"
+    same = np.diff(results.values) == 0
+    if results.reported is not None or same.all():
+        return False
+    return bool(
+        same.mean()
+        >= (
+            0.45
+            if usual_gap(results.times) <= 1.5 * row
+            else 0.8
+            if len(same) > 100 and _even_runs(same)
+            else 2
+        )
+    )
+
+
+def _even_runs(same: np.ndarray) -> bool:
+    """A held value changes at the lab's rhythm; a coarsely rounded one repeats at random."""
+    runs = np.diff(np.flatnonzero(~same))
+    return len(runs) > 5 and np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2
+
+
+def choose_delay(
+    results: Results, held: bool, clock: Clock, row: int, options: DataOptions, notes: Notes
+) -> int:
+    if options.lab_delay is not None:
+        delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
+        if clock.dated and delay and options.lab_delay.strip().isdecimal():
+            notes.add(
+                f"lab_delay={options.lab_delay} counts rows, which is {format_duration(delay, clock)}."
+            )
+        return delay
+    if held:
+        raise SoftSensorError(
+            "The target repeats each result until the next, so it changes when a result is "
+            "reported. Give the time from sample to result, such as lab_delay=2h (or in rows). "
+            "If every value stands at its own sample time, give lab_column=sparse."
+        )
+    if results.reported is not None and (sound := results.reported >= results.times).any():
+        return int(np.median(results.reported[sound] - results.times[sound]))
+    delay = usual_gap(results.times)
+    notes.add(
+        f"lab_delay was not given, so the usual gap between samples is assumed: {format_duration(delay, clock)}."
+    )
+    return delay
+
+
+def to_lab(results: Results, held: bool, delay: int, start: int | None, notes: Notes) -> Lab:
+    """`start` is the time of the first reading: a value held by then is of unknown age."""
+    times, values = results.times, results.values
+    if held and len(times):
+        changes = np.append(start is not None and times[0] > start, np.diff(values) != 0)
+        notes.add(
+            "The target is held between results. Each change counts once, sampled lab_delay earlier."
+        )
+        return Lab(times[changes] - delay, times[changes], values[changes])
+    known = times + delay
+    if results.reported is not None:
+        sound = results.reported >= times
+        notes.count(
+            "Results with no sound time of reporting, known after lab_delay", (~sound).sum()
+        )
+        known = np.where(sound, results.reported, known)
+    return Lab(times, known, values)

@@ -1,0 +1,173 @@
+"""New readings, lab results and batches, for a sensor that is already trained."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from softsensor.data.batches import BatchSet
+from softsensor.data.files import names
+from softsensor.data.files.batch import assemble
+from softsensor.data.files.clock import parse_duration, usual_gap
+from softsensor.data.files.continuous import read_process, split_off
+from softsensor.data.files.lab import Results, is_held, read_lab_tables, to_lab
+from softsensor.data.files.notes import Notes, listed
+from softsensor.data.files.outcomes import read_outcomes
+from softsensor.data.files.results import open_lab
+from softsensor.data.files.runs import read_runs
+from softsensor.data.files.table import Source, given
+from softsensor.data.files.trends import Request
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock, Lab, Readings, Target
+from softsensor.errors import SoftSensorError
+
+_NO_KEYS = DataOptions()
+_KEPT_KEYS = ("timezone", "lab_timezone", "encoding", "good_quality", "lab_where")
+
+
+@dataclass(frozen=True, eq=False)
+class NewData:
+    readings: Readings  # its clock is the sensor's, with any further repeated autumn hour
+    lab: Lab
+    notes: tuple[str, ...]
+
+
+def read_continuous(
+    process: Source,
+    lab: Source = None,
+    *,
+    tags: Sequence[str],
+    clock: Clock,
+    target: Target,
+    lab_delay: int,
+    file_options: Mapping[str, Any],
+    options: DataOptions = _NO_KEYS,
+    first_row: int = 0,
+) -> NewData:
+    """`first_row` is the number of the first row of a file that has neither times nor an index."""
+    options, notes = _recall(options, file_options)
+    lab = given(lab)
+    inside = [target.name] if lab is None and target.name not in tags else []
+    request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
+    readings = read_process(process, request, options, notes, clock).readings
+    _check_present("tag", tags, readings.tags)
+    if not clock.dated and not any(what.startswith("Times from") for what in notes.entries):
+        readings = replace(readings, times=readings.times + first_row)
+    results = Results(np.empty(0, np.int64), np.empty(0))
+    if lab is not None:
+        tables = open_lab(lab, target.name, options, notes)
+        results = read_lab_tables(
+            tables, target.name, readings.clock, readings.times, options, notes
+        )
+    elif inside and target.name in readings.tags:
+        readings, results = split_off(readings, target.name)
+    if readings.tags != tuple(tags):
+        columns = [readings.tags.index(tag) for tag in tags]
+        readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
+    new_lab = _lab(results, readings.times, readings.clock, lab_delay, options, notes)
+    return NewData(readings, new_lab, notes.sentences())
+
+
+def read_lab(
+    lab: Source,
+    *,
+    clock: Clock,
+    target: Target,
+    lab_delay: int,
+    file_options: Mapping[str, Any],
+    options: DataOptions = _NO_KEYS,
+) -> Lab:
+    options, notes = _recall(options, file_options)
+    times = np.empty(0, np.int64)
+    tables = open_lab(lab, target.name, options, notes)
+    results = read_lab_tables(tables, target.name, clock, times, options, notes)
+    return _lab(results, times, clock, lab_delay, options, notes)
+
+
+def read_batches(
+    process: Source,
+    lab: Source = None,
+    *,
+    tags: Sequence[str],
+    conditions: Sequence[str],
+    target: Target,
+    file_options: Mapping[str, Any],
+    options: DataOptions = _NO_KEYS,
+) -> BatchSet:
+    """Finished or not. Initial conditions come from `lab` or from columns of `process`."""
+    options, notes = _recall(options, file_options)
+    lab = given(lab)
+    inside = target.name if lab is None else None
+    request = Request(
+        [*tags, *conditions, *filter(None, [inside])], only_wanted=True, target=inside
+    )
+    runs, found, units = read_runs(process, request, options, notes)
+    _check_present("tag", tags, found)
+    tables = [] if lab is None else open_lab(lab, target.name, options, notes)
+    outcomes = read_outcomes(
+        tables, target.name, [run.name for run in runs], options, notes, training=False
+    )
+    known = list(outcomes.columns)
+    columns = {
+        name: outcomes.columns[known[at]]
+        for name in conditions
+        if (at := names.find(name, known)) is not None
+    }
+    _check_present("initial condition", conditions, [*found, *columns], "process or lab")
+    outcomes = replace(outcomes, columns=columns)
+    batches = assemble(
+        runs, found, tags, conditions, outcomes, inside if inside in found else None, notes
+    )
+    return BatchSet(
+        batches,
+        tuple(tags),
+        tuple(conditions),
+        target,
+        units=units,
+        file_options=dict(file_options),
+        notes=notes.sentences(),
+    )
+
+
+def _recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataOptions, Notes]:
+    kept = {
+        key: file_options[key]
+        for key in _KEPT_KEYS
+        if key in file_options and not getattr(options, key)
+    }
+    return replace(options, **kept), Notes(dict(file_options))
+
+
+def _check_present(
+    kind: str, needed: Sequence[str], found: Sequence[str], where: str = "process"
+) -> None:
+    if missing := [name for name in needed if name not in found]:
+        raise SoftSensorError(
+            f"The sensor needs the {kind} {listed(missing, 10)}, which is missing from {where}. "
+            "Add a column of that name; its cells may be empty."
+        )
+
+
+def _lab(
+    results: Results,
+    times: np.ndarray,
+    clock: Clock,
+    delay: int,
+    options: DataOptions,
+    notes: Notes,
+) -> Lab:
+    row = usual_gap(times)
+    if options.lab_delay is not None:
+        delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
+    held = is_held(results, row, options)
+    if (
+        options.lab_column is None
+        and len(results.times) > 1
+        and usual_gap(results.times) <= 1.5 * row
+    ):
+        # A value on every row means what it meant in training; a short file cannot show that.
+        held = {"held": True, "dense": False}.get(
+            notes.hints.get("lab_column", ""), held or np.ptp(results.values) == 0
+        )
+    return to_lab(results, bool(held), delay, int(times[0]) if len(times) else None, notes)

@@ -1,0 +1,139 @@
+"""Delimited text: its separator, and its rows."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from softsensor.data.files.cells import kind_of
+from softsensor.data.files.header import TOP_ROWS
+from softsensor.data.options import DataOptions
+from softsensor.errors import SoftSensorError
+
+TOP_BYTES = 2**20  # a file up to this size is read whole; a larger one is streamed
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
+_BLANKS = r"[ \t]+"
+_BLANKS_OUTSIDE_TIMES = r"(?:[ \t]{2,}|\t| (?!\d\d?:\d\d|[AP]M\b))"
+
+
+@dataclass(frozen=True)
+class Text:
+    path: Path
+    encoding: str
+    separator: str  # one character, or a pattern of blanks
+    top: str  # the first lines
+    whole: bool  # whether they are all
+
+    def rows(self) -> tuple[list[list[str]], list[int]]:
+        """The top rows, or all rows of a small file, and the line on which each begins."""
+        rows, lines = [], [0]
+        reader = _reader(self.top, self.separator, strict=self.whole)
+        try:
+            for row in itertools.islice(reader, None if self.whole else TOP_ROWS):
+                rows.append(row)
+                lines.append(reader.line_num)
+        except csv.Error as error:
+            raise SoftSensorError(
+                f"{self.path}, line {lines[-1] + 1}: a quotation mark is out of place ({error}). "
+                "Correct that line."
+            ) from error
+        return rows, lines
+
+    def scan(self, skip_lines: int, width: int) -> pl.LazyFrame:
+        """A large file's cells, as text."""
+        source: Path | bytes = self.path
+        separator = self.separator if len(self.separator) == 1 else "\t"
+        with self.path.open("rb") as file:
+            old_line_ends = b"\n" not in file.read(TOP_BYTES)
+        if self.encoding != "utf_8" or len(self.separator) > 1 or old_line_ends:
+            text = self.path.read_text(self.encoding, errors="replace")
+            source = _with_tabs(text, self.separator).encode()
+        return pl.scan_csv(
+            source,
+            has_header=False,
+            separator=separator,
+            skip_lines=skip_lines,
+            schema={str(column): pl.String for column in range(width)},
+            encoding="utf8-lossy",
+            glob=False,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+
+
+def open_text(path: Path, options: DataOptions) -> Text:
+    with path.open("rb") as file:
+        data = file.read(TOP_BYTES)
+        whole = not file.read(1)
+    if not whole:  # end on a whole line, and in UTF-16 on a whole character
+        data = data[: (max(data.rfind(b"\n"), data.rfind(b"\r")) + 1) // 2 * 2]
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    encoding = options.encoding or (match.encoding if match else "ascii")
+    try:
+        top = data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        top = "\0"
+    if top.count("\0") * 20 > len(top) or top.startswith(
+        ("%PDF", "<?xml", "<!DOC", "<html", "{", "[{")
+    ):
+        raise SoftSensorError(
+            f"{path} is not a table that can be read: delimited text, a workbook or Parquet. "
+            "If it is text in a rare encoding, give that, such as encoding=cp932."
+        )
+    top = top.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    return Text(path, encoding, _separator(top, options.separator), top, whole)
+
+
+def _separator(text: str, given: str | None) -> str:
+    """The one that cuts the top lines most evenly into numbers and times."""
+    lines = [line for line in text.split("\n", TOP_ROWS)[:TOP_ROWS] if line.strip()]
+    candidates = ["\t", ";", "|", ",", _BLANKS, _BLANKS_OUTSIDE_TIMES]
+    if given is not None:
+        separator = _SEPARATORS.get(given.lower(), given)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\n\r':
+            raise SoftSensorError(
+                f"separator={given} is unknown. Use comma, semicolon, tab, space or one character."
+            )
+        if separator == " ":
+            candidates = candidates[-2:]
+        elif any(separator in line for line in lines[-5:]):  # the lab's file may use another
+            return separator
+
+    def merit(separator: str) -> float:
+        try:
+            rows = list(_reader("\n".join(lines), separator, strict=False))
+        except csv.Error:
+            return 0
+        width, even = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+        if width < 2:
+            return 0
+        cells = [cell for row in rows[-20:] for cell in row[:20] if cell.strip()]
+        good = sum(len(cell) for cell in cells if kind_of(cell) != "text")
+        share = (good + 1) / (sum(map(len, cells)) + 1)
+        return share * (1 + even / len(rows)) * (1 if len(separator) == 1 else 0.6)
+
+    merits = [merit(separator) for separator in candidates]
+    return candidates[merits.index(max(merits))]
+
+
+def _with_tabs(text: str, separator: str) -> str:
+    if len(separator) == 1:
+        return text
+    trimmed = re.sub(r"(?m)^[ \t]*(#+ +)?|[ \t]+$", "", text)
+    return re.sub(rf'("[^"\n]*")|{separator}', lambda match: match[1] or "\t", trimmed)
+
+
+def _reader(text: str, separator: str, strict: bool) -> "csv._reader":
+    lines: Iterator[str] = io.StringIO(_with_tabs(text, separator))
+    delimiter = separator if len(separator) == 1 else "\t"
+    if strict:  # blanks after a closing quote are harmless
+        lines = (re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line) for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

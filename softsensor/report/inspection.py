@@ -1,0 +1,185 @@
+"""How a plant's files were understood, shown before any training."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from softsensor.data.files import batch, continuous
+from softsensor.data.files.clock import SECOND, format_duration, format_period, usual_gap
+from softsensor.data.files.notes import Notes
+from softsensor.data.files.results import NoTargetError
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Readings, Record
+from softsensor.errors import SoftSensorError
+from softsensor.features.dead_time import dead_times
+
+_STUCK_ROWS = 12
+_GAP_STEPS = 6
+_FLOW = re.compile(r"(?i)feed|flow|load|speed|power|\bF[ITC]|^\d*F[ITC]")
+
+
+def inspect_files(options: DataOptions) -> None:
+    # Names from the files stay plain text, and long lines are left for the terminal to wrap.
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    batch_keys = (options.batch_id, options.lab_batch_id, options.phase, options.conditions)
+    if any(batch_keys):
+        _inspect_batches(options, console)
+    else:
+        _inspect_continuous(options, console)
+
+
+def _inspect_continuous(options: DataOptions, console: Console) -> None:
+    options.check("continuous", files=True)
+    notes = Notes()
+    lab = continuous.lab_source(options, options.process, None)
+    process = continuous.read_history(options.process, options, notes, holds_lab=lab is None)
+    readings, record, problem = process.readings, None, None
+    try:
+        record = continuous.join(process, lab, options, notes)
+        readings, sentences = record.readings, list(record.notes)
+    except SoftSensorError as error:  # the readings are worth seeing all the same
+        sentences, problem = [continuous.describe_readings(readings), *notes.sentences()], error
+    sentences[1:1] = _gaps(readings)
+    _print(console, sentences)
+    console.print(_tag_table(readings, process.units, record))
+    if options.running is None and (condition := suggest_running(readings)):
+        _print(console, [condition])
+    if isinstance(problem, NoTargetError):
+        _print(console, [str(problem)])
+    elif problem is not None:
+        raise problem
+
+
+def _inspect_batches(options: DataOptions, console: Console) -> None:
+    options.check("batch", files=True)
+    try:
+        batches, hint = batch.read(options), []
+    except NoTargetError as error:
+        batches, hint = batch.read(options, lab=()), [str(error)]
+    _print(console, batches.notes)
+    rows = [
+        [
+            one.name,
+            f"{len(one.times):,}",
+            f"{one.times[-1]:,.0f}",
+            f"{usual_gap(np.round(one.times * SECOND)) / SECOND:g}",
+            _share(np.isnan(one.values).mean()),
+            _number(one.quality),
+        ]
+        for one in batches.batches
+    ]
+    console.print(
+        _table(["Batch", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name], rows)
+    )
+    values = np.concatenate([one.values for one in batches.batches])
+    stacked = Readings(np.arange(len(values)), values, batches.tags)
+    console.print(_tag_table(stacked, batches.units, None))
+    _print(console, hint)
+
+
+def _print(console: Console, sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        console.print(_plain(sentence))
+
+
+def _plain(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    """Columns with nothing in them are left out."""
+    shown = [at for at in range(len(titles)) if any(row[at] for row in rows)]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for at in shown:
+        words = titles[at] in ("Tag", "Unit", "Batch", "Remarks")
+        table.add_column(_plain(titles[at]), justify="left" if words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(_plain(row[at]) for at in shown))
+    return table
+
+
+def _tag_table(readings: Readings, units: dict[str, str], record: Record | None) -> Table:
+    clock = readings.clock
+    delays = {one.tag: one for one in dead_times(record)} if record else {}
+    rows = []
+    for tag, column in zip(readings.tags, readings.values.T, strict=True):
+        good = np.isfinite(column)
+        times, values = readings.times[good], column[good]
+        spread = np.quantile(values, [0, 0.5, 1]) if len(values) else [np.nan] * 3
+        row = [tag, units.get(tag, ""), *map(_number, spread), _share(1 - good.mean())]
+        delay = delays.get(tag)
+        if delay is not None and delay.delay is not None:
+            row += [format_duration(delay.delay, clock), f"{delay.correlation:+.2f}"]
+        else:
+            row += ["unclear" if delay else "", ""]
+        rows.append([*row, _remark(times, values, readings)])
+    titles = ["Tag", "Unit", "Min", "Median", "Max", "Missing", "Dead time", "Corr.", "Remarks"]
+    return _table(titles, rows)
+
+
+def _remark(times: np.ndarray, values: np.ndarray, readings: Readings) -> str:
+    clock = readings.clock
+    changes = np.flatnonzero(np.diff(values)) + 1
+    if not len(changes):
+        return "constant" if len(values) else "empty"
+    remarks = []
+    starts, ends = np.append(0, changes), np.append(changes, len(values))
+    lengths = ends - starts
+    # A set point or a valve rests for long as a rule; a sensor that mostly moves does not.
+    if np.quantile(lengths, 0.9) <= 2 and len(changes) > _STUCK_ROWS <= lengths.max():
+        at = lengths.argmax()
+        duration = format_duration(times[ends[at] - 1] - times[starts[at]], clock)
+        remarks.append(f"stuck at {_number(values[starts[at]])} for {duration}")
+    if usual_gap(times) > 1.5 * usual_gap(readings.times[:10_000]):
+        remarks.append(f"read every {format_duration(usual_gap(times), clock)}")
+    return ", ".join(remarks)
+
+
+def _gaps(readings: Readings) -> list[str]:
+    times, clock = readings.times[np.isfinite(readings.values).any(axis=1)], readings.clock
+    gaps = np.diff(times)
+    long = np.flatnonzero(gaps > _GAP_STEPS * np.quantile(gaps, 0.9)) if len(gaps) else []
+    if not len(long):
+        return ["Gaps: none."]
+    longest = gaps.argmax()
+    return [
+        f"Gaps: {len(long):,}, {format_duration(gaps[long].sum(), clock)} in all. The longest is "
+        f"from {format_period(times[longest : longest + 2], clock)}."
+    ]
+
+
+def suggest_running(readings: Readings) -> str | None:
+    """A condition on a tag that falls to nearly nothing for long spells, as a feed does."""
+    sample = readings[:: len(readings) // 50_000 + 1]
+    candidates = []
+    for tag, column in zip(sample.tags, sample.values.T, strict=True):
+        good = np.isfinite(column)
+        usual = np.quantile(column[good], 0.8) if good.any() else 0
+        down, low = good & (np.abs(column) < 0.1 * usual), good & (column < 0.4 * usual)
+        spells = (np.diff(down[good].astype(int), prepend=0) == 1).sum()
+        if spells and down.sum() >= max(_GAP_STEPS * spells, 0.8 * low.sum(), 0.003 * good.sum()):
+            candidates.append((tag, 0.4 * usual, low))
+    if not candidates:
+        return None
+    votes = np.sum([low for _, _, low in candidates], axis=0)  # a shutdown shows in several tags
+    tag, level, low = max(
+        candidates, key=lambda one: (round(votes[one[2]].mean()), bool(_FLOW.search(one[0])))
+    )
+    return (
+        f"{tag!r} is near zero in {low.mean():.1%} of the rows. If the unit is down then, "
+        f"give 'running={tag}>{float(f'{level:.2g}'):g}'."
+    )
+
+
+def _number(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.5g}"
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}" if share else "0"
