@@ -8,6 +8,6 @@ prior: 3.0
 floor: 1e-3
 inputs:
   _target_: softsensor.models.inputs.Inputs
-  spans: 8
-  most: 32
-  whitening: 0.5
+  spans: 12
+  most: 40
+  whitening: 0.25

@@ -7,7 +7,8 @@ network:
   _target_: softsensor.models.ssvaer.Ssvaer
   learnt_variance: false
   reconstruction_weight: 1.0
-  kl_weight: 1.0
+  kl_weight: ${paper:1.0,0.05}
   kl_warmup: 0  # epochs
-  variation_weight: 1.0
-  entropy_weight: 1.0
+  variation_weight: ${paper:1.0,0.05}
+  entropy_weight: ${paper:1.0,0.0}
+  linear_skip: ${paper:false,true}  # the mean adds to a ridge regression

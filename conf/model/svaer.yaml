@@ -7,5 +7,5 @@ network:
   _target_: softsensor.models.svaer.Svaer
   learnt_variance: false
   reconstruction_weight: 1.0
-  kl_weight: 1.0
+  kl_weight: ${paper:1.0,0.05}
   kl_warmup: 0  # epochs

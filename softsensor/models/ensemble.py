@@ -11,6 +11,7 @@ from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.features.window_inputs import WindowInputs
 from softsensor.models.inputs import Inputs
 from softsensor.models.layers import Mlp, mixture, stack
+from softsensor.models.linear import fit_ridge
 from softsensor.models.network import Fitting, Member, Schedule, Tensors, fitting, together
 from softsensor.models.quality_network import QualityNetwork
 from softsensor.models.task import Fit, Task
@@ -31,11 +32,14 @@ class EnsemblePredictor(Stored):
     weights: Tensors  # stacked over the members
     variance: Tensor  # members x 1; used where the network has no head for it
     weighting: str
+    ridge: Tensor  # members x (inputs + 1): slopes and intercept of a path beside the network
 
     def each(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Means and variances, members x cases, from inputs x cases."""
         code = self.encoder(self.weights, inputs.expand(len(self.variance), -1, -1))
-        means = self.mean(self.weights, code)[:, 0]
+        means = (
+            self.mean(self.weights, code)[:, 0] + self.ridge[:, :-1] @ inputs + self.ridge[:, -1:]
+        )
         if self.log_variance is None:
             return means, self.variance.expand_as(means)
         return means, self.log_variance(self.weights, code)[:, 0].clamp(-30, 30).exp()
@@ -70,6 +74,12 @@ class Ensemble:
         places = np.searchsorted(task.usable, task.rows)
         held = [self._held_labels(task, index) for index in range(self.members)]
         members = [self._member(task, network, x, places, held[i], i) for i in range(self.members)]
+        ridge = torch.zeros(self.members, len(x) + 1)
+        if network.starts_from_ridge():
+            for index, member in enumerate(members):
+                ridge[index] = _add_ridge(
+                    member, x, places[~held[index]], task.labels[~held[index]]
+                )
         members = yield from together(fitting(network.pretrain(member)) for member in members)
         trained = yield members
 
@@ -78,7 +88,7 @@ class Ensemble:
         weights = stack([each.weights for each in trained])
         weights = {name: w for name, w in weights.items() if name.partition(".")[0] in used}
         variance = torch.ones(self.members, 1)
-        predictor = EnsemblePredictor(transform, *parts, weights, variance, self.weighting)
+        predictor = EnsemblePredictor(transform, *parts, weights, variance, self.weighting, ridge)
         means = predictor.each(x[:, places])[0].double().numpy()
         unseen = np.ma.masked_array(means, ~np.array(held))
         errors = ((unseen - task.labels) ** 2).mean(axis=1).filled()
@@ -144,6 +154,15 @@ def _rows(task: Task, x: Tensor, start: int, stop: int, pairs: bool) -> Tensors:
         rows["x_next"] = rows["x"][:, np.arange(stop - start) + paired]
         rows["paired"] = torch.from_numpy(paired).float()[None]
     return rows
+
+
+def _add_ridge(member: Member, x: Tensor, places: np.ndarray, labels: np.ndarray) -> Tensor:
+    """Puts a ridge regression's predictions into the member's data, and returns its weights."""
+    fit = fit_ridge(x[:, places].T.double().numpy(), labels)
+    weights = torch.tensor(np.append(fit.weights, fit.intercept), dtype=torch.float32)
+    for data in (member.train, member.validation or {}):
+        data["ridge"] = weights[None, :-1] @ data["x"] + weights[-1]
+    return weights
 
 
 def _validation_rows(labelled: np.ndarray, total: int) -> np.ndarray:

@@ -61,6 +61,10 @@ class QualityNetwork(Network):
     def initial_weights(self, random: Generator) -> Tensors:
         return initial_weights(self.parts(), random)
 
+    def starts_from_ridge(self) -> bool:
+        """Whether the mean adds to a ridge regression, which the batch then holds as `ridge`."""
+        return False
+
     def pretrain(self, member: Member) -> Member | Fitting[Member]:
         """The member with the weights that its main training starts from."""
         return member

@@ -14,8 +14,12 @@ from softsensor.models.regression_vae import Gaussian, RegressionVae
 class Ssvaer(RegressionVae):
     variation_weight: float = 1.0
     entropy_weight: float = 1.0
+    linear_skip: bool = False
 
     pairs = True
+
+    def starts_from_ridge(self) -> bool:
+        return self.linear_skip
 
     @property
     def variation(self) -> Mlp:
@@ -27,6 +31,12 @@ class Ssvaer(RegressionVae):
 
     def parts(self) -> list[Mlp]:
         return [*super().parts(), self.variation, self.generator]
+
+    def initial_weights(self, random: torch.Generator) -> Tensors:
+        weights = super().initial_weights(random)
+        if self.linear_skip:
+            weights["quality_mean.1.weight"].zero_()
+        return weights
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
         return super().noise_shapes(rows) | {"generated_noise": (self.sizes[-1], rows)}
@@ -49,6 +59,8 @@ class Ssvaer(RegressionVae):
         code = self.encoder(weights, x)
         latent = self.latent(weights, code)
         mean = self.quality_mean(weights, code)
+        if self.linear_skip:
+            mean = mean + batch["ridge"]
         log_variance = self.quality_log_variance(weights, code)
         y = Gaussian(mean, log_variance).sample(batch["quality_noise"])
         change = self.variation(weights, code)
@@ -61,11 +73,13 @@ class Ssvaer(RegressionVae):
 
         decoded = self.decoder(weights, latent.sample(batch["latent_noise"]))
         regenerated = self.decoder(constants, prior.sample(batch["generated_noise"]))
+        # The entropy term drives unlabelled rows' variance to zero, where this would overflow.
+        nll = gaussian_nll(batch["y"], mean, log_variance * labelled)
         return {
             "reconstruction": row_mean(squared_error(decoded, x)),
             "generated_reconstruction": row_mean(squared_error(regenerated, x)),
             "kl": row_mean(latent.kl(prior)),
             "pseudo_variation": row_mean(next_kl, batch["paired"]),
-            "quality": row_mean(gaussian_nll(batch["y"], mean, log_variance), labelled),
+            "quality": row_mean(nll, labelled),
             "entropy": row_mean(0.5 * (log_variance + (LOG_TWO_PI + 1)), 1 - labelled),
         }

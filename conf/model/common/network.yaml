@@ -3,16 +3,16 @@ _target_: softsensor.models.ensemble.Ensemble
 members: ${paper:1,5}
 weighting: equal  # or precision: by each member's inverse predicted variance
 epochs: 300
-most_steps: ${paper:null,6000}  # long records get fewer epochs
+most_steps: ${paper:null,3000}  # long records get fewer epochs
 warmup_share: 0.2
 rate: 1e-2
 least_rate: 1e-4
 batch_size: 200
-weight_decay: 0.0
+weight_decay: ${paper:0.0,0.3}
 inputs:
   _target_: softsensor.models.inputs.Inputs
-  spans: 8
-  most: 32
-  whitening: 0.5
+  spans: 12
+  most: 40
+  whitening: 0.25
 network:
   widths: null  # the encoder's layers, then the latent size; null: from the data
