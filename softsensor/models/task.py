@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.features.lags import cut_windows, run_ages
 from softsensor.models.network import Fitting
+from softsensor.models.residual import Residual
 
 Shared = TypeVar("Shared")
+CHUNK = 2**21  # values of windows that are held at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,7 @@ class Task:
     readings: Tensor  # rows x tags, float32, gaps filled
     steps: np.ndarray  # each row's number on the grid; it jumps over shutdowns and long gaps
     window: int  # rows that a prediction may look at, its own included
-    usable: np.ndarray  # ascending rows that a model may train on: their windows cross no jump
+    usable: np.ndarray  # ascending rows that a model may train on
     rows: np.ndarray  # the usable row of each label, ascending
     labels: np.ndarray  # float64
     validation_start: int  # a row
@@ -32,9 +36,18 @@ class Task:
     cache: dict[Any, Any] = field(default_factory=dict)  # common to tasks with these readings
 
     def windows(self, rows: np.ndarray) -> Tensor:
-        """Cases x window x tags, oldest row first."""
-        every = self.readings.unfold(0, self.window, 1).transpose(1, 2)
-        return every[torch.from_numpy(rows - self.window + 1)]
+        """Cases x window x tags, oldest row first. No window reaches across a jump."""
+        return cut_windows(self.readings.numpy(), rows, self._ages[rows], self.window)
+
+    def apply(self, function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:
+        """A function of the windows of these rows, in float64, with little memory."""
+        parts = -(-len(rows) * self.window * self.readings.shape[1] // CHUNK)
+        chunks = np.array_split(rows, min(parts, len(rows)))
+        return torch.cat([function(self.windows(chunk)) for chunk in chunks]).double().numpy()
+
+    @cached_property
+    def _ages(self) -> np.ndarray:
+        return self.shared("ages", lambda: run_ages(np.diff(self.steps, prepend=0) != 1, -1))
 
     def shared(self, key: Any, compute: Callable[[], Shared]) -> Shared:
         """Computes what depends on no label and no seed once for all the jobs of a stack."""
@@ -50,10 +63,25 @@ class Predictor(Protocol):
         """The mean and the model's own variance, each (cases,), from cases x window x tags."""
 
 
+def expand(predictor: Predictor, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the variance and the basis (cases x size) in which lab results go on teaching.
+
+    A predictor that has a basis gives all three from a method `expand`. What training left
+    unknown of its mean is the basis times standard normal weights.
+    """
+    if hasattr(predictor, "expand"):
+        return predictor.expand(windows)
+    mean, variance = predictor(windows)
+    return mean, variance, mean[:, None][:, :0]
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     predictor: Predictor
     held_out: np.ndarray  # each label's prediction by weights not trained on it; NaN if none
+    residual: Residual | None = None  # fixes the lab feedback, which is otherwise fitted
+    notes: tuple[str, ...] = ()  # sentences on what the model found
+    shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
 
 
 class Method(Protocol):

@@ -1,0 +1,138 @@
+"""Scores a continuous sensor by running it over the held-out period, as the plant would."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from softsensor.data.record import Lab, Record
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation.metrics import rmse, score
+from softsensor.evaluation.outcome import Outcome
+from softsensor.evaluation.protocol import Protocol
+from softsensor.models.network import Fitting, together
+from softsensor.models.ridge import Ridge
+from softsensor.models.task import Method
+from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.fit import fit_sensor
+from softsensor.sensor.predictions import Predictions
+
+LEVELS = (0.95, 0.5, 0.8, 0.9, 0.99)  # the first is that of predictions.csv
+PAPER_NOTE = (
+    "protocol=paper exists to compare with the published tables: fixed inputs, no scaling, no lab "
+    "feedback, and the model's own spread in place of a calibrated interval."
+)
+
+
+def evaluate_record(
+    record: Record,
+    method: Method,
+    protocol: Protocol,
+    label_fraction: float = 1.0,
+    seed: int = 0,
+    cache: dict[Any, Any] | None = None,
+) -> Fitting[Outcome]:
+    """Jobs with the same record and protocol may share a `cache`."""
+    cache = {} if cache is None else cache
+    notes = _paper_notes(record) if protocol.paper else ()
+    record = record.paper if protocol.paper and record.paper else record
+    kept = replace(record, lab=thinned(record, label_fraction))
+    split = int(record.readings.times.searchsorted(record.test_start))
+    held_out = record.readings[split:]
+    lab = record.lab[np.isfinite(record.lab.values) & (record.lab.sampled >= record.test_start)]
+    if not len(held_out) or not len(lab):
+        raise SoftSensorError("The held-out period has no lab results. Move its start earlier.")
+    # A result that is not known at the split waits, like those of the held-out period.
+    trained = (kept.lab.sampled < record.test_start) & (kept.lab.known <= held_out.times[0])
+    training = replace(kept, readings=record.readings[:split], lab=kept.lab[trained])
+    pending = kept.lab[~trained & (kept.lab.sampled < record.test_start)]
+    arriving = kept.lab[~trained] if protocol.feedback else pending
+
+    fits = [fit_sensor(method, training, seed, protocol.paper, cache)]
+    if protocol.feedback and protocol.refit:
+        everything = replace(kept, validation_start=record.test_start)
+        fits.append(fit_sensor(method, everything, seed, protocol.paper, cache))
+    split_sensor, *refitted = yield from together(fits)
+    if split_sensor.desk:
+        split_sensor.desk.expect(pending)
+    sensor = split_sensor.copy()
+    said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS)
+
+    rows = held_out.times.searchsorted(lab.sampled, "right") - 1
+    near = lab.sampled - held_out.times[rows] <= sensor.grid.gap
+    scored = (rows >= 0) & near & (said.status[rows] != "off")
+    if not scored.any():
+        raise SoftSensorError(
+            "No lab result of the held-out period has readings at its sample time."
+        )
+    if not scored.all():
+        notes += (f"Held-out lab results not scored, for want of readings: {np.sum(~scored)}.",)
+    lab, rows = lab[scored], rows[scored]
+
+    key = ("baselines", label_fraction)
+    if key not in cache:
+        ridge = said
+        if method != Ridge():
+            peer = yield from fit_sensor(Ridge(), training, 0, protocol.paper, cache)
+            ridge = peer.advance(held_out.times, held_out.values, arriving)
+        known = kept.lab[trained | protocol.feedback | (kept.lab.sampled < record.test_start)]
+        cache[key] = ridge.prediction[rows], last_known(known, held_out.times)
+    ridge_predictions, last_lab = cache[key]
+
+    spreads = (said.std[rows], said.lower[rows], said.upper[rows], said.raw_std[rows])
+    metrics: dict[str, Any] = score(lab.values, said.prediction[rows], *spreads)
+    metrics["baselines"] = {
+        "mean": rmse(lab.values, np.nanmean(training.lab.values)),
+        "last_lab": rmse(lab.values, last_lab[rows]),
+        "ridge": rmse(lab.values, ridge_predictions),
+    }
+    details = {"last_lab": last_lab, "scored": len(lab), "trained_on": len(training.lab)}
+    details |= _details(sensor, kept.lab, said, lab, rows)
+    final = refitted[0] if refitted else sensor
+    final.metrics, split_sensor.metrics = metrics, metrics
+    table = said.table(held_out, lab)
+    return Outcome(table, metrics, final, split_sensor, notes + split_sensor.notes, details)
+
+
+def thinned(record: Record, label_fraction: float) -> Lab:
+    """Results 0, k, 2k, ... of each split, with k = round(1 / label_fraction)."""
+    if not 0 < label_fraction <= 1:
+        raise SoftSensorError(f"label_fraction lies in (0, 1], as 0.2 does; not {label_fraction}.")
+    starts = record.lab.sampled.searchsorted([record.validation_start, record.test_start])
+    every = round(min(1 / label_fraction, len(record.lab) + 1))
+    splits = np.split(np.arange(len(record.lab)), starts)
+    return record.lab[np.concatenate([results[::every] for results in splits])]
+
+
+def last_known(lab: Lab, times: np.ndarray) -> np.ndarray:
+    """At each time, the result of the newest sample among those known and taken before it."""
+    lab = lab[np.isfinite(lab.values)]
+    due = np.maximum(lab.known, lab.sampled + 1)
+    order = np.argsort(due, kind="stable")
+    newest = np.maximum.accumulate(order)
+    return lab.values[newest[(due[order].searchsorted(times, "right") - 1).clip(0)]]
+
+
+def _paper_notes(record: Record) -> tuple[str, ...]:
+    if record.paper is None:
+        raise SoftSensorError(
+            "protocol=paper needs the paper's fixed inputs, which only debutanizer and sru have. "
+            "Use protocol=live or protocol=frozen."
+        )
+    return (PAPER_NOTE, *record.paper.notes)
+
+
+def _details(
+    sensor: ContinuousSensor, kept: Lab, said: Predictions, lab: Lab, rows: np.ndarray
+) -> dict[str, Any]:
+    suspects = kept[np.isin(kept.sampled, sensor.suspects)]
+    lower, upper = said.bounds[rows].T
+    observed, order = (
+        ((lower <= lab.values) & (lab.values <= upper)).mean(axis=1),
+        np.argsort(LEVELS),
+    )
+    return {
+        "coverage": {"promised": np.array(LEVELS)[order], "observed": observed[order]},
+        "suspects": {"sampled": suspects.sampled, "values": suspects.values},
+        "shares": sensor.shares,
+    }

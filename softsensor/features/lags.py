@@ -1,0 +1,44 @@
+"""Windows of past readings, and averages over their lags."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def run_ages(starts: np.ndarray, previous: np.ndarray | int) -> np.ndarray:
+    """For each row, the number of rows since the last one marked in `starts`.
+
+    `previous` is the age of the row before the first. Columns, if any, count separately.
+    """
+    rows = np.arange(len(starts)).reshape(-1, *[1] * (starts.ndim - 1))
+    return rows - np.maximum.accumulate(np.where(starts, rows, -1 - previous), axis=0)
+
+
+def cut_windows(readings: np.ndarray, rows: np.ndarray, ages: np.ndarray, window: int) -> Tensor:
+    """Cases x window x tags, oldest row first.
+
+    Where a row's run is younger than the window, the plant is taken to have stood still before
+    the run's first row.
+    """
+    lags = np.minimum(np.arange(window - 1, -1, -1), ages[:, None])
+    return torch.from_numpy(readings.take(rows[:, None] - lags, axis=0))
+
+
+def lag_knots(window: int, count: int) -> np.ndarray:
+    """Up to `count` lags from 0 to the window's end, further apart as they go back."""
+    count = min(count, window)
+    place = np.linspace(0, 1, count)
+    return (count - 1) * place + (window - count) * place**2
+
+
+def lag_averages(window: int, count: int) -> tuple[Tensor, Tensor]:
+    """Triangular averages around the knots (knots x window), and the rows that each stands for.
+
+    `averages @ windows` is cases x knots x tags. A single knot is the current row.
+    """
+    knots, lags = lag_knots(window, count), np.arange(window - 1, -1, -1)
+    if len(knots) == 1:
+        return torch.tensor(lags == 0).float()[None], torch.ones(1)
+    hats = torch.tensor(np.array([np.interp(lags, knots, one) for one in np.eye(len(knots))]))
+    widths = hats.sum(dim=1)
+    return (hats / widths[:, None]).float(), widths.float()

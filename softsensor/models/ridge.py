@@ -1,0 +1,15 @@
+"""Ridge regression: the baseline that every model is set beside."""
+
+from dataclasses import dataclass
+
+from softsensor.models.lagged import best_lagged
+from softsensor.models.linear import fit_ridge
+from softsensor.models.task import Fit, Task
+
+
+@dataclass(frozen=True)
+class Ridge:
+    knots: int = 16
+
+    def fit(self, task: Task) -> Fit:
+        return best_lagged(task, fit_ridge, self.knots)

@@ -1,0 +1,193 @@
+"""The soft sensor of a continuous process. Evaluation, files and the live loop all run this."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from softsensor.data.record import Clock, Lab, Readings, Target
+from softsensor.errors import SoftSensorError
+from softsensor.features.grid import Grid
+from softsensor.sensor.desk import NO_LAB, Desk, Receipt
+from softsensor.sensor.history import History
+from softsensor.sensor.intake import Intake, Points
+from softsensor.sensor.landmarks import Landmarks
+from softsensor.sensor.model import Model, history_columns
+from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
+from softsensor.sensor.quantiles import check_level, student_t
+from softsensor.sensor.snapshot import Snapshot
+from softsensor.storage import Stored
+
+Levels = float | tuple[float, ...]
+
+_SIDES = np.array([-1.0, 1.0])
+_ROWS = 8192  # of readings that are worked on at once
+
+
+@dataclass(eq=False)
+class ContinuousSensor(Stored):
+    """Takes readings and lab results in plant order. Times are integers, as in `Record`."""
+
+    tags: tuple[str, ...]
+    units: dict[str, str]
+    clock: Clock
+    lab_delay: int
+    training_period: tuple[int, int]  # the times of the first and last training rows
+    file_options: dict[str, Any]
+    model: Model
+    landmarks: Landmarks
+    intake: Intake
+    history: History
+    desk: Desk | None  # None: lab results are ignored, and the spread is the model's own
+    notes: tuple[str, ...] = ()
+    shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Target:
+        return self.model.scale.target
+
+    @property
+    def grid(self) -> Grid:
+        return self.intake.gridder.grid
+
+    @property
+    def latest(self) -> int:
+        """The time of the last row of readings."""
+        return self.intake.gridder.latest
+
+    @property
+    def suspects(self) -> list[int]:
+        """The sample times of the lab results that were set aside, in training or since."""
+        return self.desk.suspects if self.desk else []
+
+    def copy(self) -> Self:
+        desk = self.desk.copy() if self.desk else None
+        intake, history = self.intake.copy(), self.history.copy()
+        return replace(self, intake=intake, history=history, desk=desk, metrics=dict(self.metrics))
+
+    def advance(
+        self, times: np.ndarray, values: np.ndarray, lab: Lab | None = None, level: Levels = 0.95
+    ) -> Predictions:
+        """Predicts for rows later than `latest`. Each result in `lab` is used once it is known."""
+        levels = _levels(level)
+        times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
+        if values.shape != (len(times), len(self.tags)):
+            raise SoftSensorError(f"Give one time and {len(self.tags)} readings for each row.")
+        if len(times) and (times[0] <= self.latest or (times[1:] <= times[:-1]).any()):
+            raise SoftSensorError("Readings must come in time order, each time once.")
+        if lab and self.desk:
+            self.desk.expect(lab)
+        parts = [
+            self._advance(times[start : start + _ROWS], values[start : start + _ROWS], levels)
+            for start in range(0, len(times), _ROWS)
+        ]
+        if len(times) > _ROWS // 8:
+            self.history.forget()
+        return Predictions.join(parts, len(levels))
+
+    def predict(
+        self, readings: Readings, lab: Lab | None = None, level: Levels = 0.95
+    ) -> Predictions:
+        """Predicts for any period, and leaves the sensor as it is.
+
+        Rows up to `latest` are replayed from a cold start; later ones go on from the sensor's state.
+        """
+        shift = 0 if self.clock.dated else self.landmarks.shift(readings, self.latest)
+        times, values = readings.times + shift, readings.values
+        lab = Lab(lab.sampled + shift, lab.known + shift, lab.values) if lab else None
+        past = int(times.searchsorted(self.latest, "right"))
+        parts = []
+        if past:
+            parts.append(self._restarted(times[0]).advance(times[:past], values[:past], lab, level))
+            first, last = self.training_period
+            seen = (times[:past] >= first) & (times[:past] <= last) & (parts[0].status != "off")
+            parts[0].status[seen] = Status.in_sample.name
+        parts.append(self.copy().advance(times[past:], values[past:], lab, level))
+        return Predictions.join(parts, len(_levels(level)))
+
+    def add_lab(self, sampled: int, value: float, known: int | None = None) -> Receipt:
+        """Enters a result, or corrects the one of that sample. By default it is known now.
+
+        It takes effect at the next grid point. The receipt says what became of it.
+        """
+        if not math.isfinite(value):
+            raise SoftSensorError(f"A lab result must be a finite number, not {value}.")
+        if self.desk is None:
+            return "no_feedback"
+        times = np.array([sampled, max(sampled, self.latest if known is None else known)], np.int64)
+        lab = Lab(times[:1], times[1:], np.array([value], float))
+        if times[1] > self.latest:
+            self.desk.expect(lab)
+            return "waiting"
+        return self.desk.enter(lab, self.model, self.history)
+
+    def withdraw_lab(self, sampled: int) -> bool:
+        """Forgets the result of that sample, and says whether there was one to forget."""
+        return self.desk is not None and self.desk.withdraw(sampled)
+
+    def snapshot(self) -> Snapshot:
+        """The sensor as it stands, as a pure function of windows of grid rows."""
+        return Snapshot.of(
+            self.model, self.desk.feedback if self.desk else None, self.intake.step + 1
+        )
+
+    def _restarted(self, time: int) -> Self:
+        desk = self.desk
+        if desk:
+            feedback = desk.feedback.restarted(self.grid.floor(int(time)))
+            desk = replace(desk, feedback=feedback, waiting=NO_LAB)
+        intake = Intake.start(self.grid, self.tags, self.intake.running)
+        history = replace(self.history, columns={}, count=0)
+        return replace(self, intake=intake, history=history, desk=desk)
+
+    def _advance(
+        self, times: np.ndarray, values: np.ndarray, levels: tuple[float, ...]
+    ) -> Predictions:
+        history, wanted = self.history, self.grid.floor(times)
+        factors = np.empty((0, len(levels)))
+        if wanted[0] == self.intake.step:  # the first row belongs to the last point
+            factors = np.array([self._factors(levels)])
+        if points := self.intake.push(times, values):
+            factors = np.concatenate([factors, self._issue(points, levels)])
+        rows = history["steps"].searchsorted(wanted)
+        factor, status = factors[rows - history.count], history["status"][rows]
+        status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
+        mean, spread, inflation, raw_std = history["issued"][rows].T
+        std, scale = spread * inflation, self.model.scale
+        reach = (np.abs(factor) * std[:, None])[:, :, None] * _SIDES
+        return Predictions(
+            prediction=scale.back(mean),
+            std=scale.back_std(mean, std),
+            bounds=scale.back(mean[:, None, None] + reach),
+            raw_std=scale.back_std(mean, raw_std),
+            status=STATUS_NAMES[status],
+            blame=history["blame"][rows],
+        )
+
+    def _factors(self, levels: tuple[float, ...]) -> list[float]:
+        return self.desk.factors(levels) if self.desk else [student_t(p, 1e9) for p in levels]
+
+    def _issue(self, points: Points, levels: tuple[float, ...]) -> np.ndarray:
+        """Predicts at new points, into the history. Returns the interval's factor for each."""
+        new = history_columns(points, self.grid.window, self.model.health, self.model.sensitivity)
+        added = self.history.append(**new)
+        outputs = self.model.at(self.history, np.arange(added.start, added.stop))
+        issued, status = self.history["issued"][added], self.history["status"][added]
+        issued[:, 3] = np.sqrt(outputs[:, 1])
+        if self.desk:
+            factors, overdue = self.desk.serve(outputs, self.model, self.history, levels)
+            status[overdue & (status == Status.ok.value)] = Status.lab_overdue.value
+        else:
+            issued[:, 0], issued[:, 1], issued[:, 2] = outputs[:, 0], issued[:, 3], 1.0
+            factors = np.tile(self._factors(levels), (len(outputs), 1))
+        issued[points.off] = np.nan
+        return factors
+
+
+def _levels(level: Levels) -> tuple[float, ...]:
+    levels = level if isinstance(level, tuple) else (level,)
+    for each in levels:
+        check_level(each)
+    return levels

@@ -1,0 +1,79 @@
+"""What a continuous sensor says about each row of readings."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from softsensor.data.files.clock import to_pandas
+from softsensor.data.record import Lab, Readings
+
+BLAMED = 3  # tags that are named for a row
+
+
+class Status(IntEnum):
+    """Where several apply, a row has the highest."""
+
+    ok = 0
+    few_labels = 1
+    lab_overdue = 2
+    outside_training = 3
+    warming_up = 4
+    input_stuck = 5
+    input_missing = 6
+    in_sample = 7
+    off = 8
+
+
+STATUS_NAMES = np.array([status.name for status in Status], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One entry for each row, in the target's units. They are NaN only where the unit is off."""
+
+    prediction: np.ndarray
+    std: np.ndarray
+    bounds: np.ndarray  # rows x levels x 2
+    raw_std: np.ndarray  # the model's own spread, before lab feedback and calibration
+    status: np.ndarray  # names of `Status`
+    blame: np.ndarray  # rows x BLAMED numbers of the tags behind the status; -1 for none
+
+    def __len__(self) -> int:
+        return len(self.prediction)
+
+    @property
+    def lower(self) -> np.ndarray:
+        """At the first level."""
+        return self.bounds[:, 0, 0]
+
+    @property
+    def upper(self) -> np.ndarray:
+        return self.bounds[:, 0, 1]
+
+    @classmethod
+    def join(cls, parts: list[Self], levels: int) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        none, blame = np.empty(0), np.empty((0, BLAMED), np.int32)
+        parts = [cls(none, none, np.empty((0, levels, 2)), none, STATUS_NAMES[:0], blame), *parts]
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def table(self, readings: Readings, lab: Lab | None = None) -> pd.DataFrame:
+        """The columns of predictions.csv, for the readings that were predicted."""
+        measured = np.full(len(self), np.nan)
+        if lab and len(self):
+            rows = readings.times.searchsorted(lab.sampled, "right") - 1
+            inside = (rows >= 0) & (lab.sampled <= readings.times[-1])
+            measured[rows[inside]] = lab.values[inside]
+        blame = np.full(len(self), "", dtype=object)
+        rows = np.flatnonzero(self.blame[:, 0] >= 0)
+        kinds, kind = np.unique(self.blame[rows], axis=0, return_inverse=True)
+        texts = ["; ".join(readings.tags[tag] for tag in tags if tag >= 0) for tags in kinds]
+        blame[rows] = np.array(texts, dtype=object)[kind]
+        times = to_pandas(readings.times, readings.clock)
+        names = ("prediction", "std", "lower", "upper", "status")
+        columns = {name: getattr(self, name) for name in names}
+        return pd.DataFrame({times.name: times, "measured": measured, **columns, "blame": blame})

@@ -1,0 +1,46 @@
+"""Runs the lab feedback over the last training results, so that a new sensor starts calibrated."""
+
+import numpy as np
+
+from softsensor.data.record import Lab
+from softsensor.features.grid import Grid
+from softsensor.sensor.feedback import BASIS, DOUBT, ISSUED, JOURNAL, MODEL, VALUE, Feedback
+
+_SETTLING = 20  # results before the journal
+
+
+def primed(
+    empty: Feedback,
+    grid: Grid,
+    lab: Lab,
+    fitted: np.ndarray,
+    held_out: np.ndarray,
+    typos: np.ndarray,
+) -> Feedback:
+    """The calibration comes from the held-out predictions, corrected as they would have been
+    live; the correction itself from the final model's. `lab` is on the model's scale.
+
+    The model has learnt from these results already, so they do not move its weights again.
+    """
+    times = np.column_stack([lab.sampled, grid.floor(lab.sampled)])
+    entries = np.zeros((len(lab), empty.journal.shape[1]))
+    entries[:, VALUE], entries[:, MODEL], entries[:, ISSUED] = lab.values, held_out, np.nan
+
+    fair = np.flatnonzero(np.isfinite(held_out))[-JOURNAL - _SETTLING :]
+    rehearsal = Feedback.start(empty.residual, empty.guarded, empty.gap, 0, int(times[fair[0], 1]))
+    # Results are entered in the order of their samples, each once it and those before are known.
+    known = np.maximum.accumulate(np.maximum(grid.ceil(lab.known), times[:, 1] + 1)[fair])
+    entered, none = 0, np.zeros((1, 0))
+    for row, ready in zip(fair, known.searchsorted(times[fair, 1], "right"), strict=True):
+        for earlier in fair[entered:ready]:
+            rehearsal.add(times[earlier, None], entries[earlier, None, : BASIS.start])
+        entered = ready
+        if entered:
+            said = rehearsal.issue(times[row, 1:], held_out[row, None], np.zeros(1), none)
+            entries[row, ISSUED] = np.concatenate(said)
+
+    entries[:, MODEL], entries[typos, DOUBT] = fitted, np.inf
+    kept = np.union1d(fair, np.arange(len(lab))[-JOURNAL:])
+    feedback = empty.copy()
+    feedback.add(times[kept], entries[kept])
+    return feedback

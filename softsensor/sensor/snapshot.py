@@ -1,0 +1,59 @@
+"""A continuous sensor at one moment, as plain tensor operations that ONNX can export."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.sensor.feedback import Feedback
+from softsensor.sensor.kalman import OFFSETS
+from softsensor.sensor.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Later lab results, the health checks and the conformal bounds stay outside it."""
+
+    model: Model
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, model: Model, feedback: Feedback | None, step: int) -> Self:
+        health = model.health
+        low, high = health.limits
+        arrays = {"centre": health.centre, "scale": health.scale, "low": low, "high": high}
+        if feedback:
+            belief, steps = feedback.state.belief, np.array([step])
+            (offsets,), unknown, wander = belief.reach(feedback.residual, steps)
+            square = feedback.inflation(steps) ** 2
+            pull = offsets @ belief.covariance[:OFFSETS]
+            weights = belief.covariance[OFFSETS:, OFFSETS:]
+            arrays |= {
+                "bias": offsets @ belief.mean[:OFFSETS],
+                "weights": belief.mean[OFFSETS:],
+                "constant": square * (pull[:OFFSETS] @ offsets + unknown),
+                "linear": square * 2 * pull[OFFSETS:],
+                "quadratic": square * (weights + wander * np.eye(len(weights))),
+            }
+        return cls(model, {name: torch.tensor(array).float() for name, array in arrays.items()})
+
+    def __call__(self, readings: Tensor) -> tuple[Tensor, Tensor]:
+        """The prediction and its spread from cases x window x tags, all in plant units.
+
+        A reading of NaN counts as the tag's training mean.
+        """
+        t = self.tensors
+        windows = (readings - t["centre"]) / t["scale"]
+        windows = torch.where(windows.isnan(), 0.0, windows).maximum(t["low"]).minimum(t["high"])
+        if not self.model.health.standardise:
+            windows = windows * t["scale"] + t["centre"]
+        mean, variance, doubt, basis = self.model.expand(windows)
+        if "bias" in t:
+            mean, variance = mean + t["bias"], doubt + t["constant"]
+            if len(t["weights"]):
+                mean = mean + basis @ t["weights"]
+                variance = variance + ((basis @ t["quadratic"] + t["linear"]) * basis).sum(dim=1)
+        std = variance.clamp(min=0).sqrt()
+        return self.model.scale.back(mean), self.model.scale.back_std(mean, std)
