@@ -7,10 +7,8 @@ defaults:
   - protocol: live
   - batch: default
   - trainer: auto
-  - search: default
 
 label_fraction: 1.0
 seed: 0
 members: null  # short for model.members
-trials: 30  # of `softsensor tune`
 workers: null  # processes of a sweep; null: one for each core

@@ -23,7 +23,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.storage import fingerprint
 
 STACKED = ("label_fraction", "seed")  # jobs that differ only in these train together
-INCIDENTAL = ("trainer", "workers", "trials", "search")  # these do not make it another job
+INCIDENTAL = ("trainer", "workers")  # these do not make it another job
 MOST_JOBS = 100_000
 STACK_JOBS = 50
 

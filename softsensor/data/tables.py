@@ -24,7 +24,8 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     columns = [pa.array(texts.get(name, frame[name]), from_pandas=True) for name in frame]
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(frame.columns)
-    options = pyarrow.csv.WriteOptions(False, quoting_style="needed" if needs_quotes else "none")
+    quoting = "needed" if needs_quotes else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
     with atomic_path(path) as partial, partial.open("wb") as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(pa.table(columns, list(map(str, frame))), file, options)

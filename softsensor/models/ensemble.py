@@ -1,7 +1,7 @@
 """Fits one or more members of a network to a continuous process."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,13 +12,14 @@ from softsensor.features.window_inputs import WindowInputs
 from softsensor.models.inputs import Inputs
 from softsensor.models.layers import Mlp, mixture, stack
 from softsensor.models.linear import fit_ridge
-from softsensor.models.network import Fitting, Member, Schedule, Tensors, fitting, together
+from softsensor.models.network import Fitting, Member, Schedule, Tensors, Trained, fitting, together
 from softsensor.models.quality_network import QualityNetwork
 from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
 
 BLOCKS = 5  # of labels; each member validates on one and learns from the others
 VALIDATION_ROWS = 2000
+MAPPED_ROWS = 600
 MOST_MEMBERS = 1000
 WEIGHTINGS = ("equal", "precision")
 
@@ -33,6 +34,7 @@ class EnsemblePredictor(Stored):
     variance: Tensor  # members x 1; used where the network has no head for it
     weighting: str
     ridge: Tensor  # members x (inputs + 1): slopes and intercept of a path beside the network
+    latent_map: Tensor  # for the report; some training rows x (mean, spread, latent axes)
 
     def each(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Means and variances, members x cases, from inputs x cases."""
@@ -69,7 +71,7 @@ class Ensemble:
             raise SoftSensorError(f"members must be from 1 to {MOST_MEMBERS}.")
 
     def fit(self, task: Task) -> Fitting[Fit]:
-        transform, x = self.inputs.of(task)
+        _, x = self.inputs.of(task)
         network = self.network.sized(len(x), task.paper)
         places = np.searchsorted(task.usable, task.rows)
         held = [self._held_labels(task, index) for index in range(self.members)]
@@ -82,17 +84,34 @@ class Ensemble:
                 )
         members = yield from together(fitting(network.pretrain(member)) for member in members)
         trained = yield members
+        return self._result(task, network, trained, held, ridge)
 
+    def _result(
+        self,
+        task: Task,
+        network: QualityNetwork,
+        trained: list[Trained],
+        held: list[np.ndarray],
+        ridge: Tensor,
+    ) -> Fit:
+        transform, x = self.inputs.of(task)
+        places = np.searchsorted(task.usable, task.rows)
         parts = (network.encoder, network.quality_mean, network.quality_log_variance)
         used = {part.name for part in parts if part}
         weights = stack([each.weights for each in trained])
+        mapped = x[:, :: x.shape[1] // MAPPED_ROWS + 1]
+        latent = network.latent_vectors(stack([trained[0].weights]), mapped[None])[0].T
         weights = {name: w for name, w in weights.items() if name.partition(".")[0] in used}
         variance = torch.ones(self.members, 1)
-        predictor = EnsemblePredictor(transform, *parts, weights, variance, self.weighting, ridge)
+        predictor = EnsemblePredictor(
+            transform, *parts, weights, variance, self.weighting, ridge, latent
+        )
         means = predictor.each(x[:, places])[0].double().numpy()
         unseen = np.ma.masked_array(means, ~np.array(held))
         errors = ((unseen - task.labels) ** 2).mean(axis=1).filled()
         variance[:, 0] = torch.from_numpy(errors).clamp(min=1e-12)
+        mean, spread = mixture(*predictor.each(mapped), self.weighting)
+        predictor = replace(predictor, latent_map=torch.column_stack([mean, spread.sqrt(), latent]))
         return Fit(predictor, unseen.mean(axis=0).filled(np.nan))
 
     def _held_labels(self, task: Task, member: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from torch import Generator
+from torch import Generator, Tensor
 
 from softsensor.errors import SoftSensorError
 from softsensor.models.layers import Mlp, initial_weights
@@ -60,6 +60,9 @@ class QualityNetwork(Network):
 
     def initial_weights(self, random: Generator) -> Tensors:
         return initial_weights(self.parts(), random)
+
+    def latent_vectors(self, weights: Tensors, x: Tensor) -> Tensor:
+        return self.encoder(weights, x)
 
     def starts_from_ridge(self) -> bool:
         """Whether the mean adds to a ridge regression, which the batch then holds as `ridge`."""

@@ -65,6 +65,9 @@ class RegressionVae(QualityNetwork):
     def latent(self, weights: Tensors, code: Tensor) -> Gaussian:
         return Gaussian(self.latent_mean(weights, code), self.latent_log_variance(weights, code))
 
+    def latent_vectors(self, weights: Tensors, x: Tensor) -> Tensor:
+        return self.latent_mean(weights, self.encoder(weights, x))
+
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
         return {"latent_noise": (self.sizes[-1], rows), "quality_noise": (1, rows)}
 
@@ -77,7 +80,6 @@ class RegressionVae(QualityNetwork):
 
     def diagnostics(self, weights: Tensors, batch: Tensors) -> Tensors:
         stride = max(1, batch["x"].shape[2] // 200)
-        rows = batch["x"][:, :, ::stride].contiguous()
-        mean = self.latent_mean(weights, self.encoder(weights, rows))
+        mean = self.latent_vectors(weights, batch["x"][:, :, ::stride].contiguous())
         centred = mean - mean.mean(2, keepdim=True)
         return {"active_axes": ((centred * centred).mean(2) > ACTIVE_VARIANCE).sum(1).float()}

@@ -1,0 +1,74 @@
+"""`softsensor tune`."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from softsensor import config
+from softsensor.cli.arguments import DATA_KEYS, parse
+from softsensor.cli.jobs import evaluate, settings_text, use_one_thread
+from softsensor.cli.out_folder import claim
+from softsensor.cli.plan import load_jobs, plan_jobs
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation.search import open_study, run_trials, searched_batches, searched_record
+from softsensor.storage import fingerprint, write_atomically
+from softsensor.training.stacks import drive
+
+SPACES = {"network": "network", "encoder": "autoencoder"}  # by a key that the model has
+INNER_FOLDS = 5
+
+
+def main(words: Sequence[str]) -> None:
+    arguments = parse(words, DATA_KEYS | dict.fromkeys(("out", "trials", "search"), False))
+    if arguments.multirun:
+        raise SoftSensorError("`softsensor tune` searches one model at a time. Leave out -m.")
+    given_out, trials, search = (
+        arguments.texts.pop(k, [None])[0] for k in ("out", "trials", "search")
+    )
+    trials = trials or "30"
+    if not trials.isdecimal() or int(trials) < 1:
+        raise SoftSensorError(f"trials must be a whole number above zero, not {trials!r}.")
+    (job,), (stack,) = load_jobs(plan_jobs(arguments, None), sweep=False)
+    settings, model = job.settings, job.settings["model"]
+    search = search or next((name for key, name in SPACES.items() if key in model), None)
+    if search is None:
+        raise SoftSensorError(
+            f"model={model['name']} has nothing to tune: it fits its own settings. "
+            "Name a network, such as model=ssvaer or model=ae_hnn."
+        )
+    space = config.resolve(config.compose([f"+search={search}"], arguments.config_dir))["search"]
+
+    use_one_thread()
+    inner = settings | {"label_fraction": 1.0}  # the labels are thinned here, once
+    data: Any = stack.data
+    if isinstance(data, BatchSet):
+        options = config.build(settings["batch"], "batch")
+        data, scheme = searched_batches(data, options, settings["label_fraction"])
+        inner["batch"] = settings["batch"] | {
+            "validation": "kfold",
+            "folds": INNER_FOLDS,
+            "early_stages": 0,
+        }
+        settings = settings | {"batch": settings["batch"] | {"validation": scheme}}
+    else:
+        data = searched_record(data, settings["label_fraction"])
+        inner["protocol"] = settings["protocol"] | {"refit": False}
+    trainer, cache = config.build(settings["trainer"], "trainer"), {}  # type: ignore[var-annotated]
+
+    def score(candidate: Settings) -> float:
+        return drive(evaluate(inner | {"model": candidate}, data, cache), trainer).metrics["rmse"]
+
+    with claim(given_out) as out:
+        path = out / "tuned.yaml"
+        study = open_study(out / "study.db", fingerprint([job.identity, space]))
+        for trial in run_trials(study, model, space, score, int(trials), settings["seed"]):
+            said = trial.user_attrs.get("error") or f"validation RMSE {trial.value:.4g}"
+            print(f"Trial {trial.number + 1}: {said}", flush=True)
+        best = study.best_trial
+        write_atomically(path, settings_text(settings | {"model": best.user_attrs["model"]}))
+    print(
+        f"Trial {best.number + 1} is best, with a validation RMSE of {best.value:.4g}. To train it:"
+    )
+    print(f"  softsensor train {shlex.quote(f'config={path}')}")
