@@ -30,6 +30,11 @@ class Parcel:
 
 
 def run_on_ray(stacks: list[StackPlan], out: Path, display: Display, address: str) -> None:
+    if address != "auto" and ":" not in address:
+        raise SoftSensorError(
+            "cluster takes HOST:PORT of a running Ray head, or auto. For this machine's cores, "
+            "leave it out."
+        )
     require_extra("ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")

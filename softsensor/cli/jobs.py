@@ -67,7 +67,7 @@ def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progres
         plan, error = plans[job], job.error
         if error is None:
             try:
-                _write(out / plan.folder, plan, job, stack.data.notes)
+                _write(out / plan.folder, plan, job, stack.data)
             except Exception as failure:
                 error = failure
         is_fault = not isinstance(error, SoftSensorError | OSError | MemoryError)
@@ -89,7 +89,7 @@ def _start(plan: JobPlan, folder: Path, fitting: Fitting[Outcome]) -> Fitting[Ou
     return (yield from fitting)
 
 
-def _write(folder: Path, plan: JobPlan, job: Job, data_notes: tuple[str, ...]) -> None:
+def _write(folder: Path, plan: JobPlan, job: Job, data: Record | BatchSet) -> None:
     outcome: Outcome = job.result
     metrics = outcome.metrics | {"fit_seconds": job.seconds}
     histories = _mean_histories(job.trained)
@@ -97,8 +97,11 @@ def _write(folder: Path, plan: JobPlan, job: Job, data_notes: tuple[str, ...]) -
     for state, sensor in (("final", outcome.sensor), ("split", outcome.split_sensor)):
         if sensor is not None:
             storage.save(sensor, folder / run_folder.SENSORS[state], durable=False)
-    notes = tuple(dict.fromkeys(data_notes + outcome.notes))
-    details = run_folder.Details(notes, outcome.details, histories)
+    notes = tuple(dict.fromkeys(data.notes + outcome.notes))
+    descriptions = data.descriptions if isinstance(data, Record) else {}
+    details = run_folder.Details(
+        notes, outcome.details, histories, data.target, data.simulated, descriptions
+    )
     storage.save(details, folder / run_folder.DETAILS, durable=False)
     events = folder / run_folder.TENSORBOARD
     write_events(events, plan.settings, metrics, histories, outcome.predictions)

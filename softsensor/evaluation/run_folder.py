@@ -3,11 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from softsensor import storage
+from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError, unknown_name
 
 METRICS = "metrics.json"  # written last: it marks the job as finished
@@ -28,6 +29,9 @@ class Details(storage.Stored):
     notes: tuple[str, ...]
     values: dict[str, Any]  # from the evaluation
     histories: dict[str, dict[str, np.ndarray]]  # by network and figure: the members' mean
+    target: Target
+    simulated: bool
+    descriptions: dict[str, str]  # by tag
 
 
 def read_metrics(run: Path) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def read_metrics(run: Path) -> dict[str, Any]:
     return json.loads((run / METRICS).read_bytes())
 
 
-def sensor_path(path: Path, state: Literal["final", "split"] | str = "final") -> Path:
+def sensor_path(path: Path, state: str = "final") -> Path:
     """The file of a sensor, from a run's folder or the file itself."""
     if state not in SENSORS:
         raise unknown_name("state", state, SENSORS)
