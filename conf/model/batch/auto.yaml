@@ -1,2 +1,3 @@
 # A blend of unlike models on segment means, weighted by their held-out errors.
 _target_: softsensor.models.batch.auto.Auto
+draws: 16  # of each Monte Carlo chain; more is slower and a little steadier

@@ -27,11 +27,15 @@ class Linear(Stored):
         return mean, torch.full_like(mean, self.variance)
 
 
+def held_out_error(task: BatchTask, held_out: np.ndarray) -> float:
+    return max(float(np.mean((task.labels[task.labelled] - held_out) ** 2)), LEAST_VARIANCE)
+
+
 def linear_fit(
     task: BatchTask, weights: np.ndarray, intercept: float, held_out: np.ndarray
 ) -> BatchFit:
     """Its variance is the mean square of its held-out errors."""
-    error = max(float(np.mean((task.labels[task.labelled] - held_out) ** 2)), LEAST_VARIANCE)
+    error = held_out_error(task, held_out)
     predictor = Linear(torch.from_numpy(weights), float(intercept), error)
     return BatchFit(predictor, held_out, np.full(len(held_out), error))
 

@@ -10,7 +10,7 @@ from softsensor.models.linear import pls_components
 
 REGIONS = 20
 COMPONENTS = 2
-LEAST_SHARE = 0.2  # of the strongest region's or sensor's evidence
+LEAST_SHARE = 0.1  # of the strongest region's or sensor's evidence
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import BatchSensor, input_means
 from softsensor.sensor.batch.stage import Prepared, calibrate, prepare, unfolded
 
+EARLY_MODEL = Auto(draws=6)
 LEAST_RESULTS = 4
 MOST_BATCHES = 5000
 MOST_VALUES = 2e8  # batches x steps x tags, once aligned
@@ -72,7 +73,7 @@ class Training:
         for steps in np.unique(marks)[1:-1]:
             rows, layout = unfolded(self.alignment, self.traces, steps)
             prepared = prepare(rows, layout)
-            fit = Auto().fit(replace(task, rows=prepared.rows, layout=layout))
+            fit = EARLY_MODEL.fit(replace(task, rows=prepared.rows, layout=layout))
             early.append(calibrate(prepared, task.labels, fit))
 
         means = input_means(sensor.final, torch.from_numpy(task.rows))

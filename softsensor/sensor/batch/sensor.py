@@ -18,11 +18,12 @@ from softsensor.features.batch.unfolding import unfold
 from softsensor.features.target import TargetScale
 from softsensor.sensor.batch.ending import Ending
 from softsensor.sensor.batch.stage import Estimate, Stage, unfolded
-from softsensor.sensor.quantiles import check_level, interval_factor
+from softsensor.sensor.quantiles import check_level, interval_factor, student_t
 from softsensor.storage import Stored
 
 COLUMNS = ["batch", "measured", "prediction", "std", "lower", "upper", "status"]
 COLUMNS += ["progress", "suspects"]
+STEADY_TAIL = 5  # errors beyond a quantile; with fewer, it may be far too low by chance
 SAME_BATCH = 0.1  # spreads, in the mean of each input
 
 
@@ -130,7 +131,11 @@ class BatchSensor(Stored):
 
     def interval_factor(self, level: float) -> tuple[float, bool]:
         """The half-width of the interval in standard deviations, and whether labels are few."""
-        return interval_factor(self.final.scores, level)
+        scores = self.final.scores
+        factor, few = interval_factor(scores, level)
+        if len(scores) * (1 - level) < STEADY_TAIL:
+            factor = max(factor, student_t(level, len(scores) - 1))
+        return factor, few
 
     def _traces(self, batches: BatchSet) -> list[Trace]:
         """With the inputs matched by name."""

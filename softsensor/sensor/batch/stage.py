@@ -149,8 +149,10 @@ def calibrate(prepared: Prepared, labels: np.ndarray, fit: BatchFit) -> Stage:
     held_out = fit.held_out.clip(*bounds)
     squares = (known - held_out) ** 2 + LEAST_VARIANCE
     added = doubt(torch.from_numpy(prepared.distances[labelled]), torch.from_numpy(held_out))
-    widening = float(np.mean(squares / fit.held_out_variance))
-    scores = np.sqrt(squares / (widening * fit.held_out_variance + added.numpy()))
+    widening = 1.0
+    for _ in range(30):  # until the scores have a mean square of 1
+        scores = np.sqrt(squares / (widening * fit.held_out_variance + added.numpy()))
+        widening *= float(np.mean(scores**2))
     spread = float(np.sqrt(widening * fit.held_out_variance.mean()))
     constant = np.mean((known - mean_of_others(known)) ** 2) + LEAST_VARIANCE
     skill = float(1 - squares.mean() / constant)
