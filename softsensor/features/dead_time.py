@@ -8,6 +8,7 @@ from softsensor.data.record import Record
 from softsensor.features.grid import Gridder, fit_grid
 
 _MOST_RESULTS = 3000
+_WEAKEST = 0.15  # correlation
 _SIGNIFICANCE = 3.5  # standard errors, which allows for having tried many lags
 
 
@@ -45,9 +46,8 @@ def dead_times(record: Record) -> list[DeadTime]:
     scores = np.zeros((grid.window, len(tags)))
     for lag in range(grid.window):
         correlation, count = _correlation(changes(earlier(lag)), changes(results))
-        scores[lag] = np.arctanh(np.abs(correlation).clip(max=1 - 1e-9)) * np.sqrt(
-            (count - 3).clip(0)
-        )
+        strength = np.abs(correlation).clip(max=1 - 1e-9)
+        scores[lag] = (strength > _WEAKEST) * np.arctanh(strength) * np.sqrt((count - 3).clip(0))
     best = scores.argmax(axis=0).tolist()
     levels = {lag: _correlation(earlier(lag), results)[0] for lag in set(best)}
     return [

@@ -87,6 +87,9 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
         )
     unit = outcomes.unit or units.get(str(target), "")
     batches = assemble(runs, tags, inputs, conditions, outcomes, inside, notes)
+    if options.campaign and not any(batch.campaign for batch in batches):
+        known = [name for table in tables for name in table.names]
+        raise unknown_name("campaign column", options.campaign, [*known, *tags])
     whole = BatchSet(batches, inputs, conditions, Target(target or "", unit), units=units)
     excluded = [tag for tag in names.select("tag", options.exclude, tags) if tag in inputs]
     whole = narrow_batches(whole, replace(options, exclude=tuple(excluded)), notes)

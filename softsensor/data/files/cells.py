@@ -13,10 +13,11 @@ _NUMBER = re.compile(
     r"[<>≤≥]?=?\s*[-+−(]?(\d+([.,' \xa0\u202f]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?[-)%]?", re.I
 )  # noqa: E501
 _CLOCK = re.compile(
-    r"(?:(?<=\d{4}):|(?<=\d)[T_]|(?<![\d:]))\d{1,4}:\d\d(?::\d\d(?:[.,:]\d+)?)?"
+    r"(?:(?<=\d)[T_]|(?<![\d:]))\d{1,4}:\d\d(?::\d\d(?:[.,:]\d+)?)?"
     r"\s*(?:[ap]\.? ?m\.?)?\s*(?:(?-i:Z|[A-Z]{3,4})\b|uhr)?\s*(?:[+-]\d\d?:?\d?\d?\b)?(?:\[.*\])?",
     re.I,
 )
+DATE_BEFORE_COLON = r"^(\d+[A-Za-z]{3}\d+|\d+/[A-Za-z]{3}/\d{4}):"  # 29MAR2024:14:30
 # Clocks with no colon: 14.30.00, 14h30 and 143000, each after a date.
 _BARE_CLOCK = r"^(.*\d)[ T_]+(\d\d?)[.h-]?(\d\d)(?:[.-]?(\d\d))?(Z?)$"
 
@@ -31,7 +32,7 @@ def kind_of(cell: str) -> Kind:
         return "text"
     if _NUMBER.fullmatch(cell):
         return "number"
-    rest = _CLOCK.sub(" ", cell, count=1).strip()
+    rest = _CLOCK.sub(" ", re.sub(DATE_BEFORE_COLON, r"\1 ", cell), count=1).strip()
     if not rest:
         return "clock"
     bare = re.match(_BARE_CLOCK, cell)

@@ -8,7 +8,7 @@ import numpy as np
 from softsensor.data.files import names
 from softsensor.data.files.apply import narrow_record
 from softsensor.data.files.clock import format_duration, format_period, usual_gap
-from softsensor.data.files.lab import Results, choose_delay, is_held, read_lab_tables, to_lab
+from softsensor.data.files.lab import Results, choose_delay, layout_of, read_lab_tables, to_lab
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.part import Part, as_slice, merge
 from softsensor.data.files.results import NoTargetError, choose_target, open_lab, quantities
@@ -120,7 +120,7 @@ def split_off(readings: Readings, target: str) -> tuple[Readings, Results]:
     """The readings without the target's column, or the rows that held only that; and its values."""
     column = readings.values[:, readings.tags.index(target)]
     filled = np.isfinite(column)
-    results = Results(readings.times[filled], column[filled])
+    results = Results(readings.times[filled], column[filled], int(readings.times[0]))
     readings = without_tags(readings, [target])
     only_lab = filled & np.isnan(readings.values[:, 0])
     only_lab[only_lab] = np.isnan(readings.values[only_lab]).all(axis=1)
@@ -151,9 +151,10 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
             readings = split_off(readings, readings.tags[copy])[0]
 
     row = usual_gap(readings.times)
-    held = is_held(results, _busiest_gap(readings), options)
+    layout = layout_of(results, _busiest_gap(readings), options)
+    held = layout.held
     delay = choose_delay(results, held, clock, row, options, lab_notes)
-    results_lab = to_lab(results, held, delay, int(readings.times[0]), lab_notes)
+    results_lab = to_lab(results, held, delay, lab_notes)
     _check_overlap(readings, results_lab.sampled)
     moments = results_lab.known if held else results_lab.sampled
     other_lab = [
@@ -184,15 +185,7 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
     )
     record = narrow_record(record, options, lab_notes, split=True)
     hints = (
-        notes.hints
-        | remembered(options)
-        | {
-            "lab_column": "held"
-            if held
-            else "dense"
-            if usual_gap(results.times) <= 1.5 * row
-            else "sparse"
-        }
+        notes.hints | remembered(options) | {"layout": layout.value, "lab_file": lab is not None}
     )
     sentences = (
         describe_readings(record.readings),

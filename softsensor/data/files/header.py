@@ -89,7 +89,8 @@ def _first_names(
     run = 0
     for at in range(last_data):
         cells = [cell.strip() for cell in rows[at] if cell.strip()]
-        wide = len(cells) >= max(min(2, width), 0.5 * width) and len(cells) > 0
+        unnamed_index = kinds[at][:1] == ["empty"] and len(cells) > 0
+        wide = len(cells) + unnamed_index >= max(min(2, width), 0.5 * width, 1)
         words = kinds[at].count("text")
         mostly_words = words >= kinds[at].count("number") and "date" not in kinds[at]
         named = any(cell in known for cell in cells) and "date" not in kinds[at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
@@ -25,12 +26,24 @@ from softsensor.data.record import Clock, Lab
 from softsensor.errors import SoftSensorError
 
 
+class Layout(StrEnum):
+    SPARSE = "sparse"  # each result at its sample time
+    DENSE = "dense"  # the same, on nearly every row
+    HELD = "held"  # on every row, from when it was reported until the next
+    CHANGES = "changes"  # the same, on fewer rows
+
+    @property
+    def held(self) -> bool:
+        return self in (Layout.HELD, Layout.CHANGES)
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """Results as the file has them, at ascending times."""
 
     times: np.ndarray
     values: np.ndarray
+    start: int = MISSING  # a value that is held at this time is of unknown age
     reported: np.ndarray | None = None  # `MISSING` where the file does not say
     unit: str = ""
 
@@ -90,7 +103,11 @@ def read_lab_tables(
     np.maximum.at(latest, np.searchsorted(sample_times, times[used]), known[used])
     if clock.dated and clock.zone is None and len(means) > 2 and not (sample_times % DAY).any():
         notes.add("The results have dates but no time of day, so each stands at midnight.")
-    return Results(sample_times, means[:, 0], latest if (latest != MISSING).any() else None, unit)
+    repeats = (np.diff(means[:, 0]) == 0).any()  # else each row is a result, even if held
+    start = int(times[timed].min()) if repeats else MISSING
+    return Results(
+        sample_times, means[:, 0], start, latest if (latest != MISSING).any() else None, unit
+    )
 
 
 def _time_columns(
@@ -142,27 +159,23 @@ def _by_position(part: Part, readings: np.ndarray, numbered: bool) -> Part:
     return Part(part.source, type(part.stamps)("row", readings * 10**9), part.values, part.tags)
 
 
-def is_held(results: Results, row: int, options: DataOptions) -> bool:
-    """Whether each result is repeated until the next. `row` is the readings' usual gap."""
+def layout_of(results: Results, row: int, options: DataOptions) -> Layout:
+    """`row` is the usual gap between readings."""
+    dense = usual_gap(results.times) <= 1.5 * row
+    same = np.diff(results.values) == 0
     if options.lab_column is not None:
         if options.lab_column.lower() not in ("held", "sparse"):
             raise SoftSensorError(
                 f"lab_column={options.lab_column} is unknown. Use held or sparse."
             )
-        return options.lab_column.lower() == "held"
-    same = np.diff(results.values) == 0
-    if results.reported is not None or same.all():
-        return False
-    return bool(
-        same.mean()
-        >= (
-            0.45
-            if usual_gap(results.times) <= 1.5 * row
-            else 0.8
-            if len(same) > 100 and _even_runs(same)
-            else 2
-        )
-    )
+        held = options.lab_column.lower() == "held"
+    elif results.reported is not None or same.all():
+        held = False
+    else:
+        held = same.mean() >= 0.45 if dense else len(same) > 100 and _even_runs(same)
+    if held:
+        return Layout.HELD if dense else Layout.CHANGES
+    return Layout.DENSE if dense else Layout.SPARSE
 
 
 def _even_runs(same: np.ndarray) -> bool:
@@ -196,11 +209,10 @@ def choose_delay(
     return delay
 
 
-def to_lab(results: Results, held: bool, delay: int, start: int | None, notes: Notes) -> Lab:
-    """`start` is the time of the first reading: a value held by then is of unknown age."""
+def to_lab(results: Results, held: bool, delay: int, notes: Notes) -> Lab:
     times, values = results.times, results.values
     if held and len(times):
-        changes = np.append(start is not None and times[0] > start, np.diff(values) != 0)
+        changes = np.append(times[0] > results.start, np.diff(values) != 0)
         notes.add(
             "The target is held between results. Each change counts once, sampled lab_delay earlier."
         )

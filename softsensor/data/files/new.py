@@ -11,7 +11,7 @@ from softsensor.data.files import names
 from softsensor.data.files.batch import assemble
 from softsensor.data.files.clock import parse_duration, usual_gap
 from softsensor.data.files.continuous import read_process, split_off
-from softsensor.data.files.lab import Results, is_held, read_lab_tables, to_lab
+from softsensor.data.files.lab import Layout, Results, layout_of, read_lab_tables, to_lab
 from softsensor.data.files.notes import Notes, listed
 from softsensor.data.files.outcomes import read_outcomes
 from softsensor.data.files.results import open_lab
@@ -65,7 +65,7 @@ def read_continuous(
     if readings.tags != tuple(tags):
         columns = [readings.tags.index(tag) for tag in tags]
         readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
-    new_lab = _lab(results, readings.times, readings.clock, lab_delay, options, notes)
+    new_lab = _lab(results, lab is None, readings.times, readings.clock, lab_delay, options, notes)
     return NewData(readings, new_lab, notes.sentences())
 
 
@@ -82,7 +82,7 @@ def read_lab(
     times = np.empty(0, np.int64)
     tables = open_lab(lab, target.name, options, notes)
     results = read_lab_tables(tables, target.name, clock, times, options, notes)
-    return _lab(results, times, clock, lab_delay, options, notes)
+    return _lab(results, False, times, clock, lab_delay, options, notes)
 
 
 def read_batches(
@@ -151,23 +151,28 @@ def _check_present(
 
 def _lab(
     results: Results,
+    inside: bool,
     times: np.ndarray,
     clock: Clock,
     delay: int,
     options: DataOptions,
     notes: Notes,
 ) -> Lab:
+    """`inside`: the results are a column of the readings, which have these times."""
     row = usual_gap(times)
     if options.lab_delay is not None:
         delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
-    held = is_held(results, row, options)
-    if (
-        options.lab_column is None
-        and len(results.times) > 1
-        and usual_gap(results.times) <= 1.5 * row
-    ):
-        # A value on every row means what it meant in training; a short file cannot show that.
-        held = {"held": True, "dense": False}.get(
-            notes.hints.get("lab_column", ""), held or np.ptp(results.values) == 0
-        )
-    return to_lab(results, bool(held), delay, int(times[0]) if len(times) else None, notes)
+    layout = layout_of(results, row, options)
+    trained = Layout(notes.hints.get("layout", Layout.SPARSE))
+    if options.lab_column is not None or not len(results.times):
+        return to_lab(results, layout.held, delay, notes)
+    # A short file cannot show whether its values are held, so training tells.
+    at_end = inside and results.times[-1] == times[-1]
+    if layout in (Layout.DENSE, Layout.HELD) and (len(results.times) > 1 or at_end):
+        if trained in (Layout.DENSE, Layout.HELD):
+            layout = trained
+        elif len(results.times) > 1 and not np.ptp(results.values):
+            layout = Layout.HELD
+    if trained == Layout.CHANGES and inside != notes.hints["lab_file"]:
+        layout = trained
+    return to_lab(results, layout.held, delay, notes)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.files.notes import Notes
-from softsensor.data.files.table import OVERFLOW, Table, check_size, readable
+from softsensor.data.files.table import OVERFLOW, Table, check_size
 from softsensor.data.options import DataOptions, parse_number
 from softsensor.errors import SoftSensorError
 
@@ -50,24 +50,22 @@ def read_cells(
     check_size(table.source, table.rows, len(numeric))
     keys, kept_keys = [str(column) for column in numeric], sorted({str(at) for at in kept})
     extra = [OVERFLOW] if OVERFLOW in table.sample.columns else []
-    frame = table.frame.select(sorted({*keys, *kept_keys, *extra}))
-    size = max(1000, _BLOCK // max(1, len(keys)))
-    values = np.empty((table.rows, len(keys)))
+    # np.empty would ask for huge pages, which a virtual machine can be slow to supply.
+    values = np.ndarray((table.rows, len(keys)), float, bytearray(8 * table.rows * len(keys)))
     words: dict[int, list[pl.DataFrame]] = {}
     others, start = [], 0
     reader = _Reader(table, options, notes, any_unit)
-    with readable(table.source):
-        for block in (
-            frame.collect_batches(chunk_size=size) if table.rows > size else [frame.collect()]
-        ):
-            if extra:
-                _check_overflow(table, block[OVERFLOW], start)
-            for position, odd in reader.convert(
-                block.select(keys), values[start : start + len(block)]
-            ):
-                words.setdefault(position, []).append(odd.with_columns(pl.col("row") + start))
-            others.append(block.select(kept_keys))
-            start += len(block)
+    plain = (
+        reader.plain_columns([key for key in keys if key not in kept_keys]) if table.scan else []
+    )
+    size = max(1000, _BLOCK // max(1, len(keys)))
+    for block in table.blocks(sorted({*keys, *kept_keys, *extra}), size, plain):
+        if extra:
+            _check_overflow(table, block[OVERFLOW], start)
+        for position, odd in reader.convert(block.select(keys), values[start : start + len(block)]):
+            words.setdefault(position, []).append(odd.with_columns(pl.col("row") + start))
+        others.append(block.select(kept_keys))
+        start += len(block)
     return Cells(
         values[:start], {at: pl.concat(parts) for at, parts in words.items()}, pl.concat(others)
     )
@@ -93,13 +91,25 @@ class _Reader:
         self.given = _MARKS.get((options.decimal or "").lower())
         self.mark: str | None = None
 
-    def convert(self, block: pl.DataFrame, out: np.ndarray) -> list[tuple[int, pl.DataFrame]]:
-        if not out.size:
-            return []
+    def plain_columns(self, keys: list[str]) -> list[str]:
+        """Those whose first rows hold nothing but numbers with a decimal point."""
+        sample = self.table.sample.select(keys)
+        self._learn_mark(sample)
+        floats = sample.cast(pl.Float64, strict=False)
+        return [
+            key for key in keys if self.mark == "." and floats[key].count() == sample[key].count()
+        ]
+
+    def _learn_mark(self, block: pl.DataFrame) -> None:
         text = [column for column in block.iter_columns() if column.dtype == pl.String]
         if self.mark is None and text:
             cells = pl.concat([one.drop_nulls().gather_every(len(one) // 2000 + 1) for one in text])
             self.mark = self._find_mark(cells.gather_every(len(cells) // 5000 | 1), None)
+
+    def convert(self, block: pl.DataFrame, out: np.ndarray) -> list[tuple[int, pl.DataFrame]]:
+        if not out.size:
+            return []
+        self._learn_mark(block)
         plain = pl.col(pl.String)
         if self.mark == ",":  # a point is left to the careful path
             plain = plain.str.replace_many([",", "."], [".", "_"])

@@ -81,8 +81,8 @@ def _label_columns(
 ) -> dict[str, int]:
     if one_of_many and options.batch_id and table.find(options.batch_id) is None:
         options = replace(options, batch_id=None)  # it names the lab's column
-    if options.campaign and table.find(options.campaign) is None and options.lab:
-        options = replace(options, campaign=None)
+    if options.campaign and table.find(options.campaign) is None:
+        options = replace(options, campaign=None)  # the lab may have it
     usual = {"batch": table.named(names.BATCH), "phase": table.named(names.PHASE), "campaign": []}
     labels = {}
     for role, key in (("batch", "batch_id"), ("phase", "phase"), ("campaign", "campaign")):

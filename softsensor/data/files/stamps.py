@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.files import names
+from softsensor.data.files.cells import DATE_BEFORE_COLON
 from softsensor.data.files.clock import DAY, HOUR, MINUTE, SECOND, UNITS, usual_gap
 from softsensor.data.files.dates import meanings
 from softsensor.data.files.table import Table
@@ -26,7 +27,7 @@ _AFTER_COLON = (
     r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\[.*\])?$"
 )
 _REWRITES = (  # rarer spellings, into a date followed by a clock with colons
-    (r"^(\d+[A-Za-z]{3}\d+|\d+/[A-Za-z]{3}/\d{4}):", "$1 "),
+    (DATE_BEFORE_COLON, "$1 "),
     (
         r"^(.*?) ?(\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M| [A-Z]{3,4})?),? (.*\d{4}.*|\d+[./-]\d+[./-]\d+)$",
         "$1 $3 $2",
@@ -154,13 +155,8 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
 
 
 def _from_column(table: Table, column: int, cells: pl.Series, roll_over: bool = True) -> Stamps:
-    if isinstance(cells.dtype, pl.Datetime):
-        scale = {"ms": 10**6, "us": 1000, "ns": 1}[cells.dtype.time_unit]
-        ticks = cells.to_physical().fill_null(MISSING).to_numpy()
-        valid = (ticks >= _EARLIEST // scale) & (ticks < _LATEST // scale)
-        zone = cells.dtype.time_zone
-        offsets = np.zeros(len(cells)) if zone else None
-        return Stamps("date", np.where(valid, ticks * scale, MISSING), offsets=offsets, zone=zone)
+    if cells.dtype == pl.Datetime:
+        return _from_datetimes(cells)
     if cells.dtype == pl.Duration:
         return Stamps("elapsed", cells.dt.total_nanoseconds().fill_null(MISSING).to_numpy())
     if table.kinds[column] == "number":
@@ -173,6 +169,16 @@ def _from_column(table: Table, column: int, cells: pl.Series, roll_over: bool = 
     if roll_over and nanos.max(initial=0) < DAY:  # times of day alone pass midnight
         nanos[valid] += DAY * np.cumsum(np.diff(nanos[valid], prepend=0) < -12 * HOUR)
     return Stamps("elapsed", nanos, offsets=stamps.offsets, zone=stamps.zone)
+
+
+def _from_datetimes(cells: pl.Series) -> Stamps:
+    assert isinstance(cells.dtype, pl.Datetime)
+    scale = {"ms": 10**6, "us": 1000, "ns": 1}[cells.dtype.time_unit]
+    ticks = cells.to_physical().fill_null(MISSING).to_numpy()
+    valid = (ticks >= _EARLIEST // scale) & (ticks < _LATEST // scale)
+    zone = cells.dtype.time_zone
+    offsets = np.zeros(len(cells)) if zone else None
+    return Stamps("date", np.where(valid, ticks * scale, MISSING), offsets=offsets, zone=zone)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -214,8 +220,14 @@ def _from_numbers(table: Table, column: int, numbers: np.ndarray) -> Stamps:
 
 def _from_text(cells: pl.Series) -> Stamps:
     """Cells are cut at the first colon. Each half has few distinct values, and each is read once."""
+    probe = cells.drop_nulls().head(50).str.strip_chars()
+    if len(probe) and re.fullmatch(r"[\d-]{10}[ T][\d:]{8}", probe[0]):  # ISO 8601 is read faster
+        times = cells.str.to_datetime(
+            f"%F{probe[0][10]}%T", time_unit="us", strict=False, cache=False
+        )
+        if times.null_count() == cells.null_count():
+            return _from_datetimes(times)
     cells = cells.str.strip_chars()
-    probe = cells.drop_nulls().head(50)
     for pattern, replacement in _REWRITES:
         if probe.str.contains(pattern).any():
             cells = cells.str.replace(pattern, replacement)

@@ -3,8 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,7 @@ class Table:
     units: dict[int, str] = field(default_factory=dict)
     descriptions: dict[int, str] = field(default_factory=dict)
     separator: str = ""
+    scan: Callable[..., pl.LazyFrame] | None = None  # reads a large text file with other types
 
     @cached_property
     def kinds(self) -> list[Kind]:
@@ -79,7 +80,27 @@ class Table:
             return self.frame.collect()
 
     def with_rows(self, rows: pl.DataFrame) -> Self:
-        return replace(self, frame=rows.lazy(), sample=rows.head(_SAMPLE_ROWS), rows=len(rows))
+        sample = rows.head(_SAMPLE_ROWS)
+        return replace(self, frame=rows.lazy(), sample=sample, rows=len(rows), scan=None)
+
+    def blocks(self, keys: list[str], size: int, plain: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """These columns, so many rows at a time.
+
+        The `plain` ones are parsed straight to numbers, which is faster, until a cell is not one.
+        """
+        done = 0
+        if self.scan is not None and plain:
+            schema = self.sample.schema | dict.fromkeys(plain, pl.Float64)
+            with suppress(pl.exceptions.ComputeError):
+                for block in self.scan(schema=schema).select(keys).collect_batches(chunk_size=size):
+                    yield block
+                    done += len(block)
+                return
+        with readable(self.source):
+            rest = self.frame.select(keys).slice(done)
+            yield from (
+                rest.collect_batches(chunk_size=size) if self.rows > size else [rest.collect()]
+            )
 
 
 def open_tables(
@@ -154,8 +175,9 @@ def _open_file(path: Path, options: DataOptions, notes: Notes, known: Sequence[s
         table = _from_rows(str(path), path.stem, rows, header)
     else:
         width = _width(header, rows)
-        frame = text.scan(lines[header.start], width + 1).rename({str(width): OVERFLOW})
-        table = _table(str(path), path.stem, frame, header, width)
+        scan = text.scanner(lines[header.start])
+        frame = scan(schema=dict.fromkeys([*map(str, range(width)), OVERFLOW], pl.String))
+        table = replace(_table(str(path), path.stem, frame, header, width), scan=scan)
     _note_header(header, rows, notes)
     return [replace(table, separator=text.separator)]
 

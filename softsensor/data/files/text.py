@@ -5,8 +5,9 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -46,8 +47,8 @@ class Text:
             ) from error
         return rows, lines
 
-    def scan(self, skip_lines: int, width: int) -> pl.LazyFrame:
-        """A large file's cells, as text."""
+    def scanner(self, skip_lines: int) -> Callable[..., pl.LazyFrame]:
+        """For a large file: a function from a `schema` to its cells."""
         source: Path | bytes = self.path
         separator = self.separator if len(self.separator) == 1 else "\t"
         with self.path.open("rb") as file:
@@ -55,12 +56,12 @@ class Text:
         if self.encoding != "utf_8" or len(self.separator) > 1 or old_line_ends:
             text = self.path.read_text(self.encoding, errors="replace")
             source = _with_tabs(text, self.separator).encode()
-        return pl.scan_csv(
+        return partial(
+            pl.scan_csv,
             source,
             has_header=False,
             separator=separator,
             skip_lines=skip_lines,
-            schema={str(column): pl.String for column in range(width)},
             encoding="utf8-lossy",
             glob=False,
             truncate_ragged_lines=True,
