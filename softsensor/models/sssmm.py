@@ -19,7 +19,7 @@ from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
 
 MOST_ROWS = 20_000  # unlabelled ones; more are thinned
-FREEDOM = torch.logspace(math.log10(2.1), 2, 60, dtype=torch.float64)  # the candidates
+FREEDOM = torch.logspace(math.log10(2.1), 2, 1000, dtype=torch.float64)  # the candidates
 
 
 @dataclass(frozen=True, eq=False)
