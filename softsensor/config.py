@@ -8,14 +8,17 @@ import pkgutil
 import re
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -50,7 +53,7 @@ def compose(
         folder = QuotedString(f"file://{config_dir.resolve()}", Quote.single).with_quotes()
         searchpath = [f"hydra.searchpath=[{folder}]"]
     try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        with _own_hydra():
             if saved is None:
                 return hydra.compose("config", [*searchpath, *overrides])
             choices = [each for each in overrides if (CONF / _key(each)).is_dir()]
@@ -62,6 +65,19 @@ def compose(
             return hydra.compose("saved", [each for each in overrides if each not in choices])
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise _explain(error) from error
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra's state is global, and the program that calls us may be using it too."""
+    outer, version = GlobalHydra.instance().hydra, VersionBase.instance().version_base
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = outer
+        VersionBase.instance().version_base = version
 
 
 def resolve(config: DictConfig) -> Settings:
@@ -128,7 +144,7 @@ def _target(node: Settings) -> Any:
         return pkgutil.resolve_name(node["_target_"])
     except (ImportError, AttributeError, KeyError, ValueError) as error:
         raise SoftSensorError(
-            f"Cannot import the _target_ {node.get('_target_')} ({error}). Is its package installed?"
+            f"Cannot import {node.get('_target_')} ({error}). Is its package installed?"
         ) from error
 
 

@@ -14,6 +14,7 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 from softsensor import config, storage
+from softsensor.api.fitting import evaluate
 from softsensor.cli.main import describe
 from softsensor.cli.out_folder import IDENTITY
 from softsensor.cli.plan import JobPlan, StackPlan
@@ -29,22 +30,6 @@ from softsensor.report.tensorboard import write_events
 from softsensor.training.stacks import Job, Progress, drive_all
 
 Finished = Callable[[JobPlan, str | None], None]  # a job, and its error if it failed
-
-
-def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Fitting[Outcome]:
-    fraction, seed = settings["label_fraction"], settings["seed"]
-    if not isinstance(seed, int) or not 0 <= seed < 2**32:
-        raise SoftSensorError(f"seed must be a whole number from 0 to 2^32 - 1, not {seed}.")
-    method = config.build_method(settings, data)
-    if isinstance(data, BatchSet):
-        from softsensor.evaluation.cross_validation import evaluate_batches
-
-        options = config.build(settings["batch"], "batch")
-        return (yield from evaluate_batches(data, method, options, fraction, seed, cache))
-    from softsensor.evaluation.replay import evaluate_record
-
-    protocol = config.build(settings["protocol"], "protocol")
-    return (yield from evaluate_record(data, method, protocol, fraction, seed, cache))
 
 
 def use_one_thread() -> None:

@@ -71,6 +71,13 @@ class Target(Stored):
     upper: float | None = None
     log: bool = False
 
+    def admits(self, values: np.ndarray | float) -> Any:
+        """Whether each value is finite and one that the quality can take."""
+        lower = -np.inf if self.lower is None else self.lower
+        upper = np.inf if self.upper is None else self.upper
+        lower = max(lower, 0) if self.log else lower
+        return np.isfinite(values) & (lower <= values) & (values <= upper)
+
 
 @dataclass(frozen=True, eq=False)
 class Record:

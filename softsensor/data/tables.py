@@ -4,10 +4,13 @@ import csv
 import io
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from softsensor.data.files.clock import format_times
+from softsensor.data.record import Clock
 from softsensor.storage import atomic_path
 
 
@@ -18,10 +21,16 @@ def as_text(cells: pd.Series) -> pd.Series:
     return text.mask(formula, "'" + text) if formula.any() else text
 
 
+def _iso(times: pd.Series) -> np.ndarray:
+    zone = times.dt.tz and str(times.dt.tz).replace("UTC+", "+").replace("UTC-", "-")
+    return format_times(times.dt.as_unit("ns").array.asi8, Clock(dated=True, zone=zone))
+
+
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    texts = {name: as_text(frame[name]) for name in frame if frame[name].dtype.kind not in "iuf"}
+    texts = {name: as_text(frame[name]) for name in frame if frame[name].dtype.kind not in "iufM"}
     needs_quotes = any(text.str.contains('[,"\r\n]').any() for text in texts.values())
-    columns = [pa.array(texts.get(name, frame[name]), from_pandas=True) for name in frame]
+    times = {name: _iso(frame[name]) for name in frame if frame[name].dtype.kind == "M"}
+    columns = [pa.array((texts | times).get(name, frame[name]), from_pandas=True) for name in frame]
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(frame.columns)
     quoting = "needed" if needs_quotes else "none"

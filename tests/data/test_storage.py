@@ -85,3 +85,14 @@ def test_text_in_a_csv_file_stays_text(tmp_path):
         texts, values = zip(*csv.reader(file), strict=True)
     assert texts == ("a,b", "'=1+1", "'@x", "'-cmd", "-1.5", 'a,"b"\nc', "")
     assert values == ("value", "0.1", "-2", "", "1e-9", "3", "4")
+
+
+@pytest.mark.parametrize(
+    ("zone", "offset"),
+    [(None, ""), ("+05:30", "+05:30"), ("Europe/Berlin", "+02:00"), ("UTC", "+00:00")],
+)
+def test_times_are_written_in_iso_8601(tmp_path, zone, offset):
+    write_csv(
+        pd.DataFrame({"time": pd.date_range("2024-06-01", periods=1, tz=zone)}), tmp_path / "t"
+    )
+    assert (tmp_path / "t").read_text() == f"time\n2024-06-01T00:00:00{offset}\n"
