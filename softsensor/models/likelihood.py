@@ -5,8 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from softsensor.models.network import Tensors
-
 
 def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> Tensor:
     """Has the gradient of the negative log-likelihood, summed over any leading axes.
@@ -27,24 +25,18 @@ def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> 
     return (gradient * covariance).sum()
 
 
-def minimise(loss: Callable[[Tensors], Tensor], start: Tensors, steps: int) -> Tensors:
-    """Rprop, which needs no line search and does not mind how each parameter is scaled.
+def minimise(loss: Callable[[Tensor], Tensor], point: Tensor, steps: int) -> Tensor:
+    """Rprop, which needs no line search, for parameters that are of the order of 1.
 
     It is written out because the first step of any `torch.optim` class costs seconds of imports.
     """
-    point = torch.cat([value.flatten() for value in start.values()])
-    stride, before = torch.full_like(point, 0.2), torch.zeros_like(point)
-
-    def named(point: Tensor) -> Tensors:
-        parts = point.split([value.numel() for value in start.values()])
-        return {name: part.view(start[name].shape) for name, part in zip(start, parts, strict=True)}
-
+    stride, before = torch.full_like(point, 0.15), torch.zeros_like(point)
     for _ in range(steps):
         with torch.enable_grad():
             trial = point.clone().requires_grad_()
-            sign = torch.autograd.grad(loss(named(trial)), trial)[0].nan_to_num().sign()
+            sign = torch.autograd.grad(loss(trial), trial)[0].nan_to_num().sign()
         agreement = sign * before
-        stride = (stride * torch.where(agreement < 0, 0.5, 1 + 0.2 * agreement)).clamp(max=0.6)
+        stride = (stride * torch.where(agreement < 0, 0.5, 1 + 0.2 * agreement)).clamp(max=0.5)
         before = sign * (agreement >= 0)
         point = point - stride * before
-    return named(point)
+    return point

@@ -61,14 +61,13 @@ def fit_residual(steps: np.ndarray, errors: np.ndarray, basis: np.ndarray, windo
     loadings = torch.from_numpy(basis[sets] / math.sqrt(size)).float()
     walk = loadings @ loadings.mT * (-gaps / span).exp()
 
-    def loss(parameters: dict[str, Tensor]) -> Tensor:
-        logs = parameters["logs"]
+    def loss(units: Tensor) -> Tensor:
+        logs = centre + spread * units
         covariance = residual_covariance(logs, gaps) + logs[5].exp() * walk
-        return misfit(covariance, values, freedom=8) + (((logs - centre) / spread) ** 2).sum() / 2
+        return misfit(covariance, values, freedom=8) + units @ units / 2
 
-    noise, short, short_time, drift, drift_time, wander = (
-        minimise(loss, {"logs": centre}, steps=30)["logs"].exp().tolist()
-    )
+    logs = centre + spread * minimise(loss, torch.zeros(6), steps=25)
+    noise, short, short_time, drift, drift_time, wander = logs.exp().tolist()
     wander *= 2 * unit / (span * size)
     return Residual(
         (noise + 1e-5) * unit, short * unit, short_time, drift * unit, drift_time, wander

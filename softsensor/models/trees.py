@@ -1,0 +1,101 @@
+"""Boosted oblivious trees, the member of `auto` for thresholds and regimes.
+
+All nodes of a level share one split, so a whole forest is three tensor operations.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.features.lags import lag_averages
+from softsensor.models.lagged import time_folds
+from softsensor.models.screening import screen, spread_out
+from softsensor.models.task import Fit, Task
+from softsensor.storage import Stored
+
+_BINS, _KNOTS, _MOST_TAGS, _MOST_LABELS = 32, 5, 16, 5000
+_RATE, _PRIOR = 0.15, 3.0  # a leaf's mean is shrunk as if by this many more labels of 0
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Stored):
+    tags: Tensor
+    averages: Tensor  # lags x window
+    columns: Tensor  # of the split on each level of each tree
+    thresholds: Tensor  # trees x depth
+    leaves: Tensor  # trees x 2^depth
+    level: float
+    variance: float = 1.0
+
+    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        mean = self.parts(_columns(windows, self.tags, self.averages)).sum(dim=0) + self.level
+        return mean, torch.full_like(mean, self.variance)
+
+    def parts(self, x: Tensor) -> Tensor:
+        """Trees x cases."""
+        trees, depth = self.thresholds.shape
+        above = x.T.contiguous().index_select(0, self.columns) > self.thresholds.view(-1, 1)
+        leaf = (2.0 ** torch.arange(depth)) @ above.float().view(trees, depth, -1)
+        return self.leaves.gather(1, leaf.long())
+
+
+@dataclass(frozen=True)
+class Trees:
+    count: int = 100
+
+    def fit(self, task: Task) -> Fit:
+        folds, held_out = time_folds(len(task.labels)), np.empty(len(task.labels))
+        for fold in np.unique(folds):
+            forest = self._grow(task, np.flatnonzero(folds != fold), _MOST_LABELS // 3)
+            held_out[folds == fold] = task.apply(lambda w: forest(w)[0], task.rows[folds == fold])
+        forest = self._grow(task, np.arange(len(folds)), _MOST_LABELS)
+        return Fit(
+            replace(forest, variance=float(np.mean((task.labels - held_out) ** 2))), held_out
+        )
+
+    def _grow(self, task: Task, labels: np.ndarray, most: int) -> Forest:
+        labels = spread_out(labels, most)
+        tags = torch.from_numpy(screen(task, labels, _MOST_TAGS))
+        averages = lag_averages(task.window, 1)[0]
+        if task.window > 1:
+            averages = torch.cat([averages, lag_averages(task.window, _KNOTS)[0]])
+        x = task.apply(lambda windows: _columns(windows, tags, averages), task.rows[labels])
+        level = float(task.labels[labels].mean())
+        columns, thresholds, leaves = boost(x, task.labels[labels] - level, self.count, task.seed)
+        as_tensors = torch.from_numpy(thresholds).float(), torch.from_numpy(leaves).float()
+        return Forest(tags, averages, torch.from_numpy(columns).flatten(), *as_tensors, level)
+
+
+def _columns(windows: Tensor, tags: Tensor, averages: Tensor) -> Tensor:
+    return (averages @ windows.index_select(2, tags)).flatten(1)
+
+
+def boost(x: np.ndarray, y: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Each tree's columns, thresholds and leaves. Each tree sees a random half of the columns."""
+    random, depth = np.random.default_rng(seed), int(np.clip(np.log2(len(y) / 16), 2, 5))
+    # A cut lies between two values, so that rounding cannot move a repeated value across it.
+    cuts = np.quantile(x, np.arange(1, _BINS + 1) / _BINS, axis=0, method="lower").T
+    cuts = cuts + 1e-4 * (x.std(axis=0) + 0.1 * np.abs(x).max(axis=0))[:, None]
+    bins = np.array([own.searchsorted(column) for own, column in zip(cuts, x.T, strict=True)])
+    columns, places = np.zeros((2, count, depth), np.int64)
+    leaves, left, width = np.zeros((count, 2**depth)), y.copy(), -(-len(bins) // 2)
+    for tree in range(count):
+        seen, leaf = random.permutation(len(bins))[:width], np.zeros(len(y), np.int64)
+        cells, weights = bins[seen] + _BINS * np.arange(width)[:, None], np.tile(left, width)
+        for level in range(depth):
+            size, keys = width * _BINS * 2**level, (cells + leaf * (width * _BINS)).ravel()
+            sums, counts = (
+                np.bincount(keys, each, size).reshape(-1, width, _BINS).cumsum(axis=2)
+                for each in (weights, None)
+            )
+            above = (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + _PRIOR)
+            gains = (sums**2 / (counts + _PRIOR) + above).sum(axis=0)
+            column, place = divmod(int(gains.argmax()), _BINS)
+            columns[tree, level], places[tree, level] = seen[column], place
+            leaf += (bins[seen[column]] > place) << level
+        sums, counts = (np.bincount(leaf, each, 2**depth) for each in (left, None))
+        leaves[tree] = _RATE * sums / (counts + _PRIOR)
+        left -= leaves[tree, leaf]
+    return columns, cuts[columns, places], leaves
