@@ -14,7 +14,7 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 from softsensor import config, storage
-from softsensor.api.fitting import evaluate
+from softsensor.api.evaluate import evaluate
 from softsensor.cli.main import describe
 from softsensor.cli.out_folder import IDENTITY
 from softsensor.cli.plan import JobPlan, StackPlan

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from softsensor import config
-from softsensor.api.fitting import evaluate
+from softsensor.api.evaluate import evaluate
 from softsensor.cli.arguments import DATA_KEYS, parse
 from softsensor.cli.jobs import settings_text, use_one_thread
 from softsensor.cli.out_folder import claim

@@ -1,0 +1,1 @@
+"""The Python surface, which the commands call too."""

@@ -1,0 +1,22 @@
+"""Scores the model that settings describe, on continuous or batch data."""
+
+from softsensor import config
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
+from softsensor.evaluation.outcome import Outcome
+from softsensor.models.network import Fitting
+
+
+def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Fitting[Outcome]:
+    fraction, seed = settings["label_fraction"], _seed(settings)
+    method = config.build_method(settings, data)
+    if isinstance(data, BatchSet):
+        from softsensor.evaluation.cross_validation import evaluate_batches
+
+        options = config.build(settings["batch"], "batch")
+        return (yield from evaluate_batches(data, method, options, fraction, seed, cache))
+    from softsensor.evaluation.replay import evaluate_record
+
+    protocol = config.build(settings["protocol"], "protocol")
+    return (yield from evaluate_record(data, method, protocol, fraction, seed, cache))
