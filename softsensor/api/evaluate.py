@@ -4,12 +4,13 @@ from softsensor import config
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError
 from softsensor.evaluation.outcome import Outcome
 from softsensor.models.network import Fitting
 
 
 def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Fitting[Outcome]:
-    fraction, seed = settings["label_fraction"], _seed(settings)
+    fraction, seed = settings["label_fraction"], seed_of(settings)
     method = config.build_method(settings, data)
     if isinstance(data, BatchSet):
         from softsensor.evaluation.cross_validation import evaluate_batches
@@ -20,3 +21,10 @@ def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Fittin
 
     protocol = config.build(settings["protocol"], "protocol")
     return (yield from evaluate_record(data, method, protocol, fraction, seed, cache))
+
+
+def seed_of(settings: Settings) -> int:
+    seed = settings["seed"]
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise SoftSensorError(f"seed must be a whole number from 0 to 2^32 - 1, not {seed}.")
+    return seed
