@@ -97,7 +97,7 @@ def test_an_overlap_on_that_night_is_no_repeated_hour(make_plant):
 def test_an_ambiguous_date_needs_the_key(make_plant):
     plant = make_plant(start="2024-04-01", rows=144)
     files = [one.to_csv(date_format="%d/%m/%Y %H:%M") for one in (plant.trends, plant.lab)]
-    with pytest.raises(SoftSensorError, match="1 April 2024 or 4 January 2024.*date_order"):
+    with pytest.raises(SoftSensorError, match=r"1 April 2024 or 4 January 2024.*date_order"):
         plant.load(*files)
     plant.check(plant.load(*files, date_order="dmy"))
 

@@ -9,7 +9,14 @@ import numpy as np
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.files import names
-from softsensor.data.files.clock import DAY, format_period, parse_duration, parse_time, usual_gap
+from softsensor.data.files.clock import (
+    DAY,
+    format_period,
+    parse_duration,
+    parse_time,
+    reading_gap,
+    usual_gap,
+)
 from softsensor.data.files.notes import Notes
 from softsensor.data.options import DataOptions, parse_number
 from softsensor.data.record import Clock, Lab, Readings, Record, Running, Target
@@ -49,7 +56,7 @@ def apply_options(data: Data, options: DataOptions) -> Data:
 
 def narrow_record(record: Record, options: DataOptions, notes: Notes, split: bool) -> Record:
     readings, lab, clock = record.readings, record.lab, record.readings.clock
-    row = usual_gap(readings.times)
+    row = reading_gap(readings)
     step, memory, hold = (_duration(options, key, clock, row) for key in ("step", "memory", "hold"))
     running = parse_running(options.running, readings.tags) if options.running else record.running
     tags = chosen_tags(readings.tags, options, notes, needed=running.tag if running else None)
@@ -59,7 +66,7 @@ def narrow_record(record: Record, options: DataOptions, notes: Notes, split: boo
     if options.start or options.end or options.exclude_periods:
         readings, lab = _within_periods(readings, lab, options, notes)
     target = _target(record.target, options)
-    values = _within_bounds(lab.values, target, notes)
+    values = within_bounds(lab.values, target, notes)
     lab = Lab(lab.sampled, lab.known, values)[np.isfinite(values)]
     if running is not None and split:
         off = is_off(readings, running)
@@ -86,7 +93,7 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
     tags = chosen_tags(batches.tags, options, notes, needed=indicator)
     columns = slice(None) if tags == batches.tags else [batches.tags.index(tag) for tag in tags]
     target = _target(batches.target, options)
-    qualities = _within_bounds(np.array([one.quality for one in batches.batches]), target, notes)
+    qualities = within_bounds(np.array([one.quality for one in batches.batches]), target, notes)
     narrowed = tuple(
         replace(one, values=one.values[:, columns], quality=float(quality))
         for one, quality in zip(batches.batches, qualities, strict=True)
@@ -217,16 +224,15 @@ def _target(target: Target, options: DataOptions) -> Target:
     return target
 
 
-def _within_bounds(values: np.ndarray, target: Target, notes: Notes) -> np.ndarray:
+def within_bounds(
+    values: np.ndarray, target: Target, notes: Notes, training: bool = True
+) -> np.ndarray:
     """The results, with NaN for those that the target cannot take."""
-    lower = -np.inf if target.lower is None else target.lower
-    upper = np.inf if target.upper is None else target.upper
-    lower = max(lower, 0) if target.log else lower
-    outside = (values < lower) | (values > upper)
-    if 5 * outside.sum() > np.isfinite(values).sum():
+    outside = np.isfinite(values) & ~np.asarray(target.admits(values))
+    if training and 5 * outside.sum() > np.isfinite(values).sum():
         raise SoftSensorError(
-            f"{outside.sum()} lab results lie outside {lower:g}..{upper:g}: they run from "
-            f"{np.nanmin(values):g} to {np.nanmax(values):g}. Change bounds or log."
+            f"{outside.sum()} lab results lie outside what bounds and log allow: they run from "
+            f"{np.nanmin(values):g} to {np.nanmax(values):g}. Change those keys."
         )
     notes.count(
         "Lab results outside the bounds, left out",

@@ -11,7 +11,7 @@ Kind = Literal["empty", "number", "date", "clock", "text"]
 
 _NUMBER = re.compile(
     r"[<>≤≥]?=?\s*[-+−(]?(\d+([.,' \xa0\u202f]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?[-)%]?", re.I
-)  # noqa: E501
+)
 _CLOCK = re.compile(
     r"(?:(?<=\d)[T_]|(?<![\d:]))\d{1,4}:\d\d(?::\d\d(?:[.,:]\d+)?)?"
     r"\s*(?:[ap]\.? ?m\.?)?\s*(?:(?-i:Z|[A-Z]{3,4})\b|uhr)?\s*(?:[+-]\d\d?:?\d?\d?\b)?(?:\[.*\])?",

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from softsensor.data.record import Clock
+from softsensor.data.record import Clock, Readings
 from softsensor.errors import SoftSensorError
 
 if TYPE_CHECKING:
@@ -174,6 +174,13 @@ def usual_gap(times: np.ndarray) -> int:
     gaps = np.diff(times)
     middle = (len(gaps) - 1) // 2
     return int(np.partition(gaps, middle)[middle]) if len(gaps) else 0
+
+
+def reading_gap(readings: Readings) -> int:
+    """The usual gap between readings of one tag, which rows at odd times do not shorten."""
+    head = readings[:20_000]
+    good = np.isfinite(head.values)
+    return usual_gap(head.times[good[:, good.sum(axis=0).argmax()]]) or usual_gap(head.times)
 
 
 def _fold(times: np.ndarray, clock: Clock) -> np.ndarray:

@@ -7,13 +7,23 @@ import numpy as np
 
 from softsensor.data.files import names
 from softsensor.data.files.apply import narrow_record
-from softsensor.data.files.clock import format_duration, format_period, usual_gap
+from softsensor.data.files.clock import (
+    format_duration,
+    format_period,
+    parse_duration,
+    reading_gap,
+    usual_gap,
+)
 from softsensor.data.files.lab import Results, choose_delay, layout_of, read_lab_tables, to_lab
+from softsensor.data.files.layout import lone_value
+from softsensor.data.files.leaks import copies, other_lab_columns
 from softsensor.data.files.notes import Notes
-from softsensor.data.files.part import Part, as_slice, merge
+from softsensor.data.files.part import Part, as_slice, merge, with_same_names
 from softsensor.data.files.results import NoTargetError, choose_target, open_lab, quantities
-from softsensor.data.files.table import Source, given, open_tables
-from softsensor.data.files.trends import Request, in_time, read_parts
+from softsensor.data.files.sources import open_tables
+from softsensor.data.files.table import MAX_VALUES, Source, given
+from softsensor.data.files.trends import Request, read_parts, sound_times
+from softsensor.data.files.zones import place
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Readings, Record, Target
 from softsensor.errors import SoftSensorError, unknown_name
@@ -65,42 +75,55 @@ def read_process(
     tables = open_tables(source, options, notes, known=request.wanted)
     parts: list[Part] = []
     for table in tables:
-        value = table.named(names.VALUE)
-        if (
-            len(tables) > 1
-            and value
-            and table.stem
-            and len(table.names) <= 4
-            and not table.named(names.TAG)
-        ):
-            notes.add("Each file holds one tag, and is named after it.")
+        if len(tables) > 1 and table.stem and (value := lone_value(table)) is not None:
+            notes.add("Each file holds one tag, which is named after it.")
             table = replace(
-                table,
-                names=[
-                    table.stem if at == value[0] else name for at, name in enumerate(table.names)
-                ],
+                table, names=[*table.names[:value], table.stem, *table.names[value + 1 :]]
             )
-            parts += read_parts(
-                table,
-                request,
-                replace(options, tag_column="none"),
-                replace(notes, hints=dict(notes.hints)),
-            )
-        elif table.rows or len(tables) == 1:
+        if table.rows or len(tables) == 1:
             parts += read_parts(table, request, options, notes)
     if not any(map(len, parts)):
-        missing = f" of {request.wanted[0]!r}" if request.only_wanted else ""
+        of_tag = f" of {request.wanted[0]!r}" if request.only_wanted else ""
         raise SoftSensorError(
-            f"{tables[0].source} has no rows of readings{missing}. Check time and header_row."
+            f"{tables[0].source} has no rows of readings{of_tag}. Check time and header_row."
         )
-    parts, times, tags, clock = in_time(parts, options, notes, clock)
-    if not clock.dated:
-        notes.add("The readings have no dates, so rows stand for time (see time).")
     return Process(
-        Readings(*merge(parts, times, tags, notes), tags, clock),
+        _in_time(parts, options, notes, clock),
         {tag: unit for part in parts for tag, unit in part.units.items()},
         {tag: text for part in parts for tag, text in part.descriptions.items()},
     )
+
+
+def _in_time(
+    parts: list[Part], options: DataOptions, notes: Notes, clock: Clock | None
+) -> Readings:
+    parts, tags = with_same_names(parts)
+    times, clock = place(parts, options, notes, clock)
+    sound = sound_times(np.concatenate(times), clock, notes)
+    for at, own in enumerate(np.split(sound, np.cumsum([len(part) for part in parts])[:-1])):
+        parts[at], times[at] = parts[at][own], times[at][as_slice(own)]
+    if not sound.any():
+        raise SoftSensorError(
+            f"{parts[0].source} has no readable times. Check time and date_order."
+        )
+    if not clock.dated:
+        notes.add("The readings have no dates, so rows stand for time (see time).")
+    elif options.step and sound.sum() * len(tags) > MAX_VALUES:  # each tag has times of its own
+        step = max(1, parse_duration(options.step, clock, "step"))
+        times = [-(-own // step) * step for own in times]
+    readings = Readings(*merge(parts, times, tags, notes), tags, clock)
+    undated = [
+        own
+        for part, own in zip(parts, times, strict=True)
+        if part.stamps.kind != "date" and part.keys is None
+    ]
+    if any((np.diff(own) < 0).any() and 3 * len(np.unique(own)) < 2 * len(own) for own in undated):
+        raise SoftSensorError(
+            f"The times in {parts[0].source} have no dates, and start again and again. "
+            "For batches, give dataset=batch and batch_id=NAME. To go by row numbers, "
+            "give time=none."
+        )
+    return readings
 
 
 def without_tags(readings: Readings, unused: Sequence[str]) -> Readings:
@@ -150,22 +173,14 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
             notes.name("The target's own column, not used as an input", [readings.tags[copy]])
             readings = split_off(readings, readings.tags[copy])[0]
 
-    row = usual_gap(readings.times)
-    layout = layout_of(results, _busiest_gap(readings), options)
+    row = reading_gap(readings)
+    layout = layout_of(results, row, options)
     held = layout.held
     delay = choose_delay(results, held, clock, row, options, lab_notes)
     results_lab = to_lab(results, held, delay, lab_notes)
     _check_overlap(readings, results_lab.sampled)
     moments = results_lab.known if held else results_lab.sampled
-    other_lab = [
-        tag for tag in readings.tags if _is_lab_column(readings, tag, moments, tag in suspects)
-    ]
-    named = [
-        tag
-        for tag in other_lab
-        if any(names.find(name, [tag]) is not None for name in options.tags)
-    ]
-    other_lab = [tag for tag in other_lab if tag not in named]
+    other_lab = other_lab_columns(readings, moments, suspects, options)
     if len(other_lab) < len(readings.tags):
         notes.name("Other lab columns, not used as inputs unless tags names them", other_lab)
         readings = without_tags(readings, other_lab)
@@ -192,7 +207,7 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
         *notes.sentences(),
         _describe_lab(record),
         *lab_notes.sentences(),
-        *_copies(record),
+        *copies(record),
     )
     return replace(record, file_options=hints, notes=sentences)
 
@@ -213,40 +228,20 @@ def remembered(options: DataOptions) -> dict[str, object]:
     return {key: getattr(options, key) for key in keys if getattr(options, key)}
 
 
-def _busiest_gap(readings: Readings) -> int:
-    """The usual gap between readings of one tag, which rows at odd times do not shorten."""
-    head = readings[:20_000]
-    good = np.isfinite(head.values)
-    return usual_gap(head.times[good[:, good.sum(axis=0).argmax()]])
-
-
 def _check_overlap(readings: Readings, sampled: np.ndarray) -> None:
     times, clock = readings.times, readings.clock
     if len(sampled) and not ((sampled >= times[0]) & (sampled <= times[-1])).any():
         raise SoftSensorError(
             "The lab results and the readings share no common period: the readings run from "
-            f"{format_period(times, clock)}, and the lab results from {format_period(sampled, clock)}. "
+            f"{format_period(times, clock)}, and the lab results from "
+            f"{format_period(sampled, clock)}. "
             "Give files that overlap in time, or check date_order and lab_time."
         )
 
 
-def _is_lab_column(readings: Readings, tag: str, moments: np.ndarray, suspect: bool) -> bool:
-    """Whether a tag is named as the lab's, or is a suspect that changes only with the target."""
-    if names.LAB.search(tag):
-        return True
-    if not suspect or 2 * len(moments) > len(readings):
-        return False
-    rows = slice(max(0, len(readings) // 2 - 50_000), len(readings) // 2 + 50_000)
-    times, values = readings.times[rows], readings.values[rows, readings.tags.index(tag)]
-    times, values = times[np.isfinite(values)], values[np.isfinite(values)]
-    changes = times[1:][np.diff(values) != 0]
-    together = np.isin(changes, moments).sum()
-    return bool(together >= max(3, 0.9 * len(changes)))
-
-
 def describe_readings(readings: Readings) -> str:
     clock = readings.clock
-    every = f", one every {format_duration(_busiest_gap(readings), clock)}" if clock.dated else ""
+    every = f", one every {format_duration(reading_gap(readings), clock)}" if clock.dated else ""
     return (
         f"Readings: {len(readings):,} rows of {len(readings.tags)} tags{every}, "
         f"from {format_period(readings.times, clock)}."
@@ -261,23 +256,4 @@ def _describe_lab(record: Record) -> str:
         f"{format_duration(usual_gap(lab.sampled), clock)}, known after "
         f"{format_duration(record.lab_delay, clock)}: {validation:,} to train, "
         f"{test - validation:,} to validate and {len(lab) - test:,} held out."
-    )
-
-
-def _copies(record: Record) -> tuple[str, ...]:
-    """A sentence for each tag that equals the target, up to scale, when it is sampled or known."""
-    readings, lab = record.readings, record.lab[:: len(record.lab) // 2000 + 1]
-    copies = np.zeros(len(readings.tags), bool)
-    for moments in (lab.sampled, lab.known):
-        inside = moments <= readings.times[-1]
-        values = readings.values[np.searchsorted(readings.times, moments[inside], "right") - 1]
-        for at, column in enumerate(values.T):
-            good = np.isfinite(column)
-            x, y = column[good], lab.values[inside][good]
-            if len(x) >= 8 and np.ptp(x) and np.ptp(y):
-                copies[at] |= abs(np.corrcoef(x, y)[0, 1]) > 0.999 or np.mean(x == y) > 0.8
-    return tuple(
-        f"{tag!r} looks like a copy of the target. If it comes from the lab, give 'exclude={tag}'."
-        for tag, flag in zip(readings.tags, copies, strict=True)
-        if flag
     )

@@ -12,13 +12,13 @@ ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR, LAST_YEAR = 1900, 2099
 
 # English, German, French, Spanish, Portuguese, Italian and Dutch, by their first letters.
+_MONTH_NAMES = (
+    "jan jän ene gen,feb fév fev,mar mär mrz mrt maa,apr avr abr,may mai mag mei,jun juin giu,"
+    "jul juil lug,aug aoû aou ago,sep set,oct okt out ott,nov,dec dez déc dic"
+)
 _MONTHS = {
     start: month
-    for month, starts in enumerate(
-        "jan jän ene gen,feb fév fev,mar mär mrz mrt maa,apr avr abr,may mai mag mei,jun juin giu,"
-        "jul juil lug,aug aoû aou ago,sep set,oct okt out ott,nov,dec dez déc dic".split(","),
-        start=1,
-    )
+    for month, starts in enumerate(_MONTH_NAMES.split(","), start=1)
     for start in starts.split()
 }
 _WEEKDAY = re.compile(r"^[^\W\d]{2,}\.?(,\s*|\s+(?=[^\W\d]|\d+[./-]\d+[./-]))")

@@ -10,7 +10,7 @@ from softsensor.data.files import names
 from softsensor.data.files.clock import DAY, format_duration, parse_duration, usual_gap
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.part import Part, merge
-from softsensor.data.files.results import read_results, target_tables, unit_of
+from softsensor.data.files.results import read_results, target_tables, unit_of, without_rejected
 from softsensor.data.files.stamps import (
     MISSING,
     Columns,
@@ -59,6 +59,7 @@ def read_lab_tables(
     """`readings` holds the times of the readings, where they are at hand."""
     parts, reports, unit = [], [], ""
     for table, column in target_tables(tables, target, options, notes):
+        table = without_rejected(table, column, options, notes)
         if not table.rows:
             continue
         unit = unit_of(table, column) or unit
@@ -95,7 +96,7 @@ def read_lab_tables(
             f"{parts[0].source}: most results have no readable time. Write times like "
             "2024-03-29 14:30, or name another column with lab_time=NAME."
         )
-    notes.count("Rows with no readable time, left out", (measured & ~timed).sum())
+    notes.count("Results with no readable time, left out", (measured & ~timed).sum())
     used = timed & measured
     whole = Part("", parts[0].stamps, values[used], (target,))
     sample_times, means = merge([whole], [times[used]], (target,), notes)
@@ -190,9 +191,7 @@ def choose_delay(
     if options.lab_delay is not None:
         delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
         if clock.dated and delay and options.lab_delay.strip().isdecimal():
-            notes.add(
-                f"lab_delay={options.lab_delay} counts rows, which is {format_duration(delay, clock)}."
-            )
+            notes.add(f"lab_delay counts rows, which makes {format_duration(delay, clock)}.")
         return delay
     if held:
         raise SoftSensorError(
@@ -204,7 +203,8 @@ def choose_delay(
         return int(np.median(results.reported[sound] - results.times[sound]))
     delay = usual_gap(results.times)
     notes.add(
-        f"lab_delay was not given, so the usual gap between samples is assumed: {format_duration(delay, clock)}."
+        f"lab_delay was not given, so the usual gap between samples is assumed: "
+        f"{format_duration(delay, clock)}."
     )
     return delay
 
@@ -213,9 +213,7 @@ def to_lab(results: Results, held: bool, delay: int, notes: Notes) -> Lab:
     times, values = results.times, results.values
     if held and len(times):
         changes = np.append(times[0] > results.start, np.diff(values) != 0)
-        notes.add(
-            "The target is held between results. Each change counts once, sampled lab_delay earlier."
-        )
+        notes.add("The target is a held value. Each change counts once, sampled lab_delay earlier.")
         return Lab(times[changes] - delay, times[changes], values[changes])
     known = times + delay
     if results.reported is not None:

@@ -38,7 +38,7 @@ BATCH = _words(r"^(batch|lot|lote|charge|run)n?[ _.-]*(id|no|nr|num|number|numme
 PHASE = _words(r"^(batch)?[ _.-]*(phase|stage)[ _.-]*(name|id|no)?$")
 POINT = _words(r"^(sampl\w*?)?[ _.-]*(point|location|stream)$|messstelle|entnahmestelle")
 TAG = _words(
-    r"^(tag|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|name)"
+    r"[ _]tag(name)?$|^(tag|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|name)"
     r"[ _.-]*(name|id|path|index)?$"
 )
 ANALYSIS = _words(r"analy[st][ie]|component|param|test|propert|tag|variable|merkmal")
@@ -48,7 +48,10 @@ VALUE = _words(
 )
 QUALITY = _words(r"[ _.:-]*(qualit\w*|status|state|validity|flags?|\bq|_q)( ?code)?$")
 UNITS = _words(r"^(eng\w*\.? ?)?(units?|uom|eu|einheit\w*|unités?|unidad\w*)( of \w+)?:?$")
-SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum\w*|mean|av[eg]\w*|min\w*|max\w*|count|st\w*d\w*|gesamt|mittel\w*)\b"  # noqa: E501
+SUMMARY = (
+    r"(?i)^\s*((grand |sub)?totals?|sum\w*|mean|av[eg]\w*|min\w*|max\w*|count|st\w*d\w*|"
+    r"gesamt|mittel\w*)\b"
+)
 
 UNIT = _words(
     r"[\[(].*[\])]|[-–]|°.*|.{0,4}%.{0,4}|[a-zµ]{1,4}[23²³]?/[a-z]{1,4}[23²³]?|deg ?[cf]|"

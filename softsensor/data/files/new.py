@@ -8,6 +8,7 @@ import numpy as np
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.files import names
+from softsensor.data.files.apply import within_bounds
 from softsensor.data.files.batch import assemble
 from softsensor.data.files.clock import parse_duration, usual_gap
 from softsensor.data.files.continuous import read_process, split_off
@@ -17,7 +18,7 @@ from softsensor.data.files.outcomes import read_outcomes
 from softsensor.data.files.results import open_lab
 from softsensor.data.files.runs import read_runs
 from softsensor.data.files.table import Source, given
-from softsensor.data.files.trends import Request
+from softsensor.data.files.trends import TIMES_FROM, Request
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Readings, Target
 from softsensor.errors import SoftSensorError
@@ -52,7 +53,7 @@ def read_continuous(
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
     readings = read_process(process, request, options, notes, clock).readings
     _check_present("tag", tags, readings.tags)
-    if not clock.dated and not any(what.startswith("Times from") for what in notes.entries):
+    if not clock.dated and TIMES_FROM not in notes.entries:
         readings = replace(readings, times=readings.times + first_row)
     results = Results(np.empty(0, np.int64), np.empty(0))
     if lab is not None:
@@ -66,7 +67,7 @@ def read_continuous(
         columns = [readings.tags.index(tag) for tag in tags]
         readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
     new_lab = _lab(results, lab is None, readings.times, readings.clock, lab_delay, options, notes)
-    return NewData(readings, new_lab, notes.sentences())
+    return NewData(readings, _admitted(new_lab, target, notes), notes.sentences())
 
 
 def read_lab(
@@ -82,7 +83,7 @@ def read_lab(
     times = np.empty(0, np.int64)
     tables = open_lab(lab, target.name, options, notes)
     results = read_lab_tables(tables, target.name, clock, times, options, notes)
-    return _lab(results, False, times, clock, lab_delay, options, notes)
+    return _admitted(_lab(results, False, times, clock, lab_delay, options, notes), target, notes)
 
 
 def read_batches(
@@ -119,8 +120,14 @@ def read_batches(
     batches = assemble(
         runs, found, tags, conditions, outcomes, inside if inside in found else None, notes
     )
+    qualities = within_bounds(
+        np.array([one.quality for one in batches]), target, notes, training=False
+    )
     return BatchSet(
-        batches,
+        tuple(
+            replace(one, quality=float(value))
+            for one, value in zip(batches, qualities, strict=True)
+        ),
         tuple(tags),
         tuple(conditions),
         target,
@@ -128,6 +135,10 @@ def read_batches(
         file_options=dict(file_options),
         notes=notes.sentences(),
     )
+
+
+def _admitted(lab: Lab, target: Target, notes: Notes) -> Lab:
+    return lab[np.isfinite(within_bounds(lab.values, target, notes, training=False))]
 
 
 def _recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataOptions, Notes]:

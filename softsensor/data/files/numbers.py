@@ -17,10 +17,11 @@ _GROUPED = r"^[-+]?(?:[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}})+|\d*)(?:{1}\d*)?(
 _READS_AS = {".": _GROUPED.format("[, ']", r"\."), ",": _GROUPED.format("[. ']", ",")}
 _SPELLED = (
     r"^(?P<limit>[<>≤≥]=?)?\s*(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)"
-    r"(?P<minus>-)?\s*(?P<unit>[%°μa-z][^\s\d]*\d?(?:/\S+)?)?$"
+    r"(?P<minus>-)?\s*(?P<unit>[%°μ€a-z][^\s\d]*\d?(?:/\S+)?)?$"
 )
-_STATES = dict.fromkeys("on true yes open opened running run active ein auf".split(), 1.0)
-_STATES |= dict.fromkeys("off false no closed close stopped stop inactive aus zu".split(), 0.0)
+_ON = ("on", "true", "yes", "open", "opened", "running", "run", "active", "ein", "auf")
+_OFF = ("off", "false", "no", "closed", "close", "stopped", "stop", "inactive", "aus", "zu")
+_STATES = dict.fromkeys(_ON, 1.0) | dict.fromkeys(_OFF, 0.0)
 _STATUS = re.compile(
     r"bad|n/?a\b|null|nan|none|err|fail|time ?out|no data|scan|i/o|range|shutdown|config|calc|"
     r"pt created|invalid|miss|offline|comm|^[-#?*.]",
@@ -114,7 +115,7 @@ class _Reader:
         if self.mark == ",":  # a point is left to the careful path
             plain = plain.str.replace_many([",", "."], [".", "_"])
         floats = block.with_columns(plain).cast(pl.Float64, strict=False)
-        out[:] = floats.to_numpy(order="c")
+        out[:] = floats.to_numpy()
         found = []
         for position, (cells, numbers) in enumerate(zip(block, floats, strict=True)):
             if numbers.null_count() > cells.null_count():
@@ -183,7 +184,7 @@ class _Reader:
 
 def _parts(text: pl.Series) -> pl.DataFrame:
     cells = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    cells = cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"]).str.strip_prefix("'")
+    cells = cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"]).str.strip_chars_start("'$€£")
     return cells.str.replace(r"^\((.+)\)$", "-$1").str.extract_groups(_SPELLED).struct.unnest()
 
 

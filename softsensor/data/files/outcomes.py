@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from softsensor.data.files import names
+from softsensor.data.files.labels import label_text, plain_name
 from softsensor.data.files.notes import Notes, listed
 from softsensor.data.files.results import quantities, read_results, target_tables, unit_of
 from softsensor.data.files.table import Table
-from softsensor.data.files.trends import label_text
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
 
@@ -109,8 +109,8 @@ def _id_column(
     best = candidates[int(np.argmax(matches))]
     if not max(matches) and training:
         raise SoftSensorError(
-            f"The lab results and the trends share no batch: the trends have {listed(batches)}, and "
-            f"{table.names[best]!r} has {listed(dict.fromkeys(label_text(cells[str(best)])))}. "
+            f"The lab results and the trends share no batch: the trends have {listed(batches)}, "
+            f"and {table.names[best]!r} has {listed(dict.fromkeys(label_text(cells[str(best)])))}. "
             "Name the batch columns with batch_id and lab_batch_id."
         )
     notes.name("Each result's batch from", [table.names[best]])
@@ -118,7 +118,7 @@ def _id_column(
 
 
 def _match(written: np.ndarray, batches: Sequence[str]) -> np.ndarray:
-    """Each name's batch, or -1. `b007` finds `B7`; a bare 7 finds `batch_007` if nothing else does."""
+    """Each name's batch, or -1. `b007` finds `B7`; as a last resort, 7 finds `batch_007`."""
     rows = np.full(len(written), -1)
     spellings: list[Callable[[str], str]] = [str, _loose, _number]
     for spell in spellings:
@@ -137,7 +137,11 @@ def _match(written: np.ndarray, batches: Sequence[str]) -> np.ndarray:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold()).replace(" ", "").replace("_", "-")
+    return (
+        re.sub(r"(?<!\d)0+(?=\d)", "", plain_name(name).casefold())
+        .replace(" ", "")
+        .replace("_", "-")
+    )
 
 
 def _number(name: str) -> str:

@@ -67,9 +67,9 @@ def merge(
     parts: Sequence[Part], times: Sequence[np.ndarray], tags: Sequence[str], notes: Notes
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ascending times, and a row for each. Unlike values of a tag at one time are averaged."""
-    if len(parts) == 1 and parts[0].keys is None and parts[0].tags == tuple(tags):
-        if (np.diff(times[0]) > 0).all():
-            return times[0], parts[0].values
+    one_wide = len(parts) == 1 and parts[0].keys is None and parts[0].tags == tuple(tags)
+    if one_wide and (np.diff(times[0]) > 0).all():
+        return times[0], parts[0].values
     merged = pl.Series(np.concatenate(times)).unique().sort().to_numpy(writable=True)
     check_size("The data, joined by time,", len(merged), len(tags))
     places = [np.searchsorted(merged, own) for own in times]

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.files import names
+from softsensor.data.files.labels import factorize_names
 from softsensor.data.files.notes import Notes
-from softsensor.data.files.stamps import factorize
 from softsensor.data.files.table import Table
 from softsensor.data.options import DataOptions
 
@@ -25,7 +25,7 @@ def quality_columns(
 ) -> dict[int, list[int]]:
     """In a wide table: each column of codes, and the tags that it speaks for."""
     chosen = table.chosen("quality_column", options, notes)
-    found = [at for at in tags if _holds_codes(table, at)] if chosen is None else list(chosen)
+    found = [at for at in tags if holds_codes(table, at)] if chosen is None else list(chosen)
     readings = [at for at in tags if at not in found]
     labels = [table.names[at] for at in readings]
     covers = {}
@@ -43,7 +43,7 @@ def quality_columns(
     return covers
 
 
-def _holds_codes(table: Table, column: int) -> bool:
+def holds_codes(table: Table, column: int) -> bool:
     if (
         not names.QUALITY.search(table.names[column].partition(" #")[0])
         and column not in table.unnamed
@@ -59,8 +59,8 @@ def _holds_codes(table: Table, column: int) -> bool:
 
 def bad_rows(cells: pl.Series, options: DataOptions, notes: Notes) -> np.ndarray:
     """A blank code is good."""
-    rows, distinct = factorize(cells)
-    codes = [code.strip().removesuffix(".0") for code in distinct]
+    rows, distinct = factorize_names(cells)
+    codes = distinct.to_list()
     counts = np.bincount(rows, minlength=len(codes))
     if options.good_quality:
         good = {part.strip().lower() for item in options.good_quality for part in item.split(",")}

@@ -9,10 +9,13 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.files import names
+from softsensor.data.files.labels import factorize_names
 from softsensor.data.files.notes import Notes, listed
 from softsensor.data.files.numbers import blank_sentinels, examples, read_cells
+from softsensor.data.files.quality import bad_rows, holds_codes
+from softsensor.data.files.sources import open_tables
 from softsensor.data.files.stamps import time_columns
-from softsensor.data.files.table import Source, Table, open_tables
+from softsensor.data.files.table import Source, Table
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, unknown_name
 
@@ -140,15 +143,22 @@ def _chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
                 f"{table.source} has results from several sample points: {listed(points)}. "
                 f"Choose one with 'lab_where={table.names[column]}={points[0]}'."
             )
-    for column in table.named(_VERDICT):
-        rejected = text(column).str.contains(_REJECTED).fill_null(False)
-        if table.kinds[column] == "text" and not table.named(names.BATCH):  # not a batch's verdict
+    return table.with_rows(rows)
+
+
+def without_rejected(table: Table, target: int, options: DataOptions, notes: Notes) -> Table:
+    """Without the samples that the lab, or a historian's quality code, marks as not valid."""
+    rows = table.collect()
+    for column in {*table.named(_VERDICT), *table.named(names.QUALITY)} - {target}:
+        cells = rows[str(column)].cast(pl.String).str.strip_chars()
+        if holds_codes(table, column) and names.VALUE.search(table.names[target]):
+            rejected = bad_rows(cells, options, notes)
+        else:
+            rejected = cells.str.contains(_REJECTED).fill_null(False).to_numpy()
             notes.count(
-                "Results marked as not valid, left out",
-                rejected.sum(),
-                examples(text(column), rejected.to_numpy()),
+                "Results marked as not valid, left out", rejected.sum(), examples(cells, rejected)
             )
-            rows = rows.filter(~rejected)
+        rows = rows.filter(~rejected)
     return table.with_rows(rows)
 
 
@@ -172,21 +182,17 @@ def read_results(table: Table, column: int, options: DataOptions, notes: Notes) 
 
 
 def unit_of(table: Table, column: int) -> str:
-    units = [
-        table.collect()[str(at)].drop_nulls().unique().sort() for at in table.named(names.UNITS)
-    ]
-    if (
-        units
-        and units[0].cast(pl.String).str.to_lowercase().n_unique() > 1
-        and names.VALUE.search(table.names[column])
-    ):
-        name = table.names[table.named(names.UNITS)[0]]
-        if not table.sample.is_empty():
-            raise SoftSensorError(
-                f"{table.source} gives the target in several units: {listed(units[0])}. "
-                f"Convert them, or choose one with 'lab_where={name}={units[0][0]}'."
-            )
-    return table.units.get(column) or (str(units[0][0]) if units and len(units[0]) == 1 else "")
+    """From the header, or in a long table from its column of units."""
+    named = table.named(names.UNITS)
+    if not named or not names.VALUE.search(table.names[column]):
+        return table.units.get(column, "")
+    units = [unit for unit in factorize_names(table.collect()[str(named[0])])[1] if unit]
+    if len({unit.replace(" ", "").lower() for unit in units}) > 1:
+        raise SoftSensorError(
+            f"{table.source} gives the target in several units: {listed(units)}. Convert them, "
+            f"or choose one with 'lab_where={table.names[named[0]]}={units[0]}'."
+        )
+    return units[0] if units else ""
 
 
 def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> None:

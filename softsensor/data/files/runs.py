@@ -8,13 +8,16 @@ import polars as pl
 
 from softsensor.data.files import names
 from softsensor.data.files.clock import SECOND
+from softsensor.data.files.labels import factorize, groups
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.part import Part, merge, with_same_names
-from softsensor.data.files.stamps import MISSING, factorize
-from softsensor.data.files.table import Source, Table, given, open_tables
-from softsensor.data.files.trends import Request, groups, read_parts
+from softsensor.data.files.sources import open_tables
+from softsensor.data.files.stamps import MISSING
+from softsensor.data.files.table import Source, Table, given
+from softsensor.data.files.trends import NO_TIME, Request, read_parts, sound_times
 from softsensor.data.files.zones import place
 from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 
 
@@ -66,8 +69,9 @@ def read_runs(
             codes = codes[np.maximum.accumulate(~blank * np.arange(len(codes)))]
             blank = (found == "").to_numpy()[codes]
         notes.count("Rows that name no batch, left out", blank.sum())
-        notes.count("Rows with no readable time, left out", (own_times == MISSING).sum())
+        notes.count(NO_TIME, (own_times == MISSING).sum())
         for rows in groups(codes, ~blank & (own_times != MISSING)):
+            rows = rows[sound_times(own_times[rows], Clock(dated), notes)]
             pieces.setdefault(found[int(codes[rows[0]])], []).append((part[rows], own_times[rows]))
     runs = [_run(name, own, tags, notes) for name, own in pieces.items()]
     if dated:

@@ -12,6 +12,7 @@ from softsensor.data.files import names
 from softsensor.data.files.cells import DATE_BEFORE_COLON
 from softsensor.data.files.clock import DAY, HOUR, MINUTE, SECOND, UNITS, usual_gap
 from softsensor.data.files.dates import meanings
+from softsensor.data.files.labels import factorize
 from softsensor.data.files.table import Table
 from softsensor.errors import SoftSensorError
 
@@ -19,6 +20,7 @@ MISSING = np.iinfo(np.int64).min
 Columns = tuple[int, ...]  # one time: a column, a date and a clock, or year, month, day, ...
 
 _EARLIEST, _LATEST = -25567 * DAY, 47482 * DAY  # 1900 and 2100
+_FIRST_SERIAL = 25_569  # 1970, as a spreadsheet counts days
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _BEFORE_COLON = r"^(?P<date>.*?)[\sT_,-]*(?P<hour>\d{1,2})$"
 _AFTER_COLON = (
@@ -29,7 +31,8 @@ _AFTER_COLON = (
 _REWRITES = (  # rarer spellings, into a date followed by a clock with colons
     (DATE_BEFORE_COLON, "$1 "),
     (
-        r"^(.*?) ?(\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M| [A-Z]{3,4})?),? (.*\d{4}.*|\d+[./-]\d+[./-]\d+)$",
+        r"^(.*?) ?(\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M| [A-Z]{3,4})?),? "
+        r"(.*\d{4}.*|\d+[./-]\d+[./-]\d+)$",
         "$1 $3 $2",
     ),
     (r"^([^:]*\d)[ T_]+(\d\d?)[.h-]?(\d\d)[.-]?(\d\d)(Z?)$", "$1 $2:$3:$4$5"),
@@ -65,15 +68,8 @@ class Stamps:
         return np.where(valid, np.nan_to_num(days).astype(np.int64) * DAY + self.nanos, MISSING)
 
 
-def factorize(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """Each cell's place among the distinct cells, which keep their order. A null becomes ""."""
-    cells = cells.cast(pl.String).fill_null("")
-    distinct = cells.unique(maintain_order=True)
-    return cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp), distinct
-
-
 def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
-    """Every time that the table has, from left to right. Numbers count only if nothing else does."""
+    """Every time in the table, from left to right. Numbers count only if nothing else does."""
     free = [at for at in range(len(table.names)) if at not in taken]
     clocks = [at for at in free if table.kinds[at] == "clock"]
     hours = [at for at in table.named(re.compile(r"(?i)^(hour|hr|stunde)$")) if at in free]
@@ -89,7 +85,9 @@ def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
     if calendar.index(None) >= 3:
         return [tuple(at for at in calendar[: calendar.index(None)] if at is not None)]
     numeric = [
-        at for at in table.named(names.NUMERIC_TIME) if table.kinds[at] == "number" and at in free
+        at
+        for at in table.named(names.NUMERIC_TIME)
+        if table.kinds[at] == "number" and at in free and _moves_on(table.sample[str(at)])
     ]
     days = [at for at in numeric if names.DATE.search(table.names[at])]
     fractions = [
@@ -118,6 +116,14 @@ def check_no_time_missed(table: Table, key: str) -> None:
                 f"{table.names[at]!r} cannot be read. Write them like 2024-03-29 14:30, or give "
                 f"{key}=none to go by row numbers."
             )
+
+
+def _moves_on(cells: pl.Series) -> bool:
+    """Numbers that go up and down, as a reaction time does, are no clock. Shuffled dates are."""
+    numbers = _numbers(cells).drop_nulls().to_numpy()
+    steps = np.diff(numbers)
+    steady = 5 * min((steps > 0).sum(), (steps < 0).sum()) <= len(steps)
+    return bool(steady or np.median(numbers) > _FIRST_SERIAL or len(numbers) < 10)
 
 
 def _lacks_clock(table: Table, column: int) -> bool:
@@ -210,16 +216,20 @@ def _from_numbers(table: Table, column: int, numbers: np.ndarray) -> Stamps:
         return Stamps("row", _scaled(numbers, SECOND))
     words = [table.units.get(column, ""), re.split(r"[ _.-]", name)[-1]]
     unit = next((UNITS[word.lower()] for word in words if word.lower() in UNITS), 0)
-    if not unit and 25_569 < low < 73_000 and (names.DATE.search(name) or (finite % 1).any()):
+    if (
+        not unit
+        and _FIRST_SERIAL < low < 73_000
+        and (names.DATE.search(name) or (finite % 1).any())
+    ):
         fine = usual_gap(np.unique(_scaled(finite[:2000], DAY))) < 0.9 * SECOND
         return Stamps(
-            "date", _scaled(numbers - 25_569, DAY, 10**6 if fine else SECOND)
+            "date", _scaled(numbers - _FIRST_SERIAL, DAY, 10**6 if fine else SECOND)
         )  # a sheet's
     return Stamps("elapsed" if unit else "count", _scaled(numbers, unit or SECOND))
 
 
 def _from_text(cells: pl.Series) -> Stamps:
-    """Cells are cut at the first colon. Each half has few distinct values, and each is read once."""
+    """Cells are cut at the first colon. Each half has few distinct values, read once each."""
     probe = cells.drop_nulls().head(50).str.strip_chars()
     if len(probe) and re.fullmatch(r"[\d-]{10}[ T][\d:]{8}", probe[0]):  # ISO 8601 is read faster
         times = cells.str.to_datetime(

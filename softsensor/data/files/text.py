@@ -18,7 +18,8 @@ from softsensor.data.files.header import TOP_ROWS
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
 
-TOP_BYTES = 2**20  # a file up to this size is read whole; a larger one is streamed
+TOP_BYTES = 2**20  # what is looked at of a file, to learn its form
+_SMALL_BYTES = 2**15
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _BLANKS = r"[ \t]+"
 _BLANKS_OUTSIDE_TIMES = r"(?:[ \t]{2,}|\t| (?!\d\d?:\d\d|[AP]M\b))"
@@ -30,7 +31,7 @@ class Text:
     encoding: str
     separator: str  # one character, or a pattern of blanks
     top: str  # the first lines
-    whole: bool  # whether they are all
+    whole: bool  # whether they are all, and are to be read row by row
 
     def rows(self) -> tuple[list[list[str]], list[int]]:
         """The top rows, or all rows of a small file, and the line on which each begins."""
@@ -76,6 +77,8 @@ def open_text(path: Path, options: DataOptions) -> Text:
         whole = not file.read(1)
     if not whole:  # end on a whole line, and in UTF-16 on a whole character
         data = data[: (max(data.rfind(b"\n"), data.rfind(b"\r")) + 1) // 2 * 2]
+    # Reading row by row is slower, but more patient with quotation marks.
+    whole = whole and (len(data) < _SMALL_BYTES or b'"' in data or b"\0" in data)
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     encoding = options.encoding or (match.encoding if match else "ascii")
     try:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 
 from softsensor.data.files.clock import (
     DAY,
@@ -152,8 +153,8 @@ def _localize(local: np.ndarray, second: np.ndarray, zone: str, notes: Notes) ->
     skipped = np.unique(local[index.isna()])
     if len(skipped) > 2:
         raise SoftSensorError(
-            f"The time {format_time(skipped[0], _LOCAL)} does not exist in {zone}, where the clocks "
-            "skip that hour. If these times ignore summer time, give an offset: timezone=+01:00."
+            f"The time {format_time(skipped[0], _LOCAL)} does not exist in {zone}, which skips "
+            "that hour. If these times ignore summer time, give an offset: timezone=+01:00."
         )
     return index.tz_convert(None).to_numpy().view(np.int64)
 
@@ -166,9 +167,8 @@ def _repeated_hours(part: Part, local: np.ndarray) -> tuple[np.ndarray, list[int
         return second, []
     newest_first = (steps < 0).sum() > (steps > 0).sum()
     hours = local // HOUR
-    sunday_night = (hours % 24 < 4) & ((hours // 24 + 4) % 7 == 0) & (local != MISSING)
     ends = []
-    for hour in filter(_may_repeat, np.unique(hours[sunday_night]).tolist()):
+    for hour in filter(may_repeat, pl.Series(hours[local != MISSING]).unique().to_list()):
         rows = np.flatnonzero(hours == hour)[:: -1 if newest_first else 1]
         if len(rows) < 1.5 * min((hours == hour - 1).sum(), (hours == hour + 1).sum()):
             continue
@@ -183,10 +183,11 @@ def _repeated_hours(part: Part, local: np.ndarray) -> tuple[np.ndarray, list[int
     return second, ends
 
 
-def _may_repeat(hour: int) -> bool:
-    """The Sundays on which summer time ends in Europe, America and the south."""
+def may_repeat(hour: int) -> bool:
+    """Whether summer time ends, in Europe, America or the south, around this hour since 1970."""
     day = date(1970, 1, 1) + timedelta(days=hour // 24)
-    return (day.month == 10 and day.day >= 25) or (day.month in (4, 11) and day.day <= 7)
+    season = (day.month == 10 and day.day >= 25) or (day.month in (4, 11) and day.day <= 7)
+    return season and day.isoweekday() == 7 and hour % 24 < 4
 
 
 def _second_pass(times: np.ndarray) -> np.ndarray:
