@@ -1,6 +1,6 @@
 # How batches are prepared and scored.
 _target_: softsensor.sensor.batch.options.BatchOptions
-validation: auto      # kfold, leave_two_out or campaigns; auto: later campaigns if there are any
+validation: auto      # kfold, leave_two_out, holdout or campaigns; auto: campaigns, else kfold
 folds: 10
 share_encoder: false  # one preparation and encoder for all folds: fast, and optimistic
 alignment: auto       # time, phase or indicator; auto: the indicator, else phases, else time

@@ -32,6 +32,7 @@ def describe(
     stages = (*sensor.early, sensor.final)
     scored = table[table["measured"].notna()]
     predictor, rows = sensor.final.predictor, torch.from_numpy(task.rows)
+    mean, variance, _ = sensor.final(rows)
     if isinstance(predictor, Ensemble):
         latent = predictor.chains[0].encoding(rows)
     else:
@@ -64,7 +65,9 @@ def describe(
             "batches": [trace.batch.name for trace in traces],
             "campaigns": [trace.batch.campaign for trace in traces],
             "quality": np.array([trace.quality for trace in traces]),
+            "spread": sensor.scale.back_std(mean, variance.sqrt()).numpy(),
         },
+        "last_lab": table["last_lab"].groupby(level=0).mean().to_numpy(),
         "reliance": sensor.reliance,
     }
 

@@ -21,6 +21,7 @@ from softsensor.models.network import Fitting, together
 from softsensor.sensor.batch.fit import Training, check_method, prepare_training, training_traces
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
+from softsensor.sensor.batch.stage import calibrate
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
 BASELINES = ("mean", "last_lab", "ridge")
@@ -138,7 +139,7 @@ class _Job:
     def _refit(self, method: BatchMethod, held: np.ndarray) -> Fitting[Scores]:
         places = self.folds.training(held)
         training, results = self.training(places), self.results(places)
-        is_split = self.folds.scheme == "campaigns"
+        is_split = len(self.folds.held) == 1
         fit = training.fit if is_split else training.fit_final
         sensor = yield from fit(method, results, self.seed)
         return self._lines(sensor, training, results, held), sensor if is_split else None
@@ -149,10 +150,10 @@ class _Job:
         """The held-out predictions, with those of the baselines, indexed by batch."""
         traces = [self.traces[place] for place in held]
         task, scale = training.task(results, self.seed)
-        ridge, _ = Ridge().fit(task).predictor(sensor.scaled(traces))
+        ridge = calibrate(training.prepared, task.labels, Ridge().fit(task))
         columns = sensor.columns(traces) | {
             "mean": results[task.labelled].mean(),
-            "ridge": scale.back(ridge.clamp(*sensor.final.bounds).numpy()),
+            "ridge": scale.back(ridge(sensor.scaled(traces))[0].numpy()),
         }
         inside = batch_details.coverage(sensor, columns)
         return pd.DataFrame(columns | inside, index=held)
@@ -186,6 +187,7 @@ def _scheme_note(folds: Folds, traces: Sequence[Trace]) -> str:
         pool = f"the {pool} of campaign {traces[0].batch.campaign}"
     return {
         "campaigns": f"Trained on {pool}, and scored on the {len(folds.held[0])} later ones.",
+        "holdout": f"Trained on the first {len(folds.pool)} batches, and scored on the rest.",
         "kfold": f"Scored by {len(folds.held)}-fold cross-validation on {pool}.",
         "leave_two_out": f"Scored over all {len(folds.held)} ways to leave two out of {pool}. "
         "A batch's line shows the mean of its predictions.",

@@ -16,7 +16,7 @@ MOST_PAIRED = 100  # batches, which make 4,950 pairs
 @dataclass(frozen=True, eq=False)
 class Folds:
     scheme: str
-    pool: np.ndarray  # the batches that may train: the first campaign
+    pool: np.ndarray  # the batches that may train
     held: list[np.ndarray]  # of each fold
 
     def training(self, held: np.ndarray) -> np.ndarray:
@@ -32,6 +32,10 @@ def make_folds(traces: Sequence[Trace], options: BatchOptions) -> Folds:
     scheme = options.validation
     if scheme == "auto":
         scheme = "campaigns" if can_score_later else "kfold"
+    if scheme == "holdout":
+        results = np.flatnonzero(labelled)
+        training, held = np.split(np.arange(len(traces)), [results[len(results) * 3 // 4]])
+        return Folds(scheme, training, [held])
     if scheme == "campaigns":
         if not can_score_later:
             raise SoftSensorError(

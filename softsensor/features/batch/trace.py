@@ -7,6 +7,7 @@ import numpy as np
 from softsensor.data.batches import Batch, BatchSet
 from softsensor.errors import SoftSensorError
 
+LARGEST = 1e30  # a reading beyond it is a logger's mark for a bad one
 SHORT_GAP = 3.5  # of a tag's usual spacing
 LEAST_COVERED = 0.25  # of a period, for its mean to count
 
@@ -23,8 +24,9 @@ class Trace:
         self.values = _bridge_short_gaps(self.times, values)
         self.duration = float(self.times[-1])
 
-        # Integrating around each tag's own level keeps the precision of large readings.
-        self._level = np.nan_to_num(np.fmax.reduce(self.values))
+        # Integrating around each tag's first reading keeps the precision of large ones.
+        firsts = np.isnan(self.values).argmin(axis=0)
+        self._level = np.nan_to_num(self.values[firsts, np.arange(len(firsts))])
         self._spacing = np.diff(self.times)[:, None]
         heights = (self.values[1:] + self.values[:-1]) / 2 - self._level
         gaps = np.isnan(heights)
@@ -58,7 +60,7 @@ def read_traces(batches: BatchSet) -> list[Trace]:
     if count > 1:
         raise SoftSensorError(f"{count} batches are named {name!r}. Give each its own id.")
     for batch in batches.batches:
-        if not np.isfinite(batch.values).any():
+        if not (np.abs(batch.values) < LARGEST).any():
             raise SoftSensorError(
                 f"Batch {batch.name!r} has no readings. Add them, or leave that batch out."
             )
@@ -75,7 +77,7 @@ def _running_sum(values: np.ndarray) -> np.ndarray:
 
 def _bridge_short_gaps(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Also serves a tag that is logged more slowly than the others."""
-    good = np.isfinite(values)
+    good = np.abs(values) < LARGEST
     if good.all():
         return values
     values = np.where(good, values, np.nan)

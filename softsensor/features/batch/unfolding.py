@@ -23,7 +23,7 @@ class Layout(Stored):
     def split(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Cases x steps x tags, and cases x extras."""
         width = self.steps * self.tags
-        return rows[:, :width].reshape(-1, self.steps, self.tags), rows[:, width:]
+        return rows[:, :width].unflatten(1, (self.steps, self.tags)), rows[:, width:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import Ridge, check_positive, held_out_error
+from softsensor.models.batch.baselines import check_positive, held_out_error
 from softsensor.models.batch.relevance import Relevance
+from softsensor.models.batch.similarity import Similarity
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
 from softsensor.storage import Stored
 
@@ -37,7 +38,7 @@ class Auto:
 
     def fit(self, task: BatchTask) -> BatchFit:
         fits = {
-            "ridge": Ridge().fit(task),
+            "similar batches": Similarity().fit(task),
             "linear relevance": Relevance(False, self.draws).fit(task),
             "curved relevance": Relevance(True, self.draws).fit(task),
         }

@@ -91,7 +91,7 @@ class Bnn:
         check_positive(rate=self.rate, kl_weight=self.kl_weight, hidden=min(self.hidden or (1,)))
         check_positive(epochs=1 if self.epochs is None else self.epochs)
 
-    def fit(self, train: Examples, validation: Examples, seed: int) -> Fitting[BnnPredictor]:
+    def fit(self, train: Examples, validation: Examples | None, seed: int) -> Fitting[BnnPredictor]:
         cases, latent = train.latent.shape
         hidden = (2 * latent, 2) if self.hidden is None else self.hidden
         network = BnnNetwork(Mlp("bnn", (latent, *hidden, 1), "relu"), cases, self.kl_weight)

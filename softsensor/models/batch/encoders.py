@@ -50,7 +50,8 @@ class NetworkCode(Stored):
 class Autoencoder:
     """N batches span at most N dimensions, so the network works on coordinates in that span.
 
-    That loses nothing: the loss cannot reach the outer layers' weights in any other direction.
+    The training batches say nothing about any other direction, and the outer layers shrink from
+    thousands of columns to N.
     """
 
     hidden: tuple[int, ...]  # of the encoder; the decoder mirrors them

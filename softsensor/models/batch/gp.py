@@ -85,7 +85,7 @@ class Gp:
     def __post_init__(self) -> None:
         check_positive(rate=self.rate, epochs=self.epochs)
 
-    def fit(self, train: Examples, validation: Examples, seed: int) -> Fitting[GpPredictor]:
+    def fit(self, train: Examples, validation: Examples | None, seed: int) -> Fitting[GpPredictor]:
         network = MarginalLikelihood(train.latent.shape[1])
         data = {name: values[:, -MOST_TUNING:] for name, values in train.data().items()}
         schedule = Schedule(self.epochs, self.rate, least_rate=self.rate / 10)

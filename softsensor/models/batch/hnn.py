@@ -43,10 +43,9 @@ class Hnn:
     def __post_init__(self) -> None:
         check_positive(hidden=min(self.hidden, default=1), rate=self.rate, epochs=self.epochs)
 
-    def fit(self, train: Examples, validation: Examples, seed: int) -> Fitting[HnnPredictor]:
+    def fit(self, train: Examples, validation: Examples | None, seed: int) -> Fitting[HnnPredictor]:
         layers = Mlp("hnn", (train.latent.shape[1], *self.hidden, 2), "sigmoid")
         schedule = Schedule(self.epochs, self.rate)
-        (trained,) = yield [
-            Member(HnnNetwork(layers), schedule, seed, train.data(), validation.data(), name="hnn")
-        ]
+        data = (train.data(), validation.data() if validation else None)
+        (trained,) = yield [Member(HnnNetwork(layers), schedule, seed, *data, name="hnn")]
         return HnnPredictor(layers, stack([trained.weights]))

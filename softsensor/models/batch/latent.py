@@ -2,6 +2,7 @@
 
 A few chains are fitted, each without its own share of the batches. Those batches stop its training
 and measure its errors, so that a chain which has only memorised cannot pass for a sure one.
+A single member is the paper's own recipe: one chain on all batches, trained to its last epoch.
 """
 
 from dataclasses import dataclass, replace
@@ -11,13 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
-from softsensor.models.batch.baselines import LEAST_VARIANCE
+from softsensor.models.batch.baselines import LEAST_VARIANCE, check_positive
 from softsensor.models.batch.screening import REGIONS, screen
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
 from softsensor.models.layers import mixture
 from softsensor.models.network import Fitting, Tensors, fitting, together
 from softsensor.storage import Stored
+
+CHECKS = 5  # chains that only measure the errors of a single member
+NONE_HELD = np.empty(0, int)
 
 
 class Code(Protocol):
@@ -41,7 +44,9 @@ class Examples:
 
 
 class Regressor(Protocol):
-    def fit(self, train: Examples, validation: Examples, seed: int) -> Fitting[BatchPredictor]:
+    def fit(
+        self, train: Examples, validation: Examples | None, seed: int
+    ) -> Fitting[BatchPredictor]:
         """Its result predicts from cases x latent variables."""
 
 
@@ -90,36 +95,39 @@ class LatentModel:
     for_batches: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if self.members < 2:
-            raise SoftSensorError(
-                f"This model needs 2 members or more, which check each other; not {self.members}."
-            )
+        check_positive(members=self.members)
 
     def fit(self, task: BatchTask) -> Fitting[BatchFit]:
-        folds = task.folds(self.members)
+        single = self.members == 1
+        folds = [*task.folds(CHECKS), NONE_HELD] if single else task.folds(self.members)
         seeds = np.random.SeedSequence(task.seed).generate_state(len(folds)).tolist()
         chains = yield from together(
             self._fit_chain(replace(task, seed=seed), held)
             for seed, held in zip(seeds, folds, strict=True)
         )
         mean, variance = np.empty((2, len(task.labels)))
-        for chain, held in zip(chains, folds, strict=True):
+        for chain, held in zip(chains, folds[: len(folds) - single], strict=False):
             mean[held], variance[held] = chain(torch.from_numpy(task.rows[held]))
         labels, mean, variance = (each[task.labelled] for each in (task.labels, mean, variance))
         slope = float(np.clip(mean @ labels / (mean @ mean or 1), 0, 1))
         noise = max(float(np.mean((labels - slope * mean) ** 2 - variance)), LEAST_VARIANCE)
-        return BatchFit(Ensemble(tuple(chains), slope, noise), slope * mean, variance + noise)
+        return BatchFit(
+            Ensemble(tuple(chains[-1:] if single else chains), slope, noise),
+            slope * mean,
+            variance + noise,
+        )
 
     def with_fitted_encoder(self, task: BatchTask) -> Fitting[Self]:
         """The same model with one screening and encoder, which no later fit changes."""
-        return replace(self, encoder=(yield from self._encode(task, np.empty(0, int))))
+        return replace(self, encoder=(yield from self._encode(task, NONE_HELD)))
 
     def _fit_chain(self, task: BatchTask, held: np.ndarray) -> Fitting[Chain]:
         encoding = yield from self._encode(task, held)
         latent, labels = encoding(torch.from_numpy(task.rows)), torch.from_numpy(task.labels)
         used = np.setdiff1d(task.labelled, held)
-        train, validation = (Examples(latent[cases], labels[cases]) for cases in (used, held))
-        return Chain(encoding, (yield from self.regressor.fit(train, validation, task.seed)))
+        validation = Examples(latent[held], labels[held]) if self.members > 1 else None
+        fit = self.regressor.fit(Examples(latent[used], labels[used]), validation, task.seed)
+        return Chain(encoding, (yield from fit))
 
     def _encode(self, task: BatchTask, held: np.ndarray) -> Fitting[Encoding]:
         if isinstance(self.encoder, Encoding):

@@ -12,8 +12,9 @@ from softsensor.features.batch.unfolding import Scaling
 from softsensor.storage import Stored
 
 CANDIDATES = 24
-EVIDENCE_PER_TAG = 5  # a trajectory's misfit counts as this many independent readings
-LEAST_MARGIN = 9.0  # three standard deviations, squared
+EVIDENCE = 5  # independent readings in each tag's misfit: at most, and at most one in 10 steps
+WITH_RESULT = 3  # times the margin: a batch with a lab result has almost surely ended
+LEAST_MARGIN = 16.0  # four standard deviations, squared
 LEAST_SPREAD = 0.01  # of a log duration
 
 
@@ -31,7 +32,8 @@ class Ending(Stored):
     def has_ended(self, alignment: Alignment, trace: Trace) -> bool:
         if alignment.phases and alignment.bounds(trace)[1] < len(alignment.phases) - 1:
             return False
-        return self.shortfall(alignment, trace) <= self.margin
+        margin = self.margin * (WITH_RESULT if np.isfinite(trace.quality) else 1)
+        return self.shortfall(alignment, trace) <= margin
 
     def shortfall(self, alignment: Alignment, trace: Trace) -> float:
         """Twice the log-likelihood ratio of running to finished."""
@@ -40,13 +42,13 @@ class Ending(Stored):
         spacing = trace.times[-1] - trace.times[-2]
         elapsed = trace.duration - start + spacing
         spread = self.spread[part] + spacing / elapsed
-        costs = []
+        evidence, costs = min(EVIDENCE, len(shape) / 10), []
         for steps in np.unique(np.linspace(1, len(shape), CANDIDATES).round().astype(int)):
             means = trace.means(np.linspace(start, trace.duration, steps + 1))
             squares = (means - shape[:steps]) ** 2 / self.noise
             misfit = np.nansum(squares, axis=0) / np.isfinite(squares).sum(axis=0).clip(1)
             surprise = (np.log(elapsed * len(shape) / steps) - self.remaining[part]) / spread
-            costs.append(EVIDENCE_PER_TAG * np.log1p(misfit).sum() + surprise**2)
+            costs.append(evidence * np.log1p(misfit).sum() + surprise**2)
         return float(costs[-1] - min(costs))
 
 

@@ -40,10 +40,8 @@ class Training:
         """`results` has one for each batch, or NaN. Mistyped ones are left out."""
         check_results(results)
         target, layout = self.batches.target, self.prepared.inputs.scaling.layout
-        labels = fit_target_scale(target, results[np.isfinite(results)]).forward(results)
-        labels[np.isnan(results)] = np.nan
-        mistyped = find_mistyped(self.prepared.rows, layout, self.prepared.distances, labels)
-        used = np.isfinite(results) & ~mistyped
+        used = np.isfinite(results)
+        used &= ~find_mistyped(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
         return BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening), scale

@@ -2,28 +2,46 @@
 
 import numpy as np
 
-from softsensor.features.batch.unfolding import Layout, even_segments
+from softsensor.features.batch.unfolding import even_segments
+from softsensor.features.target import TargetScale
 from softsensor.models.linear import fit_ridge
+from softsensor.sensor.batch.stage import Prepared
 
-UNUSUAL = 4  # robust standard deviations from the median result
-UNEXPLAINED = 8  # robust standard deviations of the error of a ridge regression on the others
+# In standard deviations of the results, or of the errors of a ridge regression.
+UNUSUAL = 4
+UNEXPLAINED = 5
+ABSURD = 8
+SLIPS = (0.001, 0.01, 0.1, 10, 100, 1000)
 
 
-def find_mistyped(
-    rows: np.ndarray, layout: Layout, distances: np.ndarray, results: np.ndarray
-) -> np.ndarray:
-    """A mask. A real upset shows in the readings, so its result is kept."""
-    known = np.isfinite(results)
-    offset = np.abs(results - np.median(results[known]))
-    spread = _robust_spread(offset[known])
-    doubtful = offset > UNUSUAL * spread
-    trusted = known & ~doubtful
-    if not 0 < doubtful.sum() <= max(1, known.sum() / 10):  # many are a second grade, not slips
-        return np.zeros_like(known)
-    features = even_segments(layout, 10).standardised(rows).of(rows)
-    fit = fit_ridge(features[trusted], results[trusted])
-    usual_error = max(np.sqrt(fit.error), spread / 2) * np.sqrt(np.maximum(distances, 1))
-    return doubtful & (np.abs(results - fit.predict(features)) > UNEXPLAINED * usual_error)
+def find_mistyped(prepared: Prepared, results: np.ndarray, scale: TargetScale) -> np.ndarray:
+    """A mask of results that are absurd, or far off but right with the decimal point moved.
+
+    A real upset shows in the readings, so its result is kept.
+    """
+    known = np.flatnonzero(np.isfinite(results))
+    layout, labels = prepared.inputs.scaling.layout, scale.forward(results[known])
+    features = even_segments(layout, 10).standardised(prepared.rows).of(prepared.rows[known])
+    offsets = np.abs(labels - np.median(labels))
+    doubtful = offsets > UNUSUAL * _robust_spread(offsets)
+    if (~doubtful).sum() > 2:
+        errors = np.abs(
+            labels[~doubtful] - fit_ridge(features[~doubtful], labels[~doubtful]).held_out
+        )
+        doubtful[~doubtful] = errors > UNUSUAL * _robust_spread(errors)
+
+    mistyped = np.zeros(len(results), bool)
+    if doubtful.any() and (~doubtful).sum() > 2:
+        fit = fit_ridge(features[~doubtful], labels[~doubtful])
+        expected = fit.predict(features)
+        leeway = np.sqrt(np.maximum(prepared.distances[known], 1))
+        error, usual = np.abs(labels - expected), np.sqrt(fit.error) * leeway
+        moved = np.abs(scale.forward(np.outer(SLIPS, results[known])) - expected).min(axis=0)
+        slipped = (error > UNEXPLAINED * usual) & (moved < np.minimum(UNUSUAL * usual, error / 2))
+        absurd = error > ABSURD * np.maximum(usual, leeway * _robust_spread(offsets) / 2)
+        mistyped[known] = doubtful & (slipped | absurd)
+    # Many of them are a second grade, not slips.
+    return mistyped & (mistyped.sum() <= max(1, len(known) / 10))
 
 
 def _robust_spread(offsets: np.ndarray) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from softsensor.errors import SoftSensorError, unknown_name
 
-VALIDATIONS = ("auto", "kfold", "leave_two_out", "campaigns")
+VALIDATIONS = ("auto", "kfold", "leave_two_out", "holdout", "campaigns")
 ALIGNMENTS = ("auto", "time", "phase", "indicator")
 RANGES = {"folds": (2, 1000), "steps": (1, 10_000), "early_stages": (0, 100)}
 

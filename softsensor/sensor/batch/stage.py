@@ -18,7 +18,7 @@ from softsensor.storage import Stored
 MISSING_SHARE = 0.2  # of a tag's steps
 STUCK_STEPS = 5  # at least, and a tenth of all steps after every training batch has moved
 DONORS = 12
-REACH = 2  # ranges of the training results, beyond which no prediction goes
+REACH = (0.5, 5.0)  # the least and the most, in units of the furthest training result
 
 
 def unfolded(
@@ -46,11 +46,10 @@ class Inputs(Stored):
     def faults(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Which inputs are missing, and which are stuck: each cases x (tags, then extras)."""
         layout = self.scaling.layout
-        readings, _ = layout.split(rows)
         absent, extras = layout.split(rows.isnan() & self.scaling.scale.isfinite())
         missing = torch.cat([absent.double().mean(dim=1) > MISSING_SHARE, extras], dim=1)
         overdue = layout.steps - self.moved >= max(STUCK_STEPS, layout.steps / 10)
-        flat = (_first_move(readings) == layout.steps) & overdue
+        flat = (_first_move(rows, self.scaling) == layout.steps) & overdue
         stuck = torch.cat([flat, torch.zeros_like(extras)], dim=1)
         return missing, stuck & ~missing
 
@@ -67,15 +66,17 @@ def prepare(rows: Tensor, layout: Layout) -> Prepared:
     scaled = scaling(scaling.fill(rows))
     region, distances = fit_region(scaled.numpy(), layout)
     readings, _ = layout.split(rows)
-    moved = torch.where(readings.isnan().any(dim=1), -1, _first_move(readings)).amax(dim=0)
+    moved = torch.where(readings.isnan().any(dim=1), -1, _first_move(rows, scaling)).amax(dim=0)
     donors = scaled[:: -(-len(rows) // DONORS)].float()
     inputs = Inputs(scaling, region, torch.where(moved < 0, layout.steps, moved), donors)
     return Prepared(inputs, scaled.numpy(), distances)
 
 
-def _first_move(readings: Tensor) -> Tensor:
+def _first_move(rows: Tensor, scaling: Scaling) -> Tensor:
     """Cases x tags: the first step that differs from the start, or the number of steps."""
-    differs = (readings - readings[:, :1]).abs() > 1e-12 * readings[:, :1].abs()
+    readings, _ = scaling.layout.split(rows)
+    scale, _ = scaling.layout.split(scaling.scale[None])
+    differs = (readings - readings[:, :1]).abs() > 1e-6 * scale
     differs |= readings[:, :1].isnan()
     return torch.where(differs.any(dim=1), differs.byte().argmax(dim=1), readings.shape[1])
 
@@ -95,7 +96,7 @@ class Estimate:
 class Stage(Stored):
     inputs: Inputs
     predictor: BatchPredictor
-    bounds: tuple[float, float]
+    reach: float  # no prediction lies further from the mean result
     widening: float  # of the model's variance, so that it matches the held-out errors
     scores: np.ndarray  # the held-out errors, in calibrated standard deviations
     spread: float  # the usual calibrated standard deviation
@@ -108,7 +109,7 @@ class Stage(Stored):
     def __call__(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, its calibrated variance, and the model's own variance."""
         mean, variance = self.predictor(scaled.clamp(-1e3, 1e3))
-        mean = mean.clamp(*self.bounds)
+        mean = mean.clamp(-self.reach, self.reach)
         return mean, self.widening * variance + doubt(self.inputs.region(scaled), mean), variance
 
     def estimate(self, rows: Tensor) -> Estimate:
@@ -144,9 +145,8 @@ class Stage(Stored):
 def calibrate(prepared: Prepared, labels: np.ndarray, fit: BatchFit) -> Stage:
     labelled = np.isfinite(labels)
     known = labels[labelled]
-    reach = REACH * np.ptp(known)
-    bounds = (float(known.min() - reach), float(known.max() + reach))
-    held_out = fit.held_out.clip(*bounds)
+    reach = _reach(known, fit.held_out)
+    held_out = fit.held_out.clip(-reach, reach)
     squares = (known - held_out) ** 2 + LEAST_VARIANCE
     added = doubt(torch.from_numpy(prepared.distances[labelled]), torch.from_numpy(held_out))
     widening = 1.0
@@ -156,4 +156,12 @@ def calibrate(prepared: Prepared, labels: np.ndarray, fit: BatchFit) -> Stage:
     spread = float(np.sqrt(widening * fit.held_out_variance.mean()))
     constant = np.mean((known - mean_of_others(known)) ** 2) + LEAST_VARIANCE
     skill = float(1 - squares.mean() / constant)
-    return Stage(prepared.inputs, fit.predictor, bounds, widening, scores, spread, skill)
+    return Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill)
+
+
+def _reach(labels: np.ndarray, held_out: np.ndarray) -> float:
+    """A model may extrapolate only as far as its skill warrants."""
+    unexplained = np.clip(
+        np.mean((labels - held_out.clip(labels.min(), labels.max())) ** 2), 1e-3, 1
+    )
+    return float(np.clip(np.sqrt(1 - unexplained) / unexplained, *REACH) * np.abs(labels).max())

@@ -1,0 +1,214 @@
+import gpytorch
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal, norm
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
+
+from softsensor.errors import SoftSensorError
+from softsensor.features.batch.unfolding import Layout
+from softsensor.models.batch import gp, shrinkage, similarity
+from softsensor.models.batch.baselines import MultiwayPls
+from softsensor.models.batch.bnn import Bnn, BnnNetwork
+from softsensor.models.batch.encoders import Autoencoder
+from softsensor.models.batch.hnn import HnnNetwork
+from softsensor.models.batch.latent import Examples
+from softsensor.models.batch.task import BatchTask
+from softsensor.models.layers import Mlp, stack
+from softsensor.training.stacks import drive
+
+
+def seeded():
+    return torch.Generator().manual_seed(0)
+
+
+def examples(cases=25, noise=0.3):
+    x = torch.randn(cases, 3, generator=seeded(), dtype=torch.float64)
+    errors = torch.from_numpy(np.random.default_rng(1).normal(size=cases))
+    return Examples(x, torch.sin(x[:, 0]) + noise * errors)
+
+
+def task(unlabelled=0):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(24, 2)) @ random.normal(size=(2, 30)) + random.normal(size=(24, 30))
+    labels = (rows[:, 0] - rows[:, 0].mean()) / rows[:, 0].std()
+    labels[:unlabelled] = np.nan
+    return BatchTask(rows - rows.mean(axis=0), labels, Layout(10, 3, 0))
+
+
+def forward(weights, name, x, *activations):
+    for index, activation in enumerate(activations):
+        weight, bias = (weights[f"{name}.{index}.{part}"].numpy() for part in ("weight", "bias"))
+        x = activation(weight @ x + bias)
+    return x
+
+
+def elu(x):
+    return np.where(x > 0, x, np.expm1(x))
+
+
+def test_the_autoencoders_loss_is_the_error_over_all_columns():
+    rows = task().rows[1:]  # of full rank
+    member, axes = Autoencoder((5,), 2, 0.01, 1, corruption=0.3).member(rows, 0)
+    weights, x = member.network.initial_weights(seeded()), member.train["x"]
+    noise = torch.randn(x.shape, generator=seeded())
+    latent = forward(weights, "encoder", (x + 0.3 * noise).numpy(), elu, elu)
+    rebuilt = forward(weights, "decoder", latent, elu, np.asarray).T @ np.linalg.pinv(axes.numpy())
+    loss = member.network.losses(stack([weights]), stack([{"x": x, "corruption": noise}]))
+    expected = np.mean((rebuilt - rows) ** 2) / np.mean(rows**2)
+    assert float(loss["reconstruction"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_hnns_loss_is_the_gaussian_likelihood():
+    network, data = HnnNetwork(Mlp("hnn", (3, 4, 2), "sigmoid")), examples().data()
+    weights = network.initial_weights(seeded())
+    sigmoid = lambda x: 1 / (1 + np.exp(-x))  # noqa: E731
+    mean, log_variance = forward(weights, "hnn", data["x"].numpy(), sigmoid, np.asarray)
+    expected = -norm.logpdf(data["y"][0], mean, np.exp(log_variance / 2)).mean()
+    assert float(network.losses(stack([weights]), stack([data]))["nll"]) == pytest.approx(expected)
+
+
+def test_the_bnns_losses_are_the_terms_of_the_elbo():
+    network, data = BnnNetwork(Mlp("bnn", (3, 4, 1), "relu"), 25, 1.0), examples().data()
+    mean, log_std, draw = torch.randn(3, 21, generator=seeded())
+    weights = {"mean": mean, "log_std": log_std, "log_noise": torch.full((1, 1), 2.0)}
+    losses = network.losses(stack([weights]), stack([data | {"draw": draw}]))
+
+    w1, b1, w2, b2 = (mean + log_std.exp() * draw).split([12, 4, 4, 1])
+    predicted = torch.relu(data["x"].T @ w1.view(4, 3).T + b1) @ w2 + b2
+    assert float(losses["nll"]) == pytest.approx(-norm.logpdf(data["y"], predicted, np.e).mean())
+    prior = torch.distributions.Normal(
+        0, torch.tensor([3.0] * 12 + [1] * 4 + [4] * 4 + [1]) ** -0.5
+    )
+    kl = torch.distributions.kl_divergence(torch.distributions.Normal(mean, log_std.exp()), prior)
+    assert float(losses["kl"]) == pytest.approx(float(kl.sum()) / 25, rel=1e-5)
+
+
+def test_the_bnns_spread_includes_the_measurement_noise():
+    train = examples(300, noise=0.5)
+    _, variance = drive(Bnn(0.02, 0.1).fit(train, None, 0))(train.latent)
+    assert 0.42 < variance.mean().sqrt() < 0.62
+
+
+def test_the_gps_likelihood_and_predictions_match_scikit_learn():
+    train, network = examples(), gp.MarginalLikelihood(3)
+    weights = {name: value + 0.3 for name, value in network.initial_weights(seeded()).items()}
+    length, signal, noise = network.hyperparameters(weights)
+    kernel = float(signal) * Matern(length[:, 0].numpy(), nu=2.5) + WhiteKernel(float(noise))
+    peer = GaussianProcessRegressor(kernel, optimizer=None).fit(train.latent, train.labels)
+    losses = network.losses(stack([weights]), stack([train.data()]))
+    assert -25 * float(losses["nll"]) == pytest.approx(peer.log_marginal_likelihood(), rel=1e-5)
+    assert 25 * float(losses["prior"]) == pytest.approx(0.045 * (3 + 1 / 1.5**2 + 1 / 4))
+
+    predictor = gp.condition(train.latent, train.labels, length[:, 0], float(signal), float(noise))
+    mean, variance = predictor(2 * train.latent)
+    expected = peer.predict(2 * train.latent.numpy(), return_std=True)
+    assert np.stack([mean, variance.sqrt()]) == pytest.approx(np.stack(expected))
+
+
+def test_the_stacked_gp_fit_reaches_gpytorchs_own_optimum():
+    train = examples()
+    kernel = gpytorch.kernels.MaternKernel(nu=2.5, ard_num_dims=3).double()
+    logs = torch.zeros(5, dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.LBFGS([logs], max_iter=50, line_search_fn="strong_wolfe")
+    usual = torch.tensor([2 * 3**0.5] * 3 + [1, 0.2])
+    kernel.lengthscale = 1.0
+
+    def loss():
+        optimiser.zero_grad()
+        values = usual * logs.exp()
+        covariance = values[3] * kernel(train.latent / values[:3]).add_diagonal(
+            values[4] / values[3]
+        )
+        marginal = gpytorch.distributions.MultivariateNormal(0 * train.labels, covariance)
+        prior = (logs / torch.tensor([1, 1, 1, 1.5, 2])).square().sum() / 2
+        (total := prior - marginal.log_prob(train.labels)).backward()
+        return total
+
+    optimiser.step(loss)
+    fitted = drive(gp.Gp(0.3, 80).fit(train, None, 0))
+    found = [*fitted.length.tolist(), fitted.signal, fitted.noise]
+    assert found == pytest.approx((usual * logs.exp()).tolist(), rel=0.08)
+
+
+def test_multiway_pls_matches_scikit_learn():
+    given = task()
+    predicted, _ = MultiwayPls(1).fit(given).predictor(torch.from_numpy(given.rows + 1))
+    peer = PLSRegression(1, scale=False).fit(given.rows, given.labels)
+    assert predicted.numpy() == pytest.approx(peer.predict(given.rows + 1))
+
+
+def test_the_shrinkage_posterior_and_its_gradient():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(9, 6)), random.normal(size=9)
+    prior = shrinkage.grouped_prior(np.ones(6), [(2.0, np.arange(6) // 3), (1.0, np.arange(6))])
+    point, energy = random.normal(size=9), shrinkage.posterior_energy(x, y, prior)
+    variances = np.exp(2 * np.repeat(point[:2], 3) + point[2:8])
+    covariance = x * variances @ x.T + 1 + (0.25 * np.exp(2 * point[8]) + 1e-5) * np.eye(9)
+    expected = -multivariate_normal.logpdf(y, cov=covariance) - norm.logpdf(point).sum()
+    assert energy(point)[0] + 9 * np.log(2 * np.pi) == pytest.approx(expected)
+    slopes = approx_fprime(point, lambda point: energy(point)[0])
+    assert energy(point)[1] == pytest.approx(slopes, abs=1e-4)
+
+
+def test_the_sampler_draws_from_a_known_normal():
+    spread = np.array([0.3, 1.0])
+
+    def energy(point):
+        return (((point - 2) / spread) ** 2).sum() / 2, (point - 2) / spread**2
+
+    draws = np.array(shrinkage.sample(energy, 2, 2000, np.random.default_rng(0)))
+    assert draws.mean(axis=0) == pytest.approx([2, 2], abs=0.1)
+    assert draws.std(axis=0) == pytest.approx(spread, rel=0.15)
+
+
+@pytest.mark.parametrize("features", [3, 20])
+def test_conditioning_leaves_each_case_out(features):
+    random = np.random.default_rng(0)
+    x, y, variances = (
+        random.normal(size=(9, features)),
+        random.normal(size=9),
+        random.random(features),
+    )
+    _, left_out = shrinkage.condition(x, y, variances, 0.3)
+    weights, _ = shrinkage.condition(x[1:], y[1:], variances, 0.3)
+    covariance = x * variances @ x.T + 1
+    expected = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:] + 0.3 * np.eye(8), y[1:])
+    assert [left_out[0], np.r_[x[0], 1] @ weights] == pytest.approx([expected, expected])
+
+
+def test_batches_past_the_gps_limit_still_get_held_out_predictions(monkeypatch):
+    monkeypatch.setattr(similarity, "MOST_KEPT", 16)
+    given = task()
+    fit = similarity.Similarity().fit(given)
+    assert fit.held_out[:8] == pytest.approx(fit.predictor(torch.from_numpy(given.rows[:8]))[0])
+    assert np.mean((fit.held_out - given.labels) ** 2) < 0.9
+
+
+def test_the_autoencoder_learns_from_batches_with_no_result(method_for):
+    members = next(method_for("model=ae_hnn").fit(task(unlabelled=14)))
+    assert [member.train["x"].shape[1] for member in members] == [22] * 5
+
+
+@pytest.mark.parametrize(
+    ("preset", "widths"), [("paper16", (1404, 94, 50, 16)), ("paper4", (977, 231, 48, 4))]
+)
+def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widths):
+    method = method_for("model=mpls_gp", f"model/encoder={preset}", "model/regressor=bnn")
+    assert isinstance(method.regressor, Bnn)
+    assert next(method.fit(task()))[0].network.encoder.widths[1:] == widths
+
+
+def test_a_single_member_is_one_chain_on_every_batch(method_for):
+    fit = drive(method_for("model=mpls_gp", "members=1", "model.regressor.epochs=5").fit(task()))
+    (chain,) = fit.predictor.chains
+    assert len(chain.regression.points) == len(fit.held_out) == 24
+
+
+@pytest.mark.parametrize("key", ["encoder.latent=0", "regressor.hidden=[0]", "members=0"])
+def test_a_senseless_setting_is_refused(method_for, key):
+    with pytest.raises(SoftSensorError, match="must be above 0"):
+        method_for("model=ae_hnn", f"model.{key}")
