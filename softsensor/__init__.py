@@ -1,1 +1,27 @@
-"""Soft sensors: predict product quality from plant readings, with an honest interval."""
+"""Soft sensors: predict product quality from plant readings, with an honest interval.
+
+`fit` trains a `Sensor` on pandas frames or files, and `load` opens a saved one.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from softsensor.errors import SoftSensorError
+
+if TYPE_CHECKING:
+    from softsensor.api.fitting import fit
+    from softsensor.api.sensor import Prediction, Sensor, load
+
+__all__ = ["Prediction", "Sensor", "SoftSensorError", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """PyTorch takes a second to import, so it waits until it is needed."""
+    if name not in __all__:
+        raise AttributeError(f"module 'softsensor' has no attribute {name!r}")
+    module = "fitting" if name == "fit" else "sensor"
+    return getattr(importlib.import_module(f"softsensor.api.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,243 @@
+"""A trained sensor, on pandas frames and plant times."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from softsensor import storage
+from softsensor.api.keys import READING_KEYS, data_options
+from softsensor.api.rows import next_time, row_values, time_of
+from softsensor.data.batches import BatchSet
+from softsensor.data.files.clock import format_duration, format_time, to_pandas
+from softsensor.data.files.new import NewData, read_batches, read_continuous
+from softsensor.data.files.table import Source
+from softsensor.deploy.live.state import LiveState
+from softsensor.deploy.readings import as_readings
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation.run_folder import sensor_path
+from softsensor.sensor.batch.sensor import BatchSensor
+from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.desk import Receipt
+
+PathLike = str | os.PathLike[str]
+
+
+class Prediction(NamedTuple):
+    """For one row, in the target's units. The numbers are NaN only where the status is `off`."""
+
+    time: Any  # as it was given, or the row's number
+    prediction: float
+    std: float
+    lower: float
+    upper: float
+    status: str
+    blame: tuple[str, ...]  # the tags behind the status
+
+
+class Sensor:
+    """A continuous or a batch sensor, from `softsensor.fit` or `softsensor.load`.
+
+    `predict` leaves it as it is. `add_row`, `add_rows`, `add_lab` and `withdraw_lab` move a
+    continuous one on. Use each sensor from one thread at a time.
+    """
+
+    def __init__(
+        self, core: Any, notes: tuple[str, ...] = (), held_out: pd.DataFrame | None = None
+    ) -> None:
+        self.core: ContinuousSensor | BatchSensor = core
+        self.notes = tuple(dict.fromkeys(notes))  # what `fit` did with the data, and found
+        self.held_out = held_out  # the predictions that `fit` scored
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.core.tags
+
+    @property
+    def target(self) -> str:
+        return self.core.target.name
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Those that are known, of the tags and the target."""
+        units = self.core.units | {self.target: self.core.target.unit}
+        return {name: units[name] for name in (*self.tags, self.target) if units.get(name)}
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The held-out scores, as in a run's metrics.json."""
+        return self.core.metrics
+
+    @property
+    def latest(self) -> pd.Timestamp | int:
+        """The time, or the number, of the last row that a continuous sensor has taken."""
+        core = self._continuous("latest")
+        return to_pandas(np.array([core.latest]), core.clock).tolist()[0]
+
+    def __repr__(self) -> str:
+        core, extent = self.core, "for batches"
+        if isinstance(core, ContinuousSensor):
+            step = format_duration(core.grid.step, core.clock)
+            extent = f"in steps of {step}, up to {format_time(core.latest, core.clock)}"
+        return f"<Sensor of {self.target!r} from {len(self.tags)} tags, {extent}>"
+
+    def predict(
+        self,
+        process: Source,
+        lab: Source = None,
+        *,
+        level: float = 0.95,
+        finished: bool | None = None,
+        **keys: Any,
+    ) -> pd.DataFrame:
+        """The columns of predictions.csv for each row or batch. The sensor stays as it is.
+
+        Each lab result corrects the rows from the time when it was known. `level` is that of the
+        interval. `finished` says whether the batches have ended, which is otherwise worked out.
+        `keys` say how to read the data, and `attrs["notes"]` of the result says how it was read.
+        """
+        core = self.core
+        if isinstance(core, BatchSensor):
+            batches = _read_batches(core, process, lab, keys)
+            return _noted(core.predict(batches, level, finished), batches.notes)
+        if finished is not None:
+            raise SoftSensorError("finished= is for batches, and this sensor is continuous.")
+        new = _read_rows(core, process, lab, keys)
+        said = core.predict(new.readings, new.lab, level)
+        return _noted(said.table(new.readings, new.lab), new.notes)
+
+    def add_row(self, time: Any, readings: Any, *, level: float = 0.95) -> Prediction:
+        """Takes the next row of readings, and predicts for it.
+
+        `readings` is a dictionary or a series by tag, or a sequence in the order of `tags`. None,
+        NaN and status words are missing readings. For data without times, `time` may be None.
+        """
+        core = self._continuous("add_row")
+        values = as_readings(row_values(readings, core.tags), core.file_options)
+        moment, clock = next_time(time, core)
+        said = core.advance(np.array([moment]), values[None], level=level)
+        core.clock = clock
+        lower, upper = said.bounds[0, 0].tolist()
+        blame = tuple(core.tags[tag] for tag in said.blame[0].tolist() if tag >= 0)
+        numbers = said.prediction.item(), said.std.item(), lower, upper
+        return Prediction(moment if time is None else time, *numbers, said.status[0], blame)
+
+    def add_rows(
+        self, process: Source, lab: Source = None, *, level: float = 0.95, **keys: Any
+    ) -> pd.DataFrame:
+        """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
+        core = self._continuous("add_rows")
+        new = _read_rows(core, process, lab, keys)
+        readings, results = new.readings, new.lab
+        if not core.clock.dated:
+            shift = core.landmarks.shift(readings, core.latest)
+            readings = replace(readings, times=readings.times + shift)
+            results = replace(results, sampled=results.sampled + shift, known=results.known + shift)
+        readings = readings[int(readings.times.searchsorted(core.latest, "right")) :]
+        said = core.advance(readings.times, readings.values, results, level)
+        core.clock = readings.clock
+        return _noted(said.table(readings, results), new.notes)
+
+    def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:
+        """Takes the result of the sample drawn at `sampled`, in any order, or corrects it.
+
+        It acts from the next grid point, or from `known` if that is later. The receipt is `used`,
+        `waiting`, `repeat`, `suspect`, `too_old`, `no_readings` or `no_feedback`.
+        """
+        core = self._continuous("add_lab")
+        (number,) = as_readings([value], core.file_options).tolist()
+        if not core.target.admits(number):
+            raise SoftSensorError(
+                f"{value!r} is no result of {self.target}: it must be a number within its bounds."
+            )
+        when = None if known is None else time_of(known, core)
+        return core.add_lab(time_of(sampled, core), number, when)
+
+    def withdraw_lab(self, sampled: Any) -> bool:
+        """Forgets the result of that sample, and says whether there was one to forget."""
+        core = self._continuous("withdraw_lab")
+        return core.withdraw_lab(time_of(sampled, core))
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, atomically. The sensor that `load` makes of it goes on from here."""
+        storage.save(self.core, _file(path, "sensor.safetensors"))
+
+    def export(self, path: PathLike) -> float:
+        """Writes the sensor as it stands as an ONNX file, once onnxruntime agrees with it.
+
+        Returns the largest difference between the two, as a share of the prediction's `std`.
+        """
+        from softsensor.deploy.export import export
+
+        return export(self.core, _file(path, "sensor.onnx"))
+
+    def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
+        """Finished batches as the inputs of a batch sensor's ONNX file, by name."""
+        from softsensor.deploy.export import batch_inputs
+
+        core = self.core
+        if not isinstance(core, BatchSensor):
+            raise SoftSensorError("aligned is for batches, and this sensor is continuous.")
+        return batch_inputs(*core.aligned(_read_batches(core, process, lab, keys)))
+
+    def _continuous(self, what: str) -> ContinuousSensor:
+        if not isinstance(self.core, ContinuousSensor):
+            raise SoftSensorError(
+                f"{what} is for continuous sensors. Give predict a running batch's rows so far."
+            )
+        return self.core
+
+
+def load(path: PathLike, state: str = "final") -> Sensor:
+    """Opens a saved sensor, or a run's: `final`, or as it stood at the `split`."""
+    file = sensor_path(Path(path).expanduser(), state)
+    core = storage.load(file)
+    if isinstance(core, LiveState):
+        core = core.sensor
+    if not isinstance(core, ContinuousSensor | BatchSensor):
+        raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
+    return Sensor(core, getattr(core, "notes", ()))
+
+
+def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:
+    options = data_options(keys, READING_KEYS)
+    options.check("continuous", files=True)
+    return read_continuous(
+        process,
+        lab,
+        tags=core.tags,
+        clock=core.clock,
+        target=core.target,
+        lab_delay=core.lab_delay,
+        file_options=core.file_options,
+        options=options,
+    )
+
+
+def _read_batches(core: BatchSensor, process: Source, lab: Source, keys: dict) -> BatchSet:
+    options = data_options(keys, READING_KEYS)
+    options.check("batch", files=True)
+    return read_batches(
+        process,
+        lab,
+        tags=core.tags,
+        conditions=core.conditions,
+        target=core.target,
+        file_options=core.file_options,
+        options=options,
+    )
+
+
+def _noted(table: pd.DataFrame, notes: tuple[str, ...]) -> pd.DataFrame:
+    table.attrs["notes"] = notes
+    return table
+
+
+def _file(path: PathLike, example: str) -> Path:
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise SoftSensorError(f"{file} is a folder. Name a file, such as {file / example}.")
+    return file

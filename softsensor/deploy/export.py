@@ -1,0 +1,157 @@
+"""Writes a sensor as one ONNX file, and checks that file against onnxruntime."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.data.files.clock import SECOND, format_times
+from softsensor.errors import SoftSensorError, require_extra
+from softsensor.sensor.batch.sensor import BatchSensor
+from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.storage import write_atomically
+
+OPSET = 18
+OUTPUTS = ("prediction", "std")
+TOLERANCE = 0.01  # of the prediction's std, on top of the rounding of float32
+_CASES = 64
+
+Arrays = dict[str, np.ndarray]
+Snapshot = Callable[..., tuple[Tensor, Tensor]]
+
+
+class _Graph(torch.nn.Module):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self.snapshot = snapshot
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return self.snapshot(*inputs)
+
+
+def export(sensor: ContinuousSensor | BatchSensor, path: Path) -> float:
+    """Returns the largest difference from onnxruntime, as a share of the prediction's std."""
+    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    snapshot = sensor.snapshot()
+    cases = _batches(sensor) if isinstance(sensor, BatchSensor) else _windows(sensor)
+    model = _translate(snapshot, cases)
+    for key, value in _metadata(sensor).items():
+        model.metadata_props.add(key=key, value=value)
+    content = model.SerializeToString()
+    difference = _check(content, snapshot, cases)
+    write_atomically(path, content)
+    return difference
+
+
+def batch_inputs(readings: Tensor, extras: Tensor) -> Arrays:
+    return {"readings": readings.double().numpy(), "extras": extras.double().numpy()}
+
+
+def _windows(sensor: ContinuousSensor) -> Arrays:
+    """The sensor's own recent windows; one has a missing reading, and one lies far outside."""
+    health, history = sensor.model.health, sensor.history
+    rows = np.linspace(0, history.count - 1, _CASES).astype(int)
+    windows = history.windows(rows).double().numpy()
+    if health.standardise:
+        windows = windows * health.scale + health.centre
+    windows[0, -1, 0] = np.nan
+    windows[1] += 10 * health.scale
+    return {"readings": windows.astype(np.float32)}
+
+
+def _batches(sensor: BatchSensor) -> Arrays:
+    """A few of the training batches."""
+    inputs = sensor.final.inputs
+    scaling = inputs.scaling
+    rows = scaling.mean + inputs.donors * scaling.scale.nan_to_num(posinf=0.0)
+    return batch_inputs(*scaling.layout.split(rows))
+
+
+def _translate(snapshot: Snapshot, cases: Arrays) -> Any:
+    inputs = tuple(torch.from_numpy(values) for values in cases.values())
+    count = torch.export.Dim("cases")
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                _Graph(snapshot).eval(),
+                inputs,
+                input_names=list(cases),
+                output_names=OUTPUTS,
+                dynamic_shapes=(tuple({0: count} for _ in inputs),),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise SoftSensorError(
+            f"This model cannot be exported: {reason} Its predictor must be plain tensor operations."
+        ) from error
+    model = program.model_proto  # type: ignore[union-attr]
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    return model
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter logs and warns about its own internals."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def _check(content: bytes, snapshot: Snapshot, cases: Arrays) -> float:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    with torch.inference_mode():
+        expected = torch.stack(snapshot(*map(torch.from_numpy, cases.values()))).double().numpy()
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        parts = [  # of other sizes than the one that was traced
+            session.run(OUTPUTS, {name: values[part] for name, values in cases.items()})
+            for part in (slice(1), slice(1, None))
+        ]
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise SoftSensorError(f"onnxruntime cannot run this model: {error}") from error
+    unit = expected[1] + 1e-6 / TOLERANCE * np.abs(expected[0]) + 1e-30
+    difference = float(np.max(np.abs(np.concatenate(parts, axis=1) - expected) / unit))
+    if not difference <= TOLERANCE:
+        raise SoftSensorError(
+            f"onnxruntime differs from the sensor by {difference:.2g} of its std, so no file was "
+            "written. Use softsensor predict or run, or export another model."
+        )
+    return difference
+
+
+def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
+    values: dict[str, Any] = {"tags": sensor.tags}
+    values["units"] = [sensor.units.get(tag, "") for tag in sensor.tags]
+    texts = {"target": sensor.target.name, "target_unit": sensor.target.unit}
+    if isinstance(sensor, BatchSensor):
+        alignment = sensor.alignment
+        values |= {"steps": sensor.final.steps, "extras": sensor.extras}
+        values |= {"parts": alignment.part_names, "part_steps": alignment.steps.tolist()}
+        factor = sensor.interval_factor(0.95)[0]
+    else:
+        grid, dated = sensor.grid, sensor.clock.dated
+        values["window"] = grid.window
+        values |= {"step_seconds": grid.step / SECOND} if dated else {"step_rows": grid.step}
+        texts["as_of"] = str(format_times(np.array([sensor.latest]), sensor.clock)[0])
+        factor = abs(sensor._factors((0.95,))[0])
+    values["factor95"] = float(factor)
+    return texts | {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}

@@ -1,0 +1,1 @@
+"""Runs a continuous sensor against an OPC UA server."""

@@ -1,0 +1,24 @@
+"""Live values as numbers, by the rules that hold for the cells of a file."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_HUGE = 1e30  # control systems write the largest float where they have no reading
+
+
+def as_readings(values: Sequence[Any], file_options: Mapping[str, Any]) -> np.ndarray:
+    """NaN for None, status words, infinities and the sentinels of training."""
+    numbers = np.array([_number(value) for value in values], float)
+    numbers[np.abs(numbers) >= _HUGE] = np.nan
+    for code in file_options.get("sentinels", ()):
+        numbers[(numbers == code) | (numbers == float(np.float32(code)))] = np.nan
+    return numbers
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
