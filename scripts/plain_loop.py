@@ -134,7 +134,7 @@ class Ssvaer(Svaer):
         }
 
 
-def train(model: nn.Module, data: TensorDataset, held: TensorDataset | None, epochs: int) -> float:
+def train(model: nn.Module, data: TensorDataset, held: TensorDataset, epochs: int) -> float:
     """Seconds an epoch. The first epoch warms up, and is not counted."""
     optimiser = torch.optim.Adam(model.parameters(), lr=1e-2)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 300, 1e-4)
@@ -147,11 +147,10 @@ def train(model: nn.Module, data: TensorDataset, held: TensorDataset | None, epo
             sum(model(*batch).values()).backward()
             optimiser.step()
         schedule.step()
-        if held:
-            with torch.no_grad():
-                loss = sum(float(sum(model(*b).values())) for b in DataLoader(held, batch_size=200))
-            if loss < best[0]:
-                best = loss, copy.deepcopy(model.state_dict())
+        with torch.no_grad():
+            loss = sum(float(sum(model(*b).values())) for b in DataLoader(held, batch_size=200))
+        if loss < best[0]:
+            best = loss, copy.deepcopy(model.state_dict())
     return (time.perf_counter() - started) / epochs
 
 
@@ -174,7 +173,7 @@ def fit_seconds(record: Record, model: str, every: int, epochs: int = 4) -> floa
     seconds, encoders = 0.0, nn.Sequential()
     for inputs, outputs in pairwise((*sizes, sizes[-1])):
         layer = AutoencoderLayer(inputs, outputs, copy.deepcopy(encoders))
-        seconds += 10 * train(layer, data, None, 1)
+        seconds += 10 * train(layer, data, held, 1)
         encoders.append(layer.encoder)
     tuned = Fcnn(sizes)
     tuned.encoder, tuned.quality_mean = encoders, layer.head

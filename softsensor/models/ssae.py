@@ -28,6 +28,10 @@ class AutoencoderLayer(Network):
     def initial_weights(self, random: Generator) -> Tensors:
         return initial_weights(self.parts(), random)
 
+    def encoded(self, weights: Tensors, data: Tensors) -> Tensors:
+        """One member's data, as the next layer sees it."""
+        return data | {"x": self.parts()[0](stack([weights]), data["x"][None])[0]}
+
     def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
         encoder, decoder, head = self.parts()
         code, labelled = encoder(weights, batch["x"]), batch["labelled"]
@@ -56,13 +60,13 @@ class Ssae(Fcnn):
     def pretrain(self, member: Member) -> Fitting[Member]:
         epochs = min(self.pretrain_epochs, member.schedule.epochs)
         schedule = Schedule(epochs, self.pretrain_rate, batch_size=member.schedule.batch_size)
-        data, start = member.train, {}
+        train, validation, start = member.train, member.validation or member.train, {}
         for index, (inputs, outputs) in enumerate(pairwise(self.encoder.widths)):
             layer = AutoencoderLayer(inputs, outputs, "tanh" if index else self.decoder_output)
-            seed = member.seed + ((index + 1) << 48)
-            (trained,) = yield [Member(layer, schedule, seed, data, name=f"layer{index + 1}")]
+            seed, name = member.seed + ((index + 1) << 48), f"layer{index + 1}"
+            (trained,) = yield [Member(layer, schedule, seed, train, validation, name=name)]
             for part in ("weight", "bias"):
                 start[f"encoder.{index}.{part}"] = trained.weights[f"encoder.0.{part}"]
                 start[f"head.0.{part}"] = trained.weights[f"head.0.{part}"]
-            data = data | {"x": layer.parts()[0](stack([trained.weights]), data["x"][None])[0]}
+            train, validation = (layer.encoded(trained.weights, d) for d in (train, validation))
         return replace(member, start=start)
