@@ -1,0 +1,137 @@
+"""How the held-out predictions compare with the lab, for both kinds of process."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from softsensor.report import charts, wording
+from softsensor.report.charts import BLUE, GUIDE, ORANGE, Json, axis, hover, scatter
+from softsensor.report.findings import chance_range
+from softsensor.report.page import Block, Cell, Chart, Table
+from softsensor.report.run import Run
+from softsensor.report.wording import number, percent
+
+FLAGS = {
+    "off": "The unit was not running, so there is no prediction.",
+    "input_missing": "A tag had no good reading; the others stood in for it.",
+    "input_stuck": "A tag repeated one value for longer than it ever did in training.",
+    "outside_training": "The readings were unlike any in training.",
+    "warming_up": "After a start or a gap, the sensor lacked the recent past that it needs.",
+    "lab_overdue": "No lab result had come for much longer than usual.",
+    "few_labels": "Too few lab results were known to calibrate the interval.",
+    "too_early": "The batch had not run far enough.",
+    "in_sample": "The sensor was trained on these readings.",
+}
+_NAMED_TAGS = 4
+
+
+def lab_markers(run: Run, x: np.ndarray, y: np.ndarray, name: str = "", **style: Any) -> list[Json]:
+    """Two traces over `run.shown`, which set apart the results that the interval missed."""
+    inside, size = run.inside(run.shown), 6 if len(run.shown) < 300 else 3.5
+    labels = np.array(style.pop("text", [""] * len(x)), object)
+    kinds = [
+        (inside, name, {"color": charts.INK, "size": size, "opacity": 0.75}),
+        (
+            ~inside,
+            name and f"{name} outside the interval",
+            {"color": ORANGE, "size": size + 2, "symbol": "diamond"},
+        ),
+    ]
+    return [
+        scatter(label, x[rows].tolist(), y[rows], "markers", marker=marker, **style)
+        | ({"text": labels[rows].tolist()} if labels.any() else {})
+        for rows, label, marker in kinds
+        if rows.any()
+    ]
+
+
+def thinning_note(run: Run) -> str:
+    if len(run.shown) == len(run.scored):
+        return ""
+    return (
+        f" Of {len(run.scored):,} lab results, the {len(run.shown):,} with the most extreme values "
+        "and errors are drawn, so the scatter looks wider than it is."
+    )
+
+
+def accuracy_blocks(run: Run, names: list[str]) -> list[Block]:
+    """`names` has a time or a batch for each of `run.shown`."""
+    return [_parity(run, names), _coverage(run), _baselines(run), _scores(run)]
+
+
+def flag_table(run: Run) -> list[Block]:
+    rows = []
+    for status, lines in run.table.groupby("status", observed=True)["blame"]:
+        if status != "ok":
+            counts = lines.value_counts()
+            counts = counts[(counts > 0) & (counts.index != "")]
+            tags = pd.DataFrame({"tag": counts.index.astype(str).str.split("; "), "n": counts})
+            totals = tags.explode("tag").groupby("tag")["n"].sum().nlargest(_NAMED_TAGS)
+            share = Cell(percent(len(lines) / len(run.table)), f"{len(lines):,}")
+            rows.append([str(status), FLAGS.get(str(status), ""), ", ".join(totals.index), share])
+    head = ["Flag", "Meaning", "Tags most often behind it", "Batches" if run.is_batch else "Rows"]
+    return [Table("Flags", "", head, rows, words=3)] if rows else []
+
+
+def _parity(run: Run, names: list[str]) -> Chart:
+    measured, predicted = run["measured"][run.shown], run["prediction"][run.shown]
+    both = np.r_[measured, predicted]
+    ends, form = np.array([both.min(), both.max()]), charts.digits(both)
+    label = hover("%{text}", f"Lab %{{x:{form}}}", f"Prediction %{{y:{form}}}")
+    traces = [
+        scatter("", ends, ends, "lines", line=GUIDE, **hover()),
+        *lab_markers(run, measured, predicted, text=charts.texts(names), **label),
+    ]
+    unit = run.target.unit
+    x, y = (axis(wording.with_unit(name, unit)) for name in ("Lab result", "Prediction"))
+    caption = "A perfect sensor lies on the dashed line. Orange: outside the 95% interval."
+    figure = charts.figure(traces, xaxis=x, yaxis=y)
+    return Chart("Prediction against the lab", caption + thinning_note(run), figure, "half")
+
+
+def _coverage(run: Run) -> Chart:
+    promised, observed = (run.details.values["coverage"][key] for key in ("promised", "observed"))
+    low, high = np.array([chance_range(share, len(run.scored)) for share in observed]).T
+    bars = {"array": charts.array(high - observed), "arrayminus": charts.array(observed - low)}
+    label = hover("Promised %{x:.0%}", "Observed %{y:.1%}")
+    ends = np.array([promised.min(), 1])
+    traces = [
+        scatter("", ends, ends, "lines", line=GUIDE, **hover()),
+        scatter("", promised, observed, "lines+markers", line={"color": BLUE}, **label)
+        | {"error_y": bars | {"symmetric": False, "thickness": 1, "width": 3}},
+    ]
+    x = axis("Share of lab results that the interval promises", tickformat=".0%")
+    figure = charts.figure(traces, xaxis=x, yaxis=axis("Share that it held", tickformat=".0%"))
+    caption = "Below the dashed line, the interval is too narrow. The bars allow for chance."
+    return Chart("Promised against observed coverage", caption, figure, "half")
+
+
+def _baselines(run: Run) -> Table:
+    errors = {f"This sensor ({run.settings['model']['name']})": run.metrics["rmse"]}
+    errors |= {
+        text: run.metrics["baselines"][key]["rmse"] for key, text in wording.BASELINES.items()
+    }
+    least, most = min(errors.values()), max(errors.values())
+    rows = [
+        [name, Cell("", bar=error / most if most else 0), Cell(number(error), best=error == least)]
+        for name, error in errors.items()
+    ]
+    head = ["", "", wording.with_unit("RMSE", run.target.unit)]
+    return Table("Against simpler ways", "All on the same held-out results.", head, rows, "half")
+
+
+def _scores(run: Run) -> Table:
+    metrics, unit, rows = run.metrics, run.target.unit, run.scored
+    bias = float(np.mean(run["measured"][rows] - run["prediction"][rows]))
+    lines = [
+        ["Mean absolute error", number(metrics["mae"], unit)],
+        [
+            "Mean absolute error, relative (MAPE)",
+            percent(metrics["mape"] and metrics["mape"] / 100),
+        ],
+        ["Bias (lab minus prediction)", number(bias, unit, "+")],
+        ["Share of variance explained (R²)", number(metrics["r2"])],
+        ["Error of the whole distribution (CRPS)", number(metrics["crps"], unit)],
+    ]
+    return Table("Other scores", "", [], lines, "half")

@@ -1,0 +1,105 @@
+"""A run's folder, read back for its page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import yaml
+
+from softsensor import storage
+from softsensor.data.record import Target
+from softsensor.data.tables import as_text
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation import run_folder
+from softsensor.report.thinning import extremes
+
+MOST_RESULTS = 6000  # lab results in one chart
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The small files of a run. Reading them needs no torch."""
+
+    config: str
+    metrics: dict[str, Any]
+    details: run_folder.Details
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return yaml.load(self.config, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+    @property
+    def target(self) -> Target:
+        return self.details.target
+
+    @property
+    def is_batch(self) -> bool:
+        return "screening" in self.details.values
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Job):
+    sensor: Any  # continuous or batch
+    table: pd.DataFrame  # predictions.csv
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self.table[column].to_numpy()
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """The lines that have a lab result and a prediction."""
+        return np.flatnonzero(np.isfinite(self["measured"] - self["prediction"]))
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """Those of them that the charts show: all, or the extreme results and errors."""
+        measured = self["measured"][self.scored]
+        error = measured - self["prediction"][self.scored]
+        return self.scored[extremes([measured, -measured, error, -error], MOST_RESULTS)]
+
+    def inside(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the interval holds the lab result."""
+        measured = self["measured"][rows]
+        return (self["lower"][rows] <= measured) & (measured <= self["upper"][rows])
+
+
+def read_job(folder: Path, metrics: dict[str, Any] | None = None) -> Job:
+    metrics = metrics or run_folder.read_metrics(folder)
+    config = (folder / run_folder.CONFIG).read_text(encoding="utf-8")
+    return Job(config, metrics, storage.load(folder / run_folder.DETAILS))
+
+
+def read_run(folder: Path, metrics: dict[str, Any] | None = None) -> Run:
+    job, sensor = read_job(folder, metrics), storage.load(run_folder.sensor_path(folder))
+    path = folder / run_folder.PREDICTIONS
+    try:
+        table = _read_predictions(path, job.is_batch, not job.is_batch and sensor.clock.zone)
+    except (pa.ArrowInvalid, KeyError) as error:
+        raise SoftSensorError(f"{path} is not as `train` wrote it: {error}") from error
+    return Run(job.config, job.metrics, job.details, sensor, table)
+
+
+def unguarded(cells: pd.Series) -> pd.Series:
+    """Without the apostrophe that our CSV files put before text which looks like a formula."""
+    bare = cells.str.removeprefix("'")
+    return bare.where(as_text(bare) == cells, cells)
+
+
+def _read_predictions(path: Path, is_batch: bool, zoned: bool) -> pd.DataFrame:
+    types = dict.fromkeys(("measured", "prediction", "lower", "upper"), pa.float64())
+    types |= dict.fromkeys(("status", "blame", "suspects"), pa.dictionary(pa.int32(), pa.string()))
+    types |= {"batch": pa.string(), "time": pa.timestamp("ns", "UTC" if zoned else None)}
+    table = pyarrow.csv.read_csv(
+        path,
+        pyarrow.csv.ReadOptions(use_threads=False),
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=types),
+    ).to_pandas(use_threads=False)
+    blame = table["suspects" if is_batch else "blame"].cat
+    table["blame"] = blame.rename_categories(list(unguarded(blame.categories.to_series())))
+    return table.assign(batch=unguarded(table["batch"])) if is_batch else table
