@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from softsensor.models.network import Member
 from softsensor.training.module import StackModule
 from softsensor.training.state import State
+from softsensor.training.threads import one_thread
 
 logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
@@ -50,7 +50,7 @@ def train_stack(
     advance: Callable[[], None],
 ) -> list[State]:
     module = StackModule(members, states)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), one_thread():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = pl.Trainer(
             accelerator=accelerator,
@@ -63,14 +63,10 @@ def train_stack(
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # the kernels are too small to share
         try:
             trainer.fit(module, train_dataloaders=range(module.epoch, module.schedule.epochs))
         except SystemExit as stop:
             if trainer.interrupted and isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-        finally:
-            torch.set_num_threads(threads)
     return module.final_states

@@ -8,21 +8,15 @@ compiler and a minute.
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-aten = torch.ops.aten
-
-# NumPy's kernels are up to ten times as fast as the ones that torch takes from MKL.
-_NUMPY = {aten.tanh.default: np.tanh, aten.tanh_.default: np.tanh, aten.exp.default: np.exp}
-# The bindings in `torch` cost half as much a call as those in `torch.ops`.
-_DIRECT = {"add", "sub", "mul", "div", "neg", "bmm", "baddbmm", "cat", "sum", "pow", "where"}
+from softsensor.training.kernels import Kernel, aten, numpy_kernel, tensors_in, torch_kernel
 
 
 class Repeated:
@@ -30,7 +24,7 @@ class Repeated:
 
     def __init__(self, step: Callable[[], None], device: torch.device) -> None:
         self._step = step
-        self._kernels: list[Callable[[], Any]] | None = None
+        self._kernels: list[Kernel] | None = None
         self._record = self._record_cuda if device.type == "cuda" else self._record_cpu
 
     def __call__(self) -> None:
@@ -40,15 +34,15 @@ class Repeated:
         for kernel in self._kernels:
             kernel()
 
-    def _record_cpu(self) -> list[Callable[[], Any]]:
+    def _record_cpu(self) -> list[Kernel]:
         with _Recorder() as recorder:
             self._step()
         if recorder.reads_values:
             return [self._step]
         _share_buffers(recorder.calls)
-        return [_kernel(call) for call in recorder.calls]
+        return [call.kernel() for call in recorder.calls]
 
-    def _record_cuda(self) -> list[Callable[[], Any]]:
+    def _record_cuda(self) -> list[Kernel]:
         warm_up = torch.cuda.Stream()
         warm_up.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(warm_up), _Recorder() as recorder:
@@ -71,7 +65,14 @@ class _Call:
 
     @cached_property
     def tensors(self) -> list[Tensor]:
-        return _tensors((self.args, *self.kwargs.values(), self.results))
+        return tensors_in((self.args, *self.kwargs.values(), self.results))
+
+    def in_numpy(self) -> Kernel | None:
+        out = (self.results or tensors_in(self.args))[0]
+        return numpy_kernel(self.operator, self.args, self.kwargs, out)
+
+    def kernel(self) -> Kernel:
+        return self.in_numpy() or torch_kernel(self.operator, self.args, self.kwargs, self.results)
 
 
 class _Recorder(TorchDispatchMode):
@@ -88,26 +89,22 @@ class _Recorder(TorchDispatchMode):
             operator = aten.clone.default
         if operator.is_view:  # a view stays valid, and needs no repeating
             return operator(*args, **kwargs)
-        if operator in _NUMPY and args[0].is_cpu:  # so that every run rounds alike
-            result = args[0] if operator._schema.is_mutable else torch.empty_like(args[0])
-            _NUMPY[operator](_alias(args[0]).numpy(), out=_alias(result).numpy())
-        else:
-            result = operator(*args, **kwargs)
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags):
             self.reads_values = True
-        inputs = {_memory(tensor) for tensor in _tensors((args, *kwargs.values()))}
-        made = [tensor for tensor in _tensors(result) if _memory(tensor) not in inputs]
+        call = _Call(operator, _alias(args), {key: _alias(kwargs[key]) for key in kwargs}, [])
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        if made or writes:
-            named = {name: _alias(value) for name, value in kwargs.items()}
-            self.calls.append(_Call(operator, _alias(args), named, _alias(made)))
+        if writes and (kernel := call.in_numpy()):  # the first run must round as the others do
+            kernel()
+            self.calls.append(call)
+            return args[0]
+        inputs = {_memory(tensor) for tensor in tensors_in((args, *kwargs.values()))}
+        result = operator(*args, **kwargs)
+        call.results = [_alias(made) for made in tensors_in(result) if _memory(made) not in inputs]
+        if call.results and (kernel := call.in_numpy()):
+            kernel()
+        if call.results or writes:
+            self.calls.append(call)
         return result
-
-
-def _tensors(tree: Any) -> list[Tensor]:
-    if isinstance(tree, list | tuple):
-        return [tensor for branch in tree for tensor in _tensors(branch)]
-    return [tree] if isinstance(tree, Tensor) else []
 
 
 def _memory(tensor: Tensor) -> int:
@@ -144,37 +141,3 @@ def _share_buffers(calls: list[_Call]) -> None:
         for memory in dict.fromkeys(memory for _, memory in moved):
             if last_use[memory] is call:
                 free[homes[memory].nbytes()].append(homes[memory])
-
-
-def _kernel(call: _Call) -> Callable[[], Any]:
-    operator, args, kwargs, results = call.operator, call.args, call.kwargs, call.results
-    name = operator.overloadpacket.__name__
-    if operator in _NUMPY:
-        return partial(_NUMPY[operator], args[0].numpy(), out=(results or args)[0].numpy())
-    if not results:
-        return partial(operator, *args, **kwargs)
-    if name in _DIRECT and operator is not aten.sum.default:
-        if name in ("add", "sub", "mul", "div") and not isinstance(args[1], Tensor):
-            args = (args[0], torch.tensor(args[1], dtype=results[0].dtype), *args[2:])
-        return partial(getattr(torch, name), *args, **kwargs, out=results[0])
-    if len(results) == 1 and (writing := _writing_overload(operator)):
-        return partial(writing, *args, **kwargs, **{writing._schema.arguments[-1].name: results[0]})
-
-    def run_and_copy() -> None:
-        for result, value in zip(results, _tensors(operator(*args, **kwargs)), strict=True):
-            result.copy_(value)
-
-    return run_and_copy
-
-
-@cache
-def _writing_overload(operator: OpOverload) -> OpOverload | None:
-    """The form of an operator that takes its output as an argument."""
-    signature = [(each.name, str(each.type)) for each in operator._schema.arguments]
-    for name in operator.overloadpacket.overloads():
-        overload = getattr(operator.overloadpacket, name)
-        arguments = overload._schema.arguments
-        same = [(each.name, str(each.type)) for each in arguments[:-1]] == signature
-        if same and arguments[-1].is_out:
-            return overload
-    return None

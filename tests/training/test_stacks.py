@@ -11,7 +11,7 @@ from softsensor.models.layers import stack
 from softsensor.models.network import Member, Schedule, together
 from softsensor.models.ssvaer import Ssvaer
 from softsensor.models.svaer import Svaer
-from softsensor.training import feed
+from softsensor.training import feed, kernels
 from softsensor.training.stacks import Job, Trainer, drive, drive_all
 from softsensor.training.state import rate_at
 
@@ -50,8 +50,10 @@ def assert_same(a, b, tolerance=0.0):
         np.testing.assert_allclose(curve, b.history[name], rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize("numpy_products", [False, True])
 @pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
-def test_a_stack_trains_as_eager_pytorch_would(kind):
+def test_a_stack_trains_as_eager_pytorch_would(kind, numpy_products, monkeypatch):
+    monkeypatch.setattr(kernels, "has_small_products", lambda: numpy_products)
     one = member(kind)
     weights = {k: w.requires_grad_() for k, w in stack([feed.first_weights(one)]).items()}
     adam = torch.optim.Adam(weights.values())
