@@ -12,7 +12,7 @@ from softsensor.models.network import Fitting, Member, Network, Schedule, Tensor
 from softsensor.storage import Stored
 
 LEAST_NOISE = 1e-4
-MOST_TUNING = 200  # the latest batches, on which the hyperparameters are fitted
+MOST_TUNING = 128  # the latest batches, on which the hyperparameters are fitted
 MOST_KEPT = 1000  # the latest batches, on which the process is conditioned
 PRIOR_STD = {"log_length": 1.0, "log_signal": 1.5, "log_noise": 2.0}
 

@@ -14,7 +14,7 @@ from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.storage import Stored
 
 SCALES = (1, 2, 4, 8, 16)  # segments to a batch
-MOST_FEATURES = 2000  # with many tags, the finest scales are dropped
+MOST_FEATURES = 4000  # with many tags, the finest scales are dropped
 FOLDS = 5
 FINEST_SATURATED, FINEST_BENT = 4, 2  # scales
 BENT_SHARE = 0.2  # of the prior variance of a straight term
