@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 
 import numpy as np
 from rich import box
@@ -27,8 +28,9 @@ def inspect_files(options: DataOptions) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
-    batch_keys = (options.batch_id, options.lab_batch_id, options.phase, options.conditions)
-    if any(batch_keys):
+    if any(
+        getattr(options, key.name) for key in fields(options) if key.metadata["only"] == "batch"
+    ):
         _inspect_batches(options, console)
     else:
         _inspect_continuous(options, console)
@@ -144,7 +146,7 @@ def _remark(times: np.ndarray, values: np.ndarray, readings: Readings) -> str:
 def _gaps(readings: Readings) -> list[str]:
     times, clock = readings.times[np.isfinite(readings.values).any(axis=1)], readings.clock
     gaps = np.diff(times)
-    long = np.flatnonzero(gaps > _GAP_STEPS * np.quantile(gaps, 0.9)) if len(gaps) else []
+    long = np.flatnonzero(gaps > _GAP_STEPS * (np.quantile(gaps, 0.9) if len(gaps) else 0))
     if not len(long):
         return ["Gaps: none."]
     longest = gaps.argmax()

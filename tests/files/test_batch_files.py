@@ -135,3 +135,10 @@ def test_a_running_batch_for_a_saved_sensor(load, trends, quality):
         new.read_batches(running, **sensor)
     with pytest.raises(SoftSensorError, match="'Temp', which is missing"):
         new.read_batches(running.drop(columns="Temp"), quality, **sensor)
+
+
+def test_spellings_of_one_name_and_a_mistyped_year(load, trends, quality):
+    written = pd.concat([trends, trends[:1].assign(Time=pd.Timestamp("2042-05-13"))])
+    written = written.astype({"Batch": object})
+    written.iloc[3, 1:3] = "101.0", "MIX."
+    check(load(written, quality.assign(Batch=[f"{n:.2E}" for n in quality["Batch"]])), trends)

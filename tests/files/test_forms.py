@@ -257,3 +257,18 @@ def test_a_mistyped_year_is_left_out(plant):
     record = plant.load(plant.trends.to_csv().replace("2024-03-29 05:10", "2042-03-29 05:10"))
     plant.check(record, plant.trends.drop(pd.Timestamp("2024-03-29 05:10")))
     assert any("2042-03-29" in note for note in record.notes)
+
+
+def test_a_name_alone_does_not_decide_what_a_column_is(plant):
+    plant.trends.columns = ["NO", "Charge", "Time (h)"]
+    plant.check(plant.load(plant.trends.assign(Counter=range(300))))
+    undated = plant.load(plant.trends.join(plant.lab).to_csv(index=False), False, lab_delay=0)
+    np.testing.assert_array_equal(undated.readings.values, plant.trends)
+    graded = plant.trends[["NO"]].assign(Grade=["A"] * 150 + ["B"] * 150)
+    plant.check(plant.load(graded), plant.trends[["NO"]])
+
+
+def test_two_units_with_the_same_tags_are_not_averaged(plant):
+    paths = [plant.save("a.csv", plant.trends), plant.save("b.csv", plant.trends + 1)]
+    with pytest.raises(SoftSensorError, match="unlike values for the same tags"):
+        plant.load(paths)

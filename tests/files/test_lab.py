@@ -183,3 +183,15 @@ def test_no_common_period(plant):
 def test_too_many_tags_are_refused(plant):
     with pytest.raises(SoftSensorError, match="5,000 tags"):
         plant.load(pd.DataFrame(1.5, plant.trends.index[:3], [f"t{at}" for at in range(5001)]))
+
+
+def test_an_interpolated_column_gives_only_its_corners(plant):
+    lines = plant.trends.join(plant.lab).interpolate().round(4)
+    plant.check(plant.load(lines, False), lab=plant.lab[1:])
+    smooth = plant.trends.assign(C4=np.sin(np.arange(300) / 30).round(3))
+    assert len(plant.load(smooth, False).lab) == 300
+
+
+def test_a_set_point_that_moves_on_the_hour_stays_a_tag(plant):
+    plant.trends["SP"] = np.arange(300) // 48 + 0.5
+    plant.check(plant.load(plant.trends.join(plant.lab), False))

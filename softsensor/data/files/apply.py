@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,25 +33,18 @@ def apply_options(data: Data, options: DataOptions) -> Data:
     if data.file_options:
         return data
     notes = Notes()
+    narrowed: Any
     if isinstance(data, BatchSet):
         options.check("batch", files=False)
-        data = narrow_batches(data, options, notes)
+        narrowed = narrow_batches(data, options, notes)
     else:
         options.check("continuous", files=False)
-        resplit = bool(
-            options.start
-            or options.end
-            or options.exclude_periods
-            or options.running
-            or options.test_share
-        )
-        data = narrow_record(data, options, notes, split=resplit)
-        if data.paper is not None:  # its inputs and split are fixed
-            fixed = not (
-                resplit or options.tags or options.exclude or options.bounds or options.log
-            )
-            data = replace(data, paper=data.paper if fixed else None)
-    return replace(data, notes=data.notes + notes.sentences())
+        periods = options.start or options.end or options.exclude_periods
+        resplit = bool(periods or options.running or options.test_share)
+        narrowed = narrow_record(data, options, notes, split=resplit)
+        if resplit or options.tags or options.exclude or options.bounds or options.log:
+            narrowed = replace(narrowed, paper=None)  # the paper's inputs and split are fixed
+    return replace(narrowed, notes=data.notes + notes.sentences())
 
 
 def narrow_record(record: Record, options: DataOptions, notes: Notes, split: bool) -> Record:

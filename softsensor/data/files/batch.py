@@ -8,7 +8,6 @@ import numpy as np
 from softsensor.data.batches import Batch, BatchSet
 from softsensor.data.files import names
 from softsensor.data.files.apply import narrow_batches
-from softsensor.data.files.continuous import remembered
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.outcomes import Outcomes, read_outcomes
 from softsensor.data.files.results import NoTargetError, choose_target, open_lab
@@ -99,7 +98,7 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
         f"{len(whole.tags)} tags and {len(conditions)} initial conditions; "
         f"{sum(np.isfinite(batch.quality) for batch in whole.batches):,} have a lab result."
     )
-    hints = notes.hints | remembered(options) | {"batches": True}
+    hints = notes.file_options(options)
     return replace(whole, file_options=hints, notes=(summary, *notes.sentences()))
 
 
@@ -118,7 +117,8 @@ def _unused_tags(
     one_a_batch = ~(highs > lows).any(axis=0) & (np.fmax.reduce(lows) > np.fmin.reduce(lows))
     unused = {*conditions, *([] if target is None else [tags[target]])}
     free = [(at, tag) for at, tag in enumerate(tags) if tag not in unused]
-    notes.name("Columns with no readings, not used", [tag for at, tag in free if empty[at]])
+    blank = [tag for at, tag in free if empty[at]]
+    notes.name("Columns that are empty or hold text, not used", blank)
     of_lab = [
         tag
         for at, tag in free
@@ -126,7 +126,7 @@ def _unused_tags(
         and tag not in options.tags
     ]
     notes.name("Other lab columns, not used unless conditions names them", of_lab)
-    return unused | {tag for at, tag in free if empty[at]} | set(of_lab)
+    return {*unused, *blank, *of_lab}
 
 
 def assemble(

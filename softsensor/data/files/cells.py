@@ -22,9 +22,13 @@ DATE_BEFORE_COLON = r"^(\d+[A-Za-z]{3}\d+|\d+/[A-Za-z]{3}/\d{4}):"  # 29MAR2024:
 _BARE_CLOCK = r"^(.*\d)[ T_]+(\d\d?)[.h-]?(\d\d)(?:[.-]?(\d\d))?(Z?)$"
 
 
-@lru_cache(maxsize=2**14)
 def kind_of(cell: str) -> Kind:
     """`date` is a date with or without a time of day; `clock` is a time of day alone."""
+    return "number" if cell.replace(".", "", 1).isdecimal() else _kind_of(cell)
+
+
+@lru_cache(maxsize=2**14)
+def _kind_of(cell: str) -> Kind:
     cell = cell.strip()
     if not cell:
         return "empty"

@@ -61,7 +61,8 @@ def format_duration(duration: float, clock: Clock) -> str:
     """Such as `10min`, `1h 30min` or `4 rows`, to two units at most."""
     if not clock.dated:
         return f"{round(duration):,} row{'' if round(duration) == 1 else 's'}"
-    sign, left, terms = "-" if duration < 0 else "", abs(round(duration)), []
+    sign, left = "-" if duration < 0 else "", abs(round(duration))
+    terms: list[str] = []
     for name in ("d", "h", "min", "s"):
         count, left = divmod(left, UNITS[name])
         if count or terms:

@@ -14,11 +14,18 @@ from softsensor.data.files.clock import (
     reading_gap,
     usual_gap,
 )
-from softsensor.data.files.lab import Results, choose_delay, layout_of, read_lab_tables, to_lab
+from softsensor.data.files.lab import (
+    Results,
+    choose_delay,
+    layout_of,
+    read_lab_tables,
+    to_lab,
+    without_lines,
+)
 from softsensor.data.files.layout import lone_value
 from softsensor.data.files.leaks import copies, other_lab_columns
-from softsensor.data.files.notes import Notes
-from softsensor.data.files.part import Part, as_slice, merge, with_same_names
+from softsensor.data.files.notes import Notes, listed
+from softsensor.data.files.part import REPLICATES, Part, as_slice, merge, with_same_names
 from softsensor.data.files.results import NoTargetError, choose_target, open_lab, quantities
 from softsensor.data.files.sources import open_tables
 from softsensor.data.files.table import MAX_VALUES, Source, given
@@ -63,7 +70,7 @@ def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: 
     empty = np.isnan(readings.values[:: len(readings) // 100 + 1]).all(axis=0)
     empty[empty] = np.isnan(readings.values[:, empty]).all(axis=0)
     unused = [tag for tag, flag in zip(readings.tags, empty, strict=True) if flag and tag != target]
-    notes.name("Columns with no readings, not used", unused)
+    notes.name("Columns that are empty or hold text, not used", unused)
     return replace(process, readings=without_tags(readings, unused))
 
 
@@ -112,18 +119,26 @@ def _in_time(
         step = max(1, parse_duration(options.step, clock, "step"))
         times = [-(-own // step) * step for own in times]
     readings = Readings(*merge(parts, times, tags, notes), tags, clock)
-    undated = [
-        own
-        for part, own in zip(parts, times, strict=True)
-        if part.stamps.kind != "date" and part.keys is None
-    ]
-    if any((np.diff(own) < 0).any() and 3 * len(np.unique(own)) < 2 * len(own) for own in undated):
-        raise SoftSensorError(
-            f"The times in {parts[0].source} have no dates, and start again and again. "
-            "For batches, give dataset=batch and batch_id=NAME. To go by row numbers, "
-            "give time=none."
-        )
+    _check_repeats(parts, times, readings, notes)
     return readings
+
+
+def _check_repeats(
+    parts: list[Part], times: list[np.ndarray], readings: Readings, notes: Notes
+) -> None:
+    """A few unlike values at one time are averaged. A great many come from separate things."""
+    if 2 * notes.total(REPLICATES) <= readings.values.size or parts[0].keys is not None:
+        return
+    if all(len(np.unique(own)) == len(own) for own in times):
+        raise SoftSensorError(
+            f"{listed(part.source for part in parts)} give unlike values for the same tags at the "
+            "same times. Choose among them with process or sheet, or rename the tags."
+        )
+    if parts[0].stamps.kind != "date" and any((np.diff(own) < 0).any() for own in times):
+        raise SoftSensorError(
+            f"The times in {parts[0].source} have no dates, and start again and again. For "
+            "batches, give dataset=batch and batch_id=NAME. To go by row numbers, give time=none."
+        )
 
 
 def without_tags(readings: Readings, unused: Sequence[str]) -> Readings:
@@ -175,12 +190,11 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
 
     row = reading_gap(readings)
     layout = layout_of(results, row, options)
-    held = layout.held
+    results, held = without_lines(results, layout, lab_notes), layout.held
     delay = choose_delay(results, held, clock, row, options, lab_notes)
     results_lab = to_lab(results, held, delay, lab_notes)
     _check_overlap(readings, results_lab.sampled)
-    moments = results_lab.known if held else results_lab.sampled
-    other_lab = other_lab_columns(readings, moments, suspects, options)
+    other_lab = other_lab_columns(readings, results_lab, suspects, options)
     if len(other_lab) < len(readings.tags):
         notes.name("Other lab columns, not used as inputs unless tags names them", other_lab)
         readings = without_tags(readings, other_lab)
@@ -188,20 +202,12 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
     known = [*process.readings.tags, target]
     excluded = names.select("tag", options.exclude, known)  # some may be gone already
     options = replace(options, exclude=tuple(tag for tag in excluded if tag in readings.tags))
+    quality = Target(target, results.unit)
     record = Record(
-        readings,
-        results_lab,
-        Target(target, results.unit),
-        delay,
-        0,
-        0,
-        process.units,
-        process.descriptions,
+        readings, results_lab, quality, delay, 0, 0, process.units, process.descriptions
     )
     record = narrow_record(record, options, lab_notes, split=True)
-    hints = (
-        notes.hints | remembered(options) | {"layout": layout.value, "lab_file": lab is not None}
-    )
+    hints = notes.file_options(options) | {"layout": layout.value, "lab_file": lab is not None}
     sentences = (
         describe_readings(record.readings),
         *notes.sentences(),
@@ -210,22 +216,6 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
         *copies(record),
     )
     return replace(record, file_options=hints, notes=sentences)
-
-
-def remembered(options: DataOptions) -> dict[str, object]:
-    """The keys given that hold for later files too."""
-    keys = (
-        "date_order",
-        "lab_date_order",
-        "timezone",
-        "lab_timezone",
-        "encoding",
-        "good_quality",
-        "lab_where",
-        "sheet",
-        "lab_sheet",
-    )
-    return {key: getattr(options, key) for key in keys if getattr(options, key)}
 
 
 def _check_overlap(readings: Readings, sampled: np.ndarray) -> None:

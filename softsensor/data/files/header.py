@@ -9,7 +9,7 @@ from softsensor.data.files import names
 from softsensor.data.files.cells import Kind, kind_of
 
 TOP_ROWS = 200  # the header is looked for within these
-_WIDEST = 60  # columns that are looked at
+_WIDEST = 20  # columns that are looked at
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _data_rows(kinds: list[list[Kind]]) -> list[bool]:
 
 def _used_columns(rows: Sequence[Sequence[str]], is_data: list[bool]) -> list[int]:
     body = [row for row, flag in zip(rows, is_data, strict=True) if flag]
-    body = body[len(body) // 2 :]  # well past any export details
+    body = body[len(body) // 2 :][-40:]  # well past any export details
     return sorted({at for row in body for at, cell in enumerate(row) if cell.strip()})
 
 

@@ -1,19 +1,20 @@
 """Lab results with the times at which they were sampled and became known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from softsensor.data.files import names
-from softsensor.data.files.clock import DAY, format_duration, parse_duration, usual_gap
+from softsensor.data.files.clock import DAY, SECOND, format_duration, parse_duration, usual_gap
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.part import Part, merge
 from softsensor.data.files.results import read_results, target_tables, unit_of, without_rejected
 from softsensor.data.files.stamps import (
     MISSING,
     Columns,
+    Stamps,
     check_no_time_missed,
     read_stamps,
     row_column,
@@ -31,6 +32,7 @@ class Layout(StrEnum):
     DENSE = "dense"  # the same, on nearly every row
     HELD = "held"  # on every row, from when it was reported until the next
     CHANGES = "changes"  # the same, on fewer rows
+    LINES = "lines"  # a historian's straight lines from each result to the next
 
     @property
     def held(self) -> bool:
@@ -57,7 +59,9 @@ def read_lab_tables(
     notes: Notes,
 ) -> Results:
     """`readings` holds the times of the readings, where they are at hand."""
-    parts, reports, unit = [], [], ""
+    parts: list[Part] = []
+    reports: list[Part | None] = []
+    unit = ""
     for table, column in target_tables(tables, target, options, notes):
         table = without_rejected(table, column, options, notes)
         if not table.rows:
@@ -75,7 +79,7 @@ def read_lab_tables(
             part = _by_position(part, readings, numbered=bool(sampled))
         parts.append(part)
         stamps = read_stamps(table, reported, cells, len(values)) if reported else None
-        reports.append(stamps and Part(table.source, stamps, part.values, part.tags))
+        reports.append(None if stamps is None else replace(part, stamps=stamps))
     if not parts:
         return Results(np.empty(0, np.int64), np.empty(0))
     placed, _ = place(
@@ -148,7 +152,7 @@ def _time_columns(
 
 def _by_position(part: Part, readings: np.ndarray, numbered: bool) -> Part:
     """With no times, results belong to rows by a column of row numbers, or one to one."""
-    rows = part.stamps.nanos // 10**9
+    rows = part.stamps.nanos // SECOND
     counts_itself = len(rows) > 2 and rows[0] <= 1 and (np.diff(rows) == 1).all()
     if numbered and not (counts_itself and 2 * len(rows) < len(readings)):
         return part
@@ -157,7 +161,7 @@ def _by_position(part: Part, readings: np.ndarray, numbered: bool) -> Part:
             f"{part.source} has no times, and has not one row for each row of readings. "
             "Add a column of the readings' row numbers, and name it with lab_time=NAME."
         )
-    return Part(part.source, type(part.stamps)("row", readings * 10**9), part.values, part.tags)
+    return replace(part, stamps=Stamps("row", readings * SECOND))
 
 
 def layout_of(results: Results, row: int, options: DataOptions) -> Layout:
@@ -174,6 +178,8 @@ def layout_of(results: Results, row: int, options: DataOptions) -> Layout:
         held = False
     else:
         held = same.mean() >= 0.45 if dense else len(same) > 100 and _even_runs(same)
+    if dense and not held and options.lab_column is None and _corners(results) is not None:
+        return Layout.LINES
     if held:
         return Layout.HELD if dense else Layout.CHANGES
     return Layout.DENSE if dense else Layout.SPARSE
@@ -183,6 +189,33 @@ def _even_runs(same: np.ndarray) -> bool:
     """A held value changes at the lab's rhythm; a coarsely rounded one repeats at random."""
     runs = np.diff(np.flatnonzero(~same))
     return len(runs) > 5 and np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2
+
+
+def _corners(results: Results) -> np.ndarray | None:
+    """Where the values bend, if they are straight between, to within their rounding."""
+    values = results.values
+    if len(values) < 50:
+        return None
+    rounding = next((10.0**-n for n in range(10) if (values.round(n) == values).all()), 0)
+    noise = 2.5 * max(rounding, 1e-7 * np.abs(values).max())
+    bends = np.abs(np.diff(values, 2))
+    padded = np.pad(bends, 1)
+    sharp = (bends > noise) & (bends > padded[:-2]) & (bends >= padded[2:])
+    corners = np.flatnonzero(sharp) + 1
+    if len(corners) < 5 or np.mean(bends <= noise) < 0.6 or np.median(bends[sharp]) < 10 * noise:
+        return None
+    runs = np.diff(corners)
+    return corners if np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2 else None
+
+
+def without_lines(results: Results, layout: Layout, notes: Notes) -> Results:
+    """Values on a line towards the next result would give that result away."""
+    if layout != Layout.LINES:
+        return results
+    corners = _corners(results)
+    rows = np.empty(0, int) if corners is None else corners
+    notes.add("The target is interpolated, so only its corners are used (see lab_column).")
+    return Results(results.times[rows], results.values[rows], unit=results.unit)
 
 
 def choose_delay(

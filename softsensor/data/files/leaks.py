@@ -6,33 +6,38 @@ import numpy as np
 
 from softsensor.data.files import names
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Readings, Record
+from softsensor.data.record import Lab, Readings, Record
 
 
 def other_lab_columns(
-    readings: Readings, moments: np.ndarray, suspects: Collection[str], options: DataOptions
+    readings: Readings, lab: Lab, suspects: Collection[str], options: DataOptions
 ) -> list[str]:
-    """`moments` are the times at which the target changes. A tag that the user names is kept."""
+    """Tags named as the lab's, and suspects that come with its results. `tags=` overrules."""
     named = {names.find(name, readings.tags) for name in options.tags}
+    sparse = 2 * len(lab) <= len(readings)
     return [
         tag
         for at, tag in enumerate(readings.tags)
-        if at not in named and _is_lab_column(readings, tag, moments, tag in suspects)
+        if at not in named
+        and (names.LAB.search(tag) or (sparse and tag in suspects and _follows(readings, at, lab)))
     ]
 
 
-def _is_lab_column(readings: Readings, tag: str, moments: np.ndarray, suspect: bool) -> bool:
-    """Whether a tag is named as the lab's, or is a suspect that changes only with the target."""
-    if names.LAB.search(tag):
-        return True
-    if not suspect or 2 * len(moments) > len(readings):
-        return False
-    rows = slice(max(0, len(readings) // 2 - 50_000), len(readings) // 2 + 50_000)
-    times, values = readings.times[rows], readings.values[rows, readings.tags.index(tag)]
-    times, values = times[np.isfinite(values)], values[np.isfinite(values)]
-    changes = times[1:][np.diff(values) != 0]
-    together = np.isin(changes, moments).sum()
-    return bool(together >= max(3, 0.9 * len(changes)))
+def _follows(readings: Readings, tag: int, lab: Lab) -> bool:
+    """Whether a tag is filled only with the results, or changes only and often with them."""
+    middle = int(np.searchsorted(readings.times, lab.sampled[len(lab) // 2])) if len(lab) else 0
+    near = readings[max(0, middle - 50_000) : middle + 50_000]
+    good = np.isfinite(near.values[:, tag])
+    filled = near.times[good]
+    changes = filled[1:][np.diff(near.values[good, tag]) != 0]
+    results = np.ptp(np.searchsorted(lab.sampled, near.times[[0, -1]]))
+
+    def with_results(times: np.ndarray, least: float) -> bool:
+        if not least <= len(times) <= 2 * results:
+            return False
+        return any(np.isin(times, moments).mean() >= 0.9 for moments in (lab.sampled, lab.known))
+
+    return with_results(filled, 3) or with_results(changes, max(3, 0.3 * results))
 
 
 def copies(record: Record) -> tuple[str, ...]:

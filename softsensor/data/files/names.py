@@ -38,7 +38,8 @@ BATCH = _words(r"^(batch|lot|lote|charge|run)n?[ _.-]*(id|no|nr|num|number|numme
 PHASE = _words(r"^(batch)?[ _.-]*(phase|stage)[ _.-]*(name|id|no)?$")
 POINT = _words(r"^(sampl\w*?)?[ _.-]*(point|location|stream)$|messstelle|entnahmestelle")
 TAG = _words(
-    r"[ _]tag(name)?$|^(tag|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|name)"
+    r"[ _]tag(name)?$|"
+    r"^(tag|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|name)"
     r"[ _.-]*(name|id|path|index)?$"
 )
 ANALYSIS = _words(r"analy[st][ie]|component|param|test|propert|tag|variable|merkmal")

@@ -12,8 +12,15 @@ from softsensor.data.files.apply import within_bounds
 from softsensor.data.files.batch import assemble
 from softsensor.data.files.clock import parse_duration, usual_gap
 from softsensor.data.files.continuous import read_process, split_off
-from softsensor.data.files.lab import Layout, Results, layout_of, read_lab_tables, to_lab
-from softsensor.data.files.notes import Notes, listed
+from softsensor.data.files.lab import (
+    Layout,
+    Results,
+    layout_of,
+    read_lab_tables,
+    to_lab,
+    without_lines,
+)
+from softsensor.data.files.notes import Notes, listed, recall
 from softsensor.data.files.outcomes import read_outcomes
 from softsensor.data.files.results import open_lab
 from softsensor.data.files.runs import read_runs
@@ -24,7 +31,6 @@ from softsensor.data.record import Clock, Lab, Readings, Target
 from softsensor.errors import SoftSensorError
 
 _NO_KEYS = DataOptions()
-_KEPT_KEYS = ("timezone", "lab_timezone", "encoding", "good_quality", "lab_where")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +53,7 @@ def read_continuous(
     first_row: int = 0,
 ) -> NewData:
     """`first_row` is the number of the first row of a file that has neither times nor an index."""
-    options, notes = _recall(options, file_options)
+    options, notes = recall(options, file_options)
     lab = given(lab)
     inside = [target.name] if lab is None and target.name not in tags else []
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
@@ -79,7 +85,7 @@ def read_lab(
     file_options: Mapping[str, Any],
     options: DataOptions = _NO_KEYS,
 ) -> Lab:
-    options, notes = _recall(options, file_options)
+    options, notes = recall(options, file_options)
     times = np.empty(0, np.int64)
     tables = open_lab(lab, target.name, options, notes)
     results = read_lab_tables(tables, target.name, clock, times, options, notes)
@@ -97,7 +103,7 @@ def read_batches(
     options: DataOptions = _NO_KEYS,
 ) -> BatchSet:
     """Finished or not. Initial conditions come from `lab` or from columns of `process`."""
-    options, notes = _recall(options, file_options)
+    options, notes = recall(options, file_options)
     lab = given(lab)
     inside = target.name if lab is None else None
     request = Request(
@@ -141,15 +147,6 @@ def _admitted(lab: Lab, target: Target, notes: Notes) -> Lab:
     return lab[np.isfinite(within_bounds(lab.values, target, notes, training=False))]
 
 
-def _recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataOptions, Notes]:
-    kept = {
-        key: file_options[key]
-        for key in _KEPT_KEYS
-        if key in file_options and not getattr(options, key)
-    }
-    return replace(options, **kept), Notes(dict(file_options))
-
-
 def _check_present(
     kind: str, needed: Sequence[str], found: Sequence[str], where: str = "process"
 ) -> None:
@@ -180,10 +177,10 @@ def _lab(
     # A short file cannot show whether its values are held, so training tells.
     at_end = inside and results.times[-1] == times[-1]
     if layout in (Layout.DENSE, Layout.HELD) and (len(results.times) > 1 or at_end):
-        if trained in (Layout.DENSE, Layout.HELD):
+        if trained in (Layout.DENSE, Layout.HELD, Layout.LINES):
             layout = trained
         elif len(results.times) > 1 and not np.ptp(results.values):
             layout = Layout.HELD
     if trained == Layout.CHANGES and inside != notes.hints["lab_file"]:
         layout = trained
-    return to_lab(results, layout.held, delay, notes)
+    return to_lab(without_lines(results, layout, notes), layout.held, delay, notes)

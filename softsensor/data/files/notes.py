@@ -1,10 +1,21 @@
 """What reading found out: sentences for the user, and hints for reading more such files."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from softsensor.data.options import DataOptions
+
 _SHOWN = 5  # examples in a sentence
+_LASTING_KEYS = (
+    "timezone",
+    "lab_timezone",
+    "encoding",
+    "good_quality",
+    "lab_where",
+    "sheet",
+    "lab_sheet",
+)
 
 
 @dataclass
@@ -22,13 +33,28 @@ class Notes:
             total, seen = self.entries.get(what, (0, {}))
             self.entries[what] = total + int(number), seen | dict.fromkeys(map(str, examples))
 
+    def total(self, what: str) -> int:
+        return self.entries.get(what, (0, {}))[0]
+
     def name(self, what: str, names: Iterable[str]) -> None:
         """Add to a list of names, which is worded as "what: a, b."."""
         if new := dict.fromkeys(names):
             self.entries[what] = 0, self.entries.get(what, (0, {}))[1] | new
 
+    def file_options(self, options: DataOptions) -> dict[str, Any]:
+        """What a sensor remembers of how its files were read."""
+        keys = (*_LASTING_KEYS, "date_order", "lab_date_order")
+        return self.hints | {key: getattr(options, key) for key in keys if getattr(options, key)}
+
     def sentences(self) -> tuple[str, ...]:
         return tuple(_sentence(what, *entry) for what, entry in self.entries.items())
+
+
+def recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataOptions, Notes]:
+    """The options and notes with which to read more files for a sensor."""
+    lasting = [key for key in _LASTING_KEYS if key in file_options and not getattr(options, key)]
+    options = replace(options, **{key: file_options[key] for key in lasting})
+    return options, Notes(dict(file_options))
 
 
 def listed(names: Iterable[object], most: int = _SHOWN) -> str:

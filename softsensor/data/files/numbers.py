@@ -104,8 +104,8 @@ class _Reader:
     def _learn_mark(self, block: pl.DataFrame) -> None:
         text = [column for column in block.iter_columns() if column.dtype == pl.String]
         if self.mark is None and text:
-            cells = pl.concat([one.drop_nulls().gather_every(len(one) // 2000 + 1) for one in text])
-            self.mark = self._find_mark(cells.gather_every(len(cells) // 5000 | 1), None)
+            cells = pl.concat(text).drop_nulls()
+            self.mark = self._find_mark(cells.gather_every(len(cells) // 1000 | 1), None)
 
     def convert(self, block: pl.DataFrame, out: np.ndarray) -> list[tuple[int, pl.DataFrame]]:
         if not out.size:
@@ -113,7 +113,8 @@ class _Reader:
         self._learn_mark(block)
         plain = pl.col(pl.String)
         if self.mark == ",":  # a point is left to the careful path
-            plain = plain.str.replace_many([",", "."], [".", "_"])
+            swapped = plain.str.replace(",", ".", literal=True)
+            plain = pl.when(~plain.str.contains(".", literal=True)).then(swapped)
         floats = block.with_columns(plain).cast(pl.Float64, strict=False)
         out[:] = floats.to_numpy()
         found = []
@@ -212,7 +213,6 @@ def settle_words(values: np.ndarray, words: pl.DataFrame, name: str, notes: Note
     free = sum(not _STATUS.search(word) for word in text.filter(unread).head(50))
     if free * unread.sum() > 2 * min(50, unread.sum()) * np.isfinite(values).sum():
         values[:] = np.nan
-        notes.name("Columns of text, not used", [name])
     else:
         notes.count("Status words, read as missing", unread.sum(), examples(text, unread))
 
@@ -234,12 +234,8 @@ def blank_sentinels(values: np.ndarray, options: DataOptions, notes: Notes) -> N
         codes = [code for code in named if low - 1 <= code <= high + 1]
         if not codes and low > -_HUGE and high < _HUGE and low not in _USUAL_SENTINELS:
             continue
-        bad = (
-            np.isin(column, [*codes, *np.float32(codes).tolist()])
-            if codes
-            else np.zeros(len(column), bool)
-        )  # type: ignore[arg-type]
-        bad |= np.abs(column) >= _HUGE
+        single = np.array(codes, np.float32)  # as a historian of 32-bit values exports them
+        bad = np.isin(column, [*codes, *single]) | (np.abs(column) >= _HUGE)
         rest = column[~bad & (column > low)]
         if low in _USUAL_SENTINELS and len(rest) and rest.min() > low / 2:
             bad |= column == low

@@ -12,6 +12,8 @@ from softsensor.data.files.notes import Notes
 from softsensor.data.files.stamps import Stamps
 from softsensor.data.files.table import check_size
 
+REPLICATES = "Replicates (unlike values at one time), averaged"
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -104,4 +106,4 @@ def _fill(values: np.ndarray, cells: np.ndarray, readings: np.ndarray, notes: No
     disputed, which, counts = np.unique(cells[unlike], return_inverse=True, return_counts=True)
     values[disputed] = np.bincount(which, readings[unlike]) / counts
     notes.count("Repeated values, counted once", repeats - (counts - 1).sum())
-    notes.count("Replicates (unlike values at one time), averaged", counts.sum())
+    notes.count(REPLICATES, counts.sum())

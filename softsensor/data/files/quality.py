@@ -50,11 +50,9 @@ def holds_codes(table: Table, column: int) -> bool:
     ):
         return False
     cells = table.sample[str(column)].drop_nulls().cast(pl.String).str.strip_chars()
-    good = cells.str.contains(r"(?i)^(good|ok$|gut$|192(\.0)?$)").sum()
-    return (
-        2 * (good + cells.str.contains(r"(?i)^(bad|uncertain|0(\.0)?$)").sum()) > len(cells)
-        and good > 0
-    )
+    good = int(cells.str.contains(r"(?i)^(good|ok$|gut$|192(\.0)?$)").sum())
+    bad = int(cells.str.contains(r"(?i)^(bad|uncertain|0(\.0)?$)").sum())
+    return good > 0 and 2 * (good + bad) > len(cells)
 
 
 def bad_rows(cells: pl.Series, options: DataOptions, notes: Notes) -> np.ndarray:

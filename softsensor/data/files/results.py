@@ -93,7 +93,7 @@ def target_tables(
     tables: Sequence[Table], target: str, options: DataOptions, notes: Notes
 ) -> list[tuple[Table, int]]:
     """Each table that has the target, cut to its rows, with the column of its results."""
-    found = [own for table in tables if (own := _target_rows(table, target)) is not None]
+    found = [own for table in tables if (own := target_rows(table, target)) is not None]
     if not found and any(table.rows for table in tables):
         known = [name for table in tables for name in quantities(table) + table.names]
         raise unknown_name("target", target, dict.fromkeys(known))
@@ -101,10 +101,10 @@ def target_tables(
     notes.name(
         f"No {target!r} in", [table.source for table in tables if table.source not in sources]
     )
-    return [(_chosen_rows(table, options, notes), column) for table, column in found]
+    return [(chosen_rows(table, options, notes), column) for table, column in found]
 
 
-def _target_rows(table: Table, target: str) -> tuple[Table, int] | None:
+def target_rows(table: Table, target: str) -> tuple[Table, int] | None:
     if (column := table.find(target)) is not None:
         return table, column
     values = sorted(table.named(names.VALUE), key=lambda at: table.kinds[at] != "number")
@@ -117,7 +117,7 @@ def _target_rows(table: Table, target: str) -> tuple[Table, int] | None:
     return (table, values[0]) if values and not analyses and len(table.names) <= 3 else None
 
 
-def _chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
+def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
     rows = table.collect()
 
     def text(column: int) -> pl.Series:
@@ -134,7 +134,7 @@ def _chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
         keep = text(column).is_in(
             names.select(f"{table.names[column]}", values, known) if known else []
         )
-        notes.count("Rows left out by lab_where", len(rows) - keep.sum())
+        notes.count("Rows left out by lab_where", len(rows) - int(keep.sum()))
         rows = rows.filter(keep)
     for column in table.named(names.POINT):
         points = text(column).drop_nulls().unique(maintain_order=True)
@@ -172,7 +172,8 @@ def read_results(table: Table, column: int, options: DataOptions, notes: Notes) 
                 rows.with_columns((sign + rows[key].cast(pl.String)).alias(key))
             )
     # The other results help to tell the decimal mark.
-    others = [at for at, kind in enumerate(table.kinds) if kind == "number" and at != column]
+    aside = {column, *table.named(names.ID), *table.named(names.BATCH)}
+    others = [at for at, kind in enumerate(table.kinds) if kind == "number" and at not in aside]
     cells = read_cells(table, [column, *others], [], options, notes)
     values = cells.values[:, :1].copy()
     blank_sentinels(values, options, notes)

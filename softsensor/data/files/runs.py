@@ -10,7 +10,7 @@ from softsensor.data.files import names
 from softsensor.data.files.clock import SECOND
 from softsensor.data.files.labels import factorize, groups
 from softsensor.data.files.notes import Notes
-from softsensor.data.files.part import Part, merge, with_same_names
+from softsensor.data.files.part import REPLICATES, Part, merge, with_same_names
 from softsensor.data.files.sources import open_tables
 from softsensor.data.files.stamps import MISSING
 from softsensor.data.files.table import Source, Table, given
@@ -102,17 +102,15 @@ def _run(
 ) -> Run:
     parts, own_times = [part for part, _ in pieces], [times for _, times in pieces]
     all_times = np.concatenate(own_times)
-    own = Notes()
-    times, values = merge(parts, own_times, tags, own)
-    disputed = sum(total for what, (total, _) in own.entries.items() if "unlike" in what)
+    before = notes.total(REPLICATES)
+    times, values = merge(parts, own_times, tags, notes)
+    disputed = notes.total(REPLICATES) - before
     restarts = (
         parts[0].keys is None and (np.diff(all_times) < 0).any() and (np.diff(all_times) > 0).any()
     )
     scattered = parts[0].stamps.kind == "row" and (np.diff(times) > 5 * SECOND).any()
     if scattered or (restarts and 4 * disputed > np.isfinite(values).sum()):
         raise _repeated(name)
-    for what, (total, _) in own.entries.items():
-        notes.count(what, total)
     phases = None
     if all("phase" in part.labels for part in parts):
         phases = np.full(len(times), "", object)

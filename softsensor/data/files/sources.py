@@ -59,7 +59,8 @@ def _open_file(path: Path, options: DataOptions, notes: Notes, known: Sequence[s
         width = _width(header, rows)
         scan = text.scanner(lines[header.start])
         frame = scan(schema=dict.fromkeys([*map(str, range(width)), OVERFLOW], pl.String))
-        table = replace(build_table(str(path), path.stem, frame, header, width), scan=scan)
+        table = build_table(str(path), path.stem, frame, header, width)
+        table = replace(table, scan=scan if table.rows > len(table.sample) else None)
     _note_header(header, rows, notes)
     return [replace(table, separator=text.separator)]
 
@@ -179,9 +180,9 @@ def _from_pandas(data: Any) -> Table:
             cells = [None if pd.isna(cell) is True else as_text(cell) for cell in column]
             series.append(pl.Series(str(at), cells, pl.String))
         elif isinstance(column.dtype, pd.DatetimeTZDtype) and not hasattr(column.dtype.tz, "key"):
-            series.append(pl.from_pandas(pd.Series(column).astype(str)).alias(str(at)))  # an offset
+            series.append(pl.Series(str(at), pd.Series(column).astype(str)))  # a bare offset
         else:
-            series.append(pl.from_pandas(pd.Series(column)).alias(str(at)))
+            series.append(pl.Series(str(at), pd.Series(column), nan_to_null=True))
     labels = [name for name, _ in columns]
     return _from_polars("The frame", "", pl.DataFrame(series).lazy(), labels)
 

@@ -90,9 +90,8 @@ def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
         if table.kinds[at] == "number" and at in free and _moves_on(table.sample[str(at)])
     ]
     days = [at for at in numeric if names.DATE.search(table.names[at])]
-    fractions = [
-        at for at in numeric if at not in days and (_numbers(table.sample[str(at)]).max() or 0) <= 1
-    ]  # type: ignore[operator]
+    others = [at for at in numeric if at not in days]
+    fractions = [at for at in others if (_numbers(table.sample[str(at)]) <= 1).all()]
     if len(days) == 1 and clocks + fractions:
         return [(days[0], (clocks + fractions)[0])]
     return [(at,) for at in clocks + numeric]
@@ -141,8 +140,8 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
             _numbers(one).cast(pl.Int64, strict=False).cast(pl.String).str.zfill(2)
             for one in series
         ]
-        year, month, day, hour, minute, second = [*parts, "00", "00", "00"][:6]
-        return _from_text(year + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second)
+        fields: list[pl.Series | pl.Expr] = [*parts, *[pl.lit("00")] * (6 - len(parts))]
+        return _from_text(pl.select(pl.format("{}-{}-{} {}:{}:{}", *fields)).to_series())
     if len(series) == 1:
         return _from_column(table, columns[0], series[0])
     if table.kinds[columns[0]] == "clock":

@@ -24,6 +24,7 @@ MAX_TAGS = 5_000
 MAX_VALUES = 500_000_000  # rows x tags
 OVERFLOW = "overflow"  # the column of cells that lie beyond the header's last
 _SAMPLE_ROWS = 2000
+_PROBES = 15  # cells that tell what a column holds
 
 Source = Any  # a path, a glob, a pandas frame or series, or a list or dict of those
 
@@ -47,7 +48,8 @@ class Table:
     @cached_property
     def kinds(self) -> list[Kind]:
         """What most of each column's first cells are."""
-        return [_kind(self.sample[str(column)]) for column in range(len(self.names))]
+        spread = self.sample.gather_every(len(self.sample) // _PROBES + 1).to_dict(as_series=False)
+        return [_kind(self.sample[key], spread[key]) for key in map(str, range(len(self.names)))]
 
     def find(self, name: str) -> int | None:
         return names.find(name, self.names)
@@ -137,6 +139,9 @@ def paths(pattern: str) -> list[Path]:
 
 
 def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, width: int) -> Table:
+    sample = frame.head(_SAMPLE_ROWS).collect()
+    if len(sample) < _SAMPLE_ROWS:
+        frame = sample.lazy()
     rows = frame.select(pl.len()).collect().item()
     if rows > MAX_ROWS or width > 3 * MAX_TAGS:  # a tag may come with a time and a quality
         check_size(source, rows, width)
@@ -156,7 +161,7 @@ def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, wid
         stem,
         list(labels),
         frame,
-        frame.head(_SAMPLE_ROWS).collect(),
+        sample,
         rows,
         unnamed=frozenset(column for column, name in enumerate(given) if not name),
         units={column: unit for column, unit in units.items() if unit},
@@ -164,17 +169,14 @@ def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, wid
     )
 
 
-def _kind(column: pl.Series) -> Kind:
+def _kind(column: pl.Series, probes: list[str]) -> Kind:
+    if column.dtype == pl.Datetime:
+        return "date"
     if column.dtype != pl.String:
-        return (
-            "date"
-            if column.dtype == pl.Datetime
-            else "clock"
-            if column.dtype == pl.Duration
-            else "number"
-        )
-    cells = column.drop_nulls()
-    kinds = [kind_of(cell) for cell in cells.gather_every(len(cells) // 15 + 1)]
-    kinds = [kind for kind in kinds if kind != "empty"]
+        return "clock" if column.dtype == pl.Duration else "number"
+    if not all(probes):
+        cells = column.drop_nulls()
+        probes = cells.gather_every(len(cells) // _PROBES + 1).to_list()
+    kinds: list[Kind] = [kind for kind in map(kind_of, probes) if kind != "empty"]
     ranked: list[Kind] = ["date", "clock", "number", "text"]
     return max(ranked, key=kinds.count) if kinds else "empty"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from charset_normalizer import from_bytes
@@ -111,9 +112,11 @@ def _separator(text: str, given: str | None) -> str:
         elif any(separator in line for line in lines[-5:]):  # the lab's file may use another
             return separator
 
+    sample = "\n".join(lines if len(lines) < 50 else lines[:1] + lines[-30:])
+
     def merit(separator: str) -> float:
         try:
-            rows = list(_reader("\n".join(lines), separator, strict=False))
+            rows = list(_reader(sample, separator, strict=False))
         except csv.Error:
             return 0
         width, even = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
@@ -124,8 +127,9 @@ def _separator(text: str, given: str | None) -> str:
         share = (good + 1) / (sum(map(len, cells)) + 1)
         return share * (1 + even / len(rows)) * (1 if len(separator) == 1 else 0.6)
 
+    candidates = [one for one in candidates if len(one) > 1 or one in text]
     merits = [merit(separator) for separator in candidates]
-    return candidates[merits.index(max(merits))]
+    return candidates[merits.index(max(merits))] if any(merits) else "\t"
 
 
 def _with_tabs(text: str, separator: str) -> str:
@@ -135,7 +139,7 @@ def _with_tabs(text: str, separator: str) -> str:
     return re.sub(rf'("[^"\n]*")|{separator}', lambda match: match[1] or "\t", trimmed)
 
 
-def _reader(text: str, separator: str, strict: bool) -> "csv._reader":
+def _reader(text: str, separator: str, strict: bool) -> Any:
     lines: Iterator[str] = io.StringIO(_with_tabs(text, separator))
     delimiter = separator if len(separator) == 1 else "\t"
     if strict:  # blanks after a closing quote are harmless

@@ -141,7 +141,8 @@ def _read_long(
     keep &= np.isin(codes, list(wanted)) if request.only_wanted else ~no_tag[codes]
 
     values, units = cells.values[:, 0], {}
-    tags, keys = [], np.zeros(len(codes), np.intp)
+    tags: list[str] = []
+    keys = np.zeros(len(codes), np.intp)
     words = cells.words.get(0)
     for rows in groups(codes, keep):
         code, own = int(codes[rows[0]]), values[rows]

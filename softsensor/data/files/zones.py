@@ -45,9 +45,14 @@ def place(
     is_lab = lab_within is not None
     kinds = {part.stamps.kind in ("date", "elapsed") for part in parts}
     if len(kinds | ({clock.dated} if clock else set())) > 1:
+        undated = [part.source for part in parts if part.stamps.kind in ("count", "row")]
+        key = "lab_time" if is_lab and undated else "time"
+        lacks, has = (
+            (undated[0], "the other data") if undated else ("the other data", parts[0].source)
+        )
         raise SoftSensorError(
-            "Some of the data has times, and some has only row numbers. Name the time column with "
-            f"{'lab_time' if is_lab else 'time'}=NAME; in Python, put the times in the index."
+            f"No times were found in {lacks}, and there are some in {has}. "
+            f"Name the time column with {key}=NAME; in Python, put the times in the index."
         )
     if kinds == {False}:
         return _row_numbers(parts, notes), Clock()
