@@ -23,14 +23,14 @@ _GAP_STEPS = 6
 _FLOW = re.compile(r"(?i)feed|flow|load|speed|power|\bF[ITC]|^\d*F[ITC]")
 
 
-def inspect_files(options: DataOptions) -> None:
+def inspect_files(options: DataOptions, batches: bool = False) -> None:
+    """The files are taken for batches if `batches` says so, or a key that only batches have."""
     # Names from the files stay plain text, and long lines are left for the terminal to wrap.
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
-    if any(
-        getattr(options, key.name) for key in fields(options) if key.metadata["only"] == "batch"
-    ):
+    batch_keys = [key.name for key in fields(options) if key.metadata["only"] == "batch"]
+    if batches or any(getattr(options, key) for key in batch_keys):
         _inspect_batches(options, console)
     else:
         _inspect_continuous(options, console)
