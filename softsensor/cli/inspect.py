@@ -9,5 +9,5 @@ from softsensor.report.inspection import inspect_files
 
 def main(words: Sequence[str]) -> None:
     keys = parse_text(words, DATA_KEYS | {"dataset": False})
-    keys.pop("dataset", None)  # so that a line for `train` works here too
-    inspect_files(DataOptions(**keys))
+    batches = keys.pop("dataset", None) == "batch"
+    inspect_files(DataOptions(**keys), batches=batches)
