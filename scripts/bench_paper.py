@@ -1,24 +1,17 @@
 """Both tables of Zhuang et al. (arXiv 2211.05979), over five seeds, beside the published ones."""
 
-import subprocess
 import sys
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from rich.table import Table
 
-from scripts.measure import PAPER_GRID
+from scripts.measure import PAPER_GRID, geometric_mean, output_folder, sweep
 from softsensor.cli.display import console
 from softsensor.evaluation.published import FRACTIONS, PUBLISHED_RMSE
 
 MODELS = ["ssvaer", "svaer", "ssae", "fcnn", "sssmm", "ridge"]
-
-
-def geometric_mean(values: object) -> float:
-    return float(np.exp(np.log(np.asarray(values, float)).mean()))
 
 
 def short(value: float) -> str:
@@ -43,12 +36,12 @@ def table(dataset: str, means: pd.DataFrame, spreads: pd.DataFrame) -> Table:
 
 
 def main() -> None:
-    out = Path(sys.argv[1] if sys.argv[1:] else time.strftime("outputs/paper_%Y-%m-%d_%H-%M-%S"))
-    keys = ["dataset=debutanizer,sru", f"model={','.join(MODELS)}", *PAPER_GRID, f"out={out}"]
-    subprocess.run([sys.executable, "-m", "softsensor", "train", "-m", *keys], check=True)
+    out = output_folder("paper", sys.argv[1:])
+    results = sweep(out, "dataset=debutanizer,sru", f"model={','.join(MODELS)}", *PAPER_GRID)
     figure = Figure(figsize=(11, 4), layout="constrained")
-    results = pd.read_csv(out / "results.csv").groupby("dataset")
-    for axes, (dataset, jobs) in zip(figure.subplots(1, 2), results, strict=True):
+    for axes, (dataset, jobs) in zip(
+        figure.subplots(1, 2), results.groupby("dataset"), strict=True
+    ):
         rmse = jobs.groupby(["model", "label_fraction"])["rmse"]
         means, spreads = rmse.mean().unstack(), rmse.std().unstack()
         console().print(table(str(dataset), means, spreads))

@@ -1,4 +1,4 @@
-"""Times a command as a user would run it."""
+"""What the benchmarks share: they run and time the commands as a user would."""
 
 import os
 import subprocess
@@ -6,14 +6,31 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from softsensor.evaluation.published import FRACTIONS
 
-PAPER_GRID = (
-    "protocol=paper",
-    f"label_fraction={','.join(map(str, FRACTIONS))}",
-    "seed=0,1,2,3,4",
-)
+EVERY_FRACTION = f"label_fraction={','.join(map(str, FRACTIONS))}"
+PAPER_GRID = ("protocol=paper", EVERY_FRACTION, "seed=0,1,2,3,4")
+
+
+def geometric_mean(values: ArrayLike) -> float:
+    return float(np.exp(np.log(np.asarray(values, float)).mean()))
+
+
+def output_folder(name: str, given: list[str]) -> Path:
+    """The folder given on the command line, which resumes, or else a new one."""
+    return Path(given[0] if given else time.strftime(f"outputs/{name}_%Y-%m-%d_%H-%M-%S"))
+
+
+def sweep(out: Path, *keys: str) -> pd.DataFrame:
+    command = [sys.executable, "-m", "softsensor", "train", "-m", *keys, f"out={out}"]
+    subprocess.run(command, check=True)
+    return pd.read_csv(out / "results.csv")
 
 
 @contextmanager
