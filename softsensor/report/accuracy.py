@@ -7,7 +7,7 @@ import pandas as pd
 
 from softsensor.report import charts, wording
 from softsensor.report.charts import BLUE, GUIDE, ORANGE, Json, axis, hover, scatter
-from softsensor.report.findings import chance_range
+from softsensor.report.findings import chance_range, independent_results
 from softsensor.report.page import Block, Cell, Chart, Table
 from softsensor.report.run import Run
 from softsensor.report.wording import number, percent
@@ -28,10 +28,11 @@ _NAMED_TAGS = 4
 
 def lab_markers(run: Run, x: np.ndarray, y: np.ndarray, name: str = "", **style: Any) -> list[Json]:
     """Two traces over `run.shown`, which set apart the results that the interval missed."""
-    inside, size = run.inside(run.shown), 6 if len(run.shown) < 300 else 3.5
+    inside = run.inside(run.shown)
+    size, opacity = (6, 0.75) if len(run.shown) < 300 else (2.5, 0.45)
     labels = np.array(style.pop("text", [""] * len(x)), object)
     kinds = [
-        (inside, name, {"color": charts.INK, "size": size, "opacity": 0.75}),
+        (inside, name, {"color": charts.INK, "size": size, "opacity": opacity}),
         (
             ~inside,
             name and f"{name} outside the interval",
@@ -68,7 +69,7 @@ def flag_table(run: Run) -> list[Block]:
             counts = counts[(counts > 0) & (counts.index != "")]
             tags = pd.DataFrame({"tag": counts.index.astype(str).str.split("; "), "n": counts})
             totals = tags.explode("tag").groupby("tag")["n"].sum().nlargest(_NAMED_TAGS)
-            share = Cell(percent(len(lines) / len(run.table)), f"{len(lines):,}")
+            share = f"{len(lines):,} ({percent(len(lines) / len(run.table))})"
             rows.append([str(status), FLAGS.get(str(status), ""), ", ".join(totals.index), share])
     head = ["Flag", "Meaning", "Tags most often behind it", "Batches" if run.is_batch else "Rows"]
     return [Table("Flags", "", head, rows, words=3)] if rows else []
@@ -92,7 +93,8 @@ def _parity(run: Run, names: list[str]) -> Chart:
 
 def _coverage(run: Run) -> Chart:
     promised, observed = (run.details.values["coverage"][key] for key in ("promised", "observed"))
-    low, high = np.array([chance_range(share, len(run.scored)) for share in observed]).T
+    results = independent_results(run.inside(run.scored))
+    low, high = np.array([chance_range(share, results) for share in observed]).T
     bars = {"array": charts.array(high - observed), "arrayminus": charts.array(observed - low)}
     label = hover("Promised %{x:.0%}", "Observed %{y:.1%}")
     ends = np.array([promised.min(), 1])
@@ -113,7 +115,7 @@ def _baselines(run: Run) -> Table:
         text: run.metrics["baselines"][key]["rmse"] for key, text in wording.BASELINES.items()
     }
     least, most = min(errors.values()), max(errors.values())
-    rows = [
+    rows: list[list[str | Cell]] = [
         [name, Cell("", bar=error / most if most else 0), Cell(number(error), best=error == least)]
         for name, error in errors.items()
     ]

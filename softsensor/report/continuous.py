@@ -63,7 +63,7 @@ def _tags(run: Run) -> list[Block]:
     if not found:
         return [Notes("", "", ["This model's prediction does not depend on any tag."])]
     sensor, has_past = run.sensor, len(found[0].lags) > 1
-    rows = []
+    rows: list[list[str | Cell]] = []
     for each in found:
         spread = sensor.model.health.scale[sensor.tags.index(each.tag)]
         delay = format_duration(each.delay, sensor.clock) if each.delay else "none"

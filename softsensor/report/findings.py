@@ -44,7 +44,15 @@ def ratio_range(errors: np.ndarray, other: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def chance_range(share: float, results: int) -> tuple[float, float]:
+def independent_results(inside: np.ndarray) -> float:
+    """How many independent results these are worth, given that misses come in spells."""
+    blocks = np.array_split(inside, min(_BLOCKS, len(inside)))
+    scatter = sum(len(block) * (block.mean() - inside.mean()) ** 2 for block in blocks)
+    by_chance = (len(blocks) - 1) * inside.var()
+    return len(inside) * float(by_chance / scatter if scatter > by_chance > 0 else 1)
+
+
+def chance_range(share: float, results: float) -> tuple[float, float]:
     """Wilson's 95% range for a share that was seen among so many results."""
     pull = _Z**2 / results
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
@@ -76,8 +84,8 @@ def judge_accuracy(
     return f"Yes: {gain}", "good"
 
 
-def judge_interval(coverage: float, results: int, is_wide: bool) -> tuple[str, Tone]:
-    _, high = chance_range(coverage, results)
+def judge_interval(coverage: float, results: int, high: float, is_wide: bool) -> tuple[str, Tone]:
+    """`high` is the most that the long-run coverage is likely to be."""
     held = percent(coverage)
     if coverage < ENOUGH_COVERAGE and high < PROMISED:
         return f"No: it is too narrow, and held only {held}", "bad"
@@ -88,7 +96,7 @@ def judge_interval(coverage: float, results: int, is_wide: bool) -> tuple[str, T
     if high < PROMISED:
         return f"Nearly: it is a little narrow, and held {held}", "doubtful"
     if is_wide and coverage > PROMISED:
-        return f"Yes, but it is wider than it need be: it held {held}", "good"
+        return f"Yes, but it is needlessly wide: it held {held}", "good"
     return f"Yes: it held {held} of the lab results", "good"
 
 
@@ -118,8 +126,9 @@ def interval(run: Run) -> Finding:
     metrics, results = run.metrics, len(run.scored)
     width = metrics["interval_width"]
     reach = math.inf if width is None else width / 2
-    answer, tone = judge_interval(metrics["coverage95"], results, reach > _WIDE * metrics["rmse"])
-    low, high = chance_range(metrics["coverage95"], results)
+    coverage = metrics["coverage95"]
+    low, high = chance_range(coverage, independent_results(run.inside(run.scored)))
+    answer, tone = judge_interval(coverage, results, high, reach > _WIDE * metrics["rmse"])
     evidence = (
         f"It reaches ±{number(reach, run.target.unit)} on average. With "
         f"{count(results, 'result')} to go by, the share that it holds in the long run is likely "
@@ -127,6 +136,7 @@ def interval(run: Run) -> Finding:
     )
     if reach > _Z * metrics["baselines"]["mean"]["rmse"]:
         evidence += " It is as wide as the quality's whole variation, so it says little."
+        tone = "doubtful" if tone == "good" else tone
     return Finding("Can its 95% interval be trusted?", answer, evidence, _capped(tone, run))
 
 

@@ -96,6 +96,9 @@ def _loss(history: dict[str, np.ndarray], term: str, title: str) -> Chart:
     if all(map(len, curves)):
         # An overfitted network's validation loss can soar, which would flatten all the rest.
         low, high = min(map(np.min, curves)), max(curves[0].max(), curves[-1].min())
-        y["autorangeoptions"] = {"clipmax": float(high + (high - low) / 2)} if high > low else {}
+        room = float(high - low)
+        y["autorangeoptions"] = (
+            {"clipmin": float(low) - room / 20, "clipmax": float(high) + room / 2} if room else {}
+        )
     figure = charts.figure(traces, 190, xaxis=axis("Epoch"), yaxis=y, showlegend=True)
     return Chart(title, "", figure, "third")

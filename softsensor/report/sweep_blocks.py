@@ -76,6 +76,8 @@ def error_chart(problem: Problem, paper: dict[str, pd.Series], unit: str) -> Cha
         legend={"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"},
     )
     caption = "Lines are means over the seeds, and bands run from the best seed to the worst."
+    if problem.jobs["seed"].nunique() == 1:
+        caption = "From one seed. Add seed=0,1,2 to see how much a network's error varies."
     if len(drawn) < len(ranked):
         caption += f" These are the best {len(drawn)} of {len(ranked)}; the table has them all."
     return Chart("Error against label fraction", caption, figure)

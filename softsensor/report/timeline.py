@@ -80,7 +80,7 @@ class Timeline:
         # The place -1 holds a NaN, which breaks a line and closes a band.
         line = np.concatenate([np.r_[part, -1] for part in parts])
         band = np.concatenate([np.r_[part, part[::-1] + len(kept), -1] for part in parts])
-        x = np.append(self.places(self.times[kept]).astype(object), None)
+        x = np.array([*self.places(self.times[kept]).tolist(), None], object)
         edges = np.r_[upper[kept], lower[kept], np.nan][band]
         around = np.r_[x[:-1], x][band].tolist()
         label = hover("%{x}", f"Prediction %{{y:{form}}}")

@@ -38,7 +38,7 @@ def test_the_verdict_on_accuracy(rmse, last_lab, constant, results, likely, answ
     ("coverage", "results", "start", "tone"),
     [
         (0.94, 100, "Yes:", "good"),
-        (1.0, 500, "Yes, but it is wider", "good"),
+        (1.0, 500, "Yes, but it is needlessly wide", "good"),
         (0.92, 5000, "Nearly", "doubtful"),
         (0.88, 25, "Perhaps", "doubtful"),
         (1.0, 6, "Too few", "doubtful"),
@@ -47,7 +47,8 @@ def test_the_verdict_on_accuracy(rmse, last_lab, constant, results, likely, answ
     ],
 )
 def test_the_verdict_on_the_interval(coverage, results, start, tone):
-    answer, found = findings.judge_interval(coverage, results, is_wide=coverage == 1)
+    _, high = findings.chance_range(coverage, results)
+    answer, found = findings.judge_interval(coverage, results, high, is_wide=coverage == 1)
     assert answer.startswith(start)
     assert found == tone
 
@@ -56,6 +57,16 @@ def test_the_verdict_on_the_interval(coverage, results, start, tone):
 def test_the_range_of_a_share_is_wilsons(inside, results):
     expected = binomtest(inside, results).proportion_ci(method="wilson")
     assert findings.chance_range(inside / results, results) == pytest.approx(expected, abs=1e-4)
+
+
+def test_misses_in_spells_count_as_fewer_results():
+    inside = np.random.default_rng(0).random((200, 400)) < 0.9
+    alone, in_tens = (
+        [findings.independent_results(row.repeat(k)) for row in inside] for k in (1, 10)
+    )
+    assert np.median(alone) == pytest.approx(400, rel=0.1)
+    assert np.median(in_tens) == pytest.approx(400, rel=0.15)
+    assert findings.independent_results(np.ones(7, bool)) == 7
 
 
 def test_equal_predictors_with_lasting_errors_are_seldom_called_different():
