@@ -8,6 +8,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 from scripts.speed.report import enlarge
+from softsensor import storage
 from softsensor.cli.main import run as command
 from softsensor.data.tables import write_csv
 from softsensor.report import continuous
@@ -76,6 +77,18 @@ def test_the_line_breaks_where_the_unit_is_off_or_rows_are_missing(own_run):
     write_run_page(own_run)
     line = points(figures(own_run)[0], "Prediction")
     assert np.flatnonzero(line.isna())[:-1].tolist() == [20, 91]
+
+
+def test_the_latent_map_is_coloured_by_quality_and_by_spread(own_run):
+    vectors = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
+    latent = {"vectors": vectors, "quality": vectors[:, 0], "spread": np.abs(vectors[:, 1])}
+    details = storage.load(own_run / "details.safetensors")
+    details.values["latent"] = latent
+    storage.save(details, own_run / "details.safetensors")
+    write_run_page(own_run)
+    for figure, key in zip(figures(own_run)[-2:], ("quality", "spread"), strict=True):
+        colours = base64.b64decode(figure["data"][0]["marker"]["color"]["bdata"])
+        assert np.frombuffer(colours).tolist() == latent[key].tolist()
 
 
 def test_the_map_has_the_principal_components():
