@@ -62,11 +62,6 @@ def assert_names_stay_text(page, names):
     assert page.locator("b, i, img").count() == 0
 
 
-def hover_text(page, chart, point):
-    page.locator(".chart").nth(chart).evaluate("(chart, at) => Plotly.Fx.hover(chart, [at])", point)
-    return page.locator(".chart").nth(chart).locator(".hovertext").first.text_content()
-
-
 def test_a_continuous_run_draws_and_zooms(visit, continuous_run, awkward_names):
     page = visit(continuous_run)
     assert_drawn(page, 4)
@@ -96,8 +91,9 @@ def test_a_batch_run_draws_with_its_names(visit, batch_run, awkward_names):
     chart = page.locator(".chart").first
     assert {"007", "=1+1", "</script><b>"} <= set(chart.locator(".xtick text").all_text_contents())
     assert chart.locator(".errorbar").count() == 16
-    labels = [hover_text(page, 5, {"curveNumber": 0, "pointNumber": n}) for n in range(3)]
-    assert any(label.startswith("</script><b>") for label in labels)
+    latent_map = page.locator(".chart").last
+    latent_map.evaluate("chart => Plotly.Fx.hover(chart, [{curveNumber: 0, pointNumber: 2}])")
+    assert latent_map.locator(".hovertext").text_content().startswith("</script><b>")
 
 
 def test_a_network_run_draws_its_losses_and_latent_space(visit, network_run):
