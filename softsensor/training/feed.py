@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 from softsensor.models.network import Member, Tensors
 
 _ORDER, _NOISE, _VALIDATION, _WEIGHTS = range(4)
+BLOCK = 32  # steps whose batches are made at once
 
 
 def _stream(seed: int, purpose: int, epoch: int = 0) -> torch.Generator:
@@ -62,33 +64,38 @@ def validation_batch(members: Sequence[Member]) -> Tensors:
     return {name: torch.stack([batch[name] for batch in batches]) for name in batches[0]}
 
 
-class Feed:
-    """Fills one fixed set of tensors for each batch width, as a recorded step requires.
+@dataclass(frozen=True)
+class _Supply:
+    """One entry of the batch for a block of steps: which lines of a table each step takes."""
 
-    Members with the same seed and the same tensor share the work of shuffling it.
-    """
+    table: Tensor
+    picks: Sequence[Tensor]
+    by_row: bool = False  # a line is one row of one member, not all of a member's rows
+
+
+class Feed:
+    """Fills one fixed set of tensors for each batch width, as a recorded step requires."""
 
     def __init__(self, members: Sequence[Member], device: torch.device) -> None:
         self.members = members
         self.device = device
         self.batches: dict[int, Tensors] = {}  # by width
+        self.buffers: dict[int, Tensors] = {}  # the same memory, laid out as the tables are
         self.rows = row_count(members[0].train)
         self.size = batch_size(members[0])
         self.width = widths(members[0])[0]
         self.steps = math.ceil(self.rows / self.size)
         self.packed = self.width < self.size
         self.seeds, self.seed_of = self._distinct([member.seed for member in members])
-        self.sources = {
-            name: self._distinct(
-                [
-                    (index if self.packed else member.seed, id(member.train[name]))
-                    for index, member in enumerate(members)
-                ]
+        self.tables, self.starts, self.shuffles = {}, {}, {}
+        for name in members[0].train:
+            sources = [id(member.train[name]) for member in members]
+            firsts, of = self._distinct(sources)
+            self.tables[name] = torch.cat([members[i].train[name].T for i in firsts]).to(device)
+            self.starts[name] = of[:, None] * self.rows
+            self.shuffles[name] = self._distinct(
+                [*zip(sources, self.seed_of.tolist(), strict=True)]
             )
-            for name in members[0].train
-        }
-        tensors = {id(values): values for member in members for values in member.train.values()}
-        self.by_row = {key: values.T.contiguous().to(device) for key, values in tensors.items()}
 
     def _distinct(self, keys: Sequence[Hashable]) -> tuple[list[int], Tensor]:
         """The first member with each key, and each member's place among those."""
@@ -98,74 +105,68 @@ class Feed:
 
     def epoch(self, epoch: int) -> Iterator[int]:
         """Puts each step's data into `batches[width]`, and yields that width."""
-        noise = {
-            first: _stream(self.members[first].seed, _NOISE, epoch)
-            for first in self.seeds
-            if self.members[first].network.noise_shapes(self.size)
-        }
+        noisy = self.seeds if self.members[0].network.noise_shapes(self.size) else []
+        streams = [_stream(self.members[first].seed, _NOISE, epoch) for first in noisy]
         for orders in self._blocks(epoch):
-            steps, width = orders[0].shape
-            is_new = width not in self.batches
-            parts = self._noise(noise, steps, width)
-            if is_new or self.steps > 1 or self.packed:
-                parts |= self._data(orders)
-            if is_new:
-                self.batches[width] = {name: each[0][of] for name, (each, of) in parts.items()}
-            batch = self.batches[width]
+            steps, _, width = orders.shape
+            supplies = self._noise(streams, steps, width)
+            if width not in self.batches or self.steps > 1:  # a lone batch stays as it is
+                supplies |= {name: self._data(name, orders) for name in self.tables}
+            if width not in self.batches:
+                self._allocate(supplies, width)
+            buffers = self.buffers[width]
             for step in range(steps):
-                for name, (each, of) in parts.items():
-                    torch.index_select(each[step], 0, of, out=batch[name])
+                for name, supply in supplies.items():
+                    torch.index_select(supply.table, 0, supply.picks[step], out=buffers[name])
                 yield width
 
-    def _blocks(self, epoch: int) -> Iterator[list[Tensor]]:
-        """Each member's rows, as steps x width, for a few steps at a time."""
-        by_seed = {}
-        for member in (self.members[first] for first in self.seeds):
-            by_seed[member.seed] = (
-                torch.randperm(self.rows, generator=_stream(member.seed, _ORDER, epoch))
-                if self.steps > 1
-                else torch.arange(self.rows)
-            )
+    def _allocate(self, supplies: dict[str, _Supply], width: int) -> None:
+        self.buffers[width], self.batches[width] = {}, {}
+        for name, supply in supplies.items():
+            buffer = self.buffers[width][name] = supply.table[supply.picks[0]]
+            by_member = buffer.view(len(self.members), width, -1).mT if supply.by_row else buffer
+            self.batches[width][name] = by_member
+
+    def _blocks(self, epoch: int) -> Iterator[Tensor]:
+        """Row numbers, as steps x members x width, for a few steps at a time."""
+        streams = (_stream(self.members[first].seed, _ORDER, epoch) for first in self.seeds)
+        orders = torch.arange(self.rows).expand(len(self.seeds), -1)
+        if self.steps > 1:
+            orders = torch.stack([torch.randperm(self.rows, generator=each) for each in streams])
         whole = self.rows - self.rows % self.size
-        edges = [*range(0, whole, 32 * self.size), whole, self.rows]
-        for start, stop in pairwise(edges):
+        for start, stop in pairwise([*range(0, whole, BLOCK * self.size), whole, self.rows]):
             if start < stop:
-                size = min(self.size, stop - start)
-                blocks = {seed: order[start:stop].view(-1, size) for seed, order in by_seed.items()}
-                orders = [blocks[member.seed] for member in self.members]
-                yield self._needed_first(orders) if self.packed else orders
+                block = orders[:, start:stop].unflatten(1, (-1, min(self.size, stop - start)))
+                block = block.to(self.device).index_select(0, self.seed_of)
+                yield (self._needed_first(block) if self.packed else block).transpose(0, 1)
 
-    def _needed_first(self, orders: list[Tensor]) -> list[Tensor]:
-        packed = []
-        for member, order in zip(self.members, orders, strict=True):
-            rows = order.numpy()
-            spare = member.train[str(member.needed)].numpy()[0][rows] == 0
-            if (~spare).sum(axis=1).max() > self.width:
-                return orders  # about one batch in a billion
-            first = np.argsort(spare, axis=1, kind="stable")[:, : self.width]
-            packed.append(torch.from_numpy(np.take_along_axis(rows, first, axis=1)))
-        return packed
+    def _needed_first(self, block: Tensor) -> Tensor:
+        name = str(self.members[0].needed)
+        needed = self.tables[name].take(block + self.starts[name][:, None]) > 0
+        if needed.sum(2).max() > self.width:
+            return block  # about one batch in a billion
+        first = np.argsort(~needed.cpu().numpy(), kind="stable")[:, :, : self.width]
+        return block.gather(2, torch.from_numpy(first).to(self.device))
 
-    def _data(self, orders: list[Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
-        """Steps x distinct sources x features x width, and each member's source."""
-        steps, width = orders[0].shape
-        parts = {}
-        for name, (firsts, of) in self.sources.items():
-            gathered = [
-                self.by_row[id(self.members[first].train[name])]
-                .index_select(0, orders[first].reshape(-1).to(self.device))
-                .view(steps, width, -1)
-                .mT
-                for first in firsts
-            ]
-            parts[name] = (torch.stack(gathered, dim=1), of)
-        return parts
+    def _data(self, name: str, orders: Tensor) -> _Supply:
+        table, starts = self.tables[name], self.starts[name]
+        if self.packed:
+            return _Supply(table, (orders + starts).flatten(1).unbind(), by_row=True)
+        # Members with the same seed and the same tensor share one shuffled copy of it.
+        firsts, of = self.shuffles[name]
+        lines = orders[:, firsts] + starts[firsts]
+        shuffled = table.index_select(0, lines.flatten()).unflatten(0, lines.shape)
+        return self._by_member(shuffled.mT, of)
 
-    def _noise(
-        self, streams: dict[int, torch.Generator], steps: int, width: int
-    ) -> dict[str, tuple[Tensor, Tensor]]:
-        parts = {}
+    def _noise(self, streams: list[torch.Generator], steps: int, width: int) -> dict[str, _Supply]:
+        supplies = {}
         for name, shape in self.members[0].network.noise_shapes(width).items():
-            draws = [torch.randn(steps, *shape, generator=random) for random in streams.values()]
-            parts[name] = (torch.stack(draws, dim=1).to(self.device), self.seed_of)
-        return parts
+            draws = [torch.randn(steps, *shape, generator=random) for random in streams]
+            supplies[name] = self._by_member(torch.stack(draws, 1).to(self.device), self.seed_of)
+        return supplies
+
+    def _by_member(self, values: Tensor, of: Tensor) -> _Supply:
+        """From steps x sources x ..., and each member's source."""
+        steps, sources = values.shape[:2]
+        picks = torch.arange(steps, device=self.device)[:, None] * sources + of
+        return _Supply(values.contiguous().flatten(0, 1), picks.unbind())
