@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 from softsensor import config
 from softsensor.api.evaluate import evaluate, seed_of
@@ -24,6 +21,7 @@ from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.network import Fitting
 from softsensor.training.stacks import drive
+from softsensor.training.threads import one_thread
 
 
 def fit(
@@ -63,7 +61,7 @@ def fit(
         group = "model.batch"
     chosen = config.resolve(config.compose([*overrides, *_overrides(group, settings or {})]))
     trainer = config.build(chosen["trainer"], "trainer")
-    with _one_thread():
+    with one_thread():
         if not score:
             core = drive(_fit_only(chosen, data), trainer)
             return Sensor(core, data.notes + getattr(core, "notes", ()))
@@ -113,15 +111,3 @@ def _literal(value: Any) -> str:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return json.dumps(value, default=str)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """As in the command, so that the result does not depend on the number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(threads)

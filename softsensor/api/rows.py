@@ -1,6 +1,6 @@
 """One streamed row or time, as a Python caller gives it, in the sensor's terms."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -21,7 +21,7 @@ def row_values(readings: Any, tags: tuple[str, ...]) -> list[Any]:
     """From a mapping or a series, by name; or from a sequence, in the order of the tags."""
     if isinstance(readings, pd.Series):
         keys, values = readings.index.tolist(), readings.tolist()
-    elif hasattr(readings, "keys"):
+    elif isinstance(readings, Mapping):
         keys, values = readings.keys(), list(readings.values())
     elif isinstance(readings, Sequence | np.ndarray) and np.shape(readings) == (len(tags),):
         return list(readings)

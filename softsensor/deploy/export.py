@@ -92,7 +92,7 @@ def _translate(snapshot: Snapshot, cases: Arrays) -> Any:
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise SoftSensorError(
-            f"This model cannot be exported: {reason} Its predictor must be plain tensor operations."
+            f"This model cannot be exported: {reason} A predictor must be tensor operations."
         ) from error
     model = program.model_proto  # type: ignore[union-attr]
     graph = model.graph

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsensor.data.files.clock import HOUR, to_pandas
+from softsensor.data.files.clock import DAY, HOUR, to_pandas
 from softsensor.data.record import Clock
 from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.state import LiveState
 from softsensor.deploy.readings import as_readings
-from softsensor.features.grid import FOREVER
+from softsensor.features.grid import FOREVER, Ints
 
 # A numeric status node gets the place in this list.
 STATUSES = (
@@ -43,6 +43,8 @@ class Engine:
         sensor, grid = state.sensor, state.sensor.grid
         self.step = grid.step * state.unit
         self.lab_gap = int((sensor.desk.feedback.gap if sensor.desk else 1) * self.step)
+        rows = min(_PAST_ROWS, grid.step, self.step // settings.period)
+        self.past_spacing = grid.step // rows * state.unit
         self.lab_delay = sensor.lab_delay * state.unit
         # A source time moves only when the value does, so a set point is never stale.
         still = sensor.model.health.most_repeats / 3 * self.step
@@ -50,6 +52,9 @@ class Engine:
         self.moves = self.max_age < FOREVER
         if settings.max_age:
             self.max_age[self.moves] = settings.max_age
+        # A reading counts once towards its step's mean, as in a file. One that stands is renewed.
+        self.renewed_after = np.minimum(grid.hold * float(state.unit), 2 * self.step)
+        self.counted = np.zeros(len(sensor.tags), np.int64)  # the source time of each tag's last
 
     @property
     def look_back(self) -> int:
@@ -59,27 +64,27 @@ class Engine:
     def unseen(self, now: int) -> tuple[int, int]:
         """From when on past readings and past lab results are of use."""
         self._anchor(now)
-        readings = max(self._plant_time(self.sensor.latest), now - self.look_back)
+        outage = min(DAY, self.sensor.history.horizon * self.step) if self.state.said else 0
+        readings = max(self._plant_time(self.sensor.latest), now - max(self.look_back, outage))
         return readings, max(self.state.lab_from, now - _PAST_RESULTS * self.lab_gap)
 
     def catch_up(self, now: int, histories: Sequence[Sequence[Sample]]) -> None:
         """Takes each tag's past samples, as if they had been polled."""
         since, grid = self.unseen(now)[0], self.sensor.grid
         end = self._plant_time(grid.times(grid.floor(self._sensor_time(now))))
-        rows = min(_PAST_ROWS, grid.step, self.step // self.settings.period)
-        times = np.arange(end, since, -(grid.step // rows) * self.state.unit)[::-1]
-        values, ages = np.empty((2, len(times), len(histories)))
+        times = np.arange(end, since, -self.past_spacing)[::-1]
+        values = np.empty((len(times), len(histories)))
+        sources = np.empty(values.shape, np.int64)
         for tag, samples in enumerate(histories):
             samples = [Sample(0, None), *sorted(samples, key=lambda sample: sample.time)]
-            sources, readings = self._arrays(samples)
-            newest = sources.searchsorted(times, "right") - 1
-            values[:, tag], ages[:, tag] = readings[newest], times - sources[newest]
-        values[ages > self.max_age] = np.nan
+            own_times, readings = self._arrays(samples)
+            newest = own_times.searchsorted(times, "right") - 1
+            values[:, tag], sources[:, tag] = readings[newest], own_times[newest]
+        values[times[:, None] - sources > self.max_age] = np.nan
         kept = self._is_enough(values)
-        times, values = times[kept], values[kept]
-        if len(times):
-            self.sensor.advance(self._sensor_time(times[:-1]), values[:-1])
-            self._take_row(int(times[-1]), values[-1])
+        if kept.any():
+            self.counted = np.where(sources[0] <= since, sources[0], 0)
+            self._take_rows(times[kept], sources[kept], values[kept])
 
     def take_result(self, sample: Sample, after_outage: bool) -> bool:
         """Takes what stands on the lab's node, and says whether that is a new result."""
@@ -108,7 +113,7 @@ class Engine:
         if not self._is_enough(values):
             return Output(now, failure, blame=failed)
         if self._sensor_time(now) > self.sensor.latest:
-            self._take_row(now, values)
+            self._take_poll(now, sources, values)
         if self.state.said is None:
             return Output(now, "warming_up")
         numbers, status, blame = self.state.said
@@ -128,23 +133,51 @@ class Engine:
         usable = np.isfinite(values[..., self.moves] if self.moves.any() else values)
         return usable.mean(axis=-1) > 0.5
 
-    def _take_row(self, now: int, values: np.ndarray) -> None:
+    def _take_poll(self, now: int, sources: np.ndarray, values: np.ndarray) -> None:
+        """A reading from before the grid point that has just passed still counts towards it."""
+        grid, time = self.sensor.grid, self._sensor_time(now)
+        point = grid.times(grid.floor(time))
+        if point - grid.step <= self.sensor.latest < point < time:
+            early = sources <= self._plant_time(point)
+            times = np.array([self._plant_time(point), now])
+            sources = np.stack([np.where(early, sources, self.counted), sources])
+            self._take_rows(times, sources, np.stack([np.where(early, values, np.nan), values]))
+        else:
+            self._take_rows(np.array([now]), sources[None], values[None])
+
+    def _take_rows(self, plant_times: np.ndarray, sources: np.ndarray, values: np.ndarray) -> None:
         """Lab results enter with a new grid point, where a twin without them shows their effect."""
         state, sensor, grid = self.state, self.sensor, self.sensor.grid
-        times = np.array([self._sensor_time(now)])
-        point, twin = grid.times(grid.floor(int(times[0]))), None
+        is_new = sources != np.vstack([self.counted, sources[:-1]])
+        stands = plant_times[:, None] - sources > self.renewed_after
+        values, self.counted = np.where(is_new | stands, values, np.nan), sources[-1]
+        times = self._sensor_time(plant_times)
+        point, twin = grid.times(grid.floor(int(times[-1]))), None
+        if before := int(times.searchsorted(point)):
+            sensor.advance(times[:before], values[:before])
+            times, values = times[before:], values[before:]
         due = state.inbox.take(self._plant_time(point)) if point > sensor.latest else []
         if due and self.settings.ramp and state.said:
             twin = sensor.copy()
-        for sampled, value in due:
-            receipt = sensor.add_lab(self._sensor_time(sampled), value)
-            self.receipts.append((sampled, value, receipt))
-        said = sensor.advance(times, values[None], level=self.settings.level)
-        if twin and said.status[0] != "off":
-            jump = said.prediction - twin.advance(times, values[None]).prediction
-            state.ramps.append((now, jump.item()))
-        numbers = [said.prediction.item(), said.std.item(), *said.bounds[0, 0].tolist()]
-        state.said = numbers, said.status[0], [sensor.tags[at] for at in said.blame[0] if at >= 0]
+        receipts = [sensor.add_lab(self._sensor_time(sampled), value) for sampled, value in due]
+        said = sensor.advance(times, values, level=self.settings.level)
+        for (sampled, value), receipt in zip(due, receipts, strict=True):
+            fate = self._fate(sampled, value) if receipt == "waiting" else receipt
+            self.receipts.append((sampled, value, fate))
+        if twin and said.status[-1] != "off":
+            jump = said.prediction - twin.advance(times, values).prediction
+            state.ramps.append((int(plant_times[-1]), jump.item(-1)))
+        numbers = [said.prediction.item(-1), said.std.item(-1), *said.bounds[-1, 0].tolist()]
+        blame = [sensor.tags[tag] for tag in said.blame[-1] if tag >= 0]
+        state.said = numbers, said.status[-1], blame
+
+    def _fate(self, sampled: int, value: float) -> str:
+        """Of a result that waited for the rows that have just been taken."""
+        time = self._sensor_time(sampled)
+        receipt = self.sensor.add_lab(time, value)
+        if receipt != "repeat":
+            return receipt
+        return "suspect" if time in self.sensor.suspects else "used"
 
     def _ramped(
         self, now: int, prediction: float, std: float, lower: float, upper: float
@@ -158,8 +191,8 @@ class Engine:
             prediction = float(np.clip(prediction, least, target.upper))
         return prediction, std, min(lower, prediction), max(upper, prediction)
 
-    def _sensor_time(self, time: int | np.ndarray) -> int:
-        return (time - self.state.origin) // self.state.unit  # type: ignore[operator,return-value]
+    def _sensor_time(self, time: Ints) -> Ints:
+        return (time - (self.state.origin or 0)) // self.state.unit
 
     def _plant_time(self, time: int) -> int:
         return int(time) * self.state.unit + (self.state.origin or 0)

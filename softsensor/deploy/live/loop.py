@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from softsensor.data.files.clock import SECOND
 from softsensor.deploy.live.connection import connect
@@ -17,6 +18,18 @@ from softsensor.errors import SoftSensorError
 _LONGEST_PAUSE = 10.0  # seconds between attempts to connect
 
 log = logging.getLogger(__name__)
+
+
+class SensorFault(RuntimeError):
+    """The sensor may be half updated, so the run ends, and its saved state stays as it was."""
+
+
+@contextmanager
+def _updating() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise SensorFault(str(error)) from error
 
 
 class Loop:
@@ -38,7 +51,8 @@ class Loop:
             try:
                 await self._session()
             except Exception as error:  # a lost connection shows in many ways
-                if isinstance(error, SoftSensorError) and not self.beats:
+                is_mistake = isinstance(error, SoftSensorError) and not self.beats
+                if is_mistake or isinstance(error, SensorFault):
                     raise
                 if self.problem is None:
                     pause = 0.0
@@ -86,10 +100,11 @@ class Loop:
     ) -> bool:
         """Fills the time without a connection from the server's history, if it keeps one."""
         readings_from, results_from = self.engine.unseen(now)
-        past = await reader.past_readings(readings_from, now)
+        past = await reader.past_readings(readings_from, now, self.engine.past_spacing)
         results = [*await reader.past_results(results_from, now), *results]
         is_news = self._take(results, after_outage=True)
-        self.engine.catch_up(now, [[*old, new] for old, new in zip(past, samples, strict=True)])
+        with _updating():
+            self.engine.catch_up(now, [[*old, new] for old, new in zip(past, samples, strict=True)])
         return is_news
 
     def _take(self, results: list[Sample], after_outage: bool) -> bool:
@@ -101,7 +116,8 @@ class Loop:
         if now != self.now:
             self.now, self.moved_at = now, time.monotonic_ns()
         step = sensor.grid.floor(sensor.latest)
-        output = engine.poll(now, samples, time.monotonic_ns() - self.moved_at)
+        with _updating():
+            output = engine.poll(now, samples, time.monotonic_ns() - self.moved_at)
         receipts, engine.receipts = engine.receipts, []
         if is_news or receipts or sensor.grid.floor(sensor.latest) != step:
             self.folder.save(urgent=is_news or bool(receipts))

@@ -91,8 +91,13 @@ class Reader:
             now = max((sample.time for sample in tags if sample.value is not None), default=None)
         return now, tags, lab
 
-    async def past_readings(self, since: int, now: int) -> list[list[Sample]]:
-        return [await _history(node, since, now) for node in self.tags]
+    async def past_readings(self, since: int, now: int, spacing: int) -> list[list[Sample]]:
+        """For each tag, the last sample in each `spacing`."""
+        past = []
+        for node in self.tags:
+            samples = await _history(node, since, now)
+            past.append(list({-sample.time // spacing: sample for sample in samples}.values()))
+        return past
 
     async def past_results(self, since: int, now: int) -> list[Sample]:
         """Of several with one time, the last is the correction."""
