@@ -71,7 +71,7 @@ class PlantServer:
         self, name: str, value: Any, time: pd.Timestamp | None, status: str = "Good"
     ) -> None:
         moment = time.to_pydatetime() if time else None
-        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), moment)  # type: ignore[arg-type]
+        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), moment)
         await self.server.write_attribute_value(self.nodes[name].nodeid, data)
 
     def get(self, name: str) -> Any:

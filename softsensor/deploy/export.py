@@ -6,13 +6,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from softsensor.data.files.clock import SECOND, format_times
+from softsensor.data.files.notes import listed
 from softsensor.errors import SoftSensorError, require_extra
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
@@ -27,13 +30,25 @@ Arrays = dict[str, np.ndarray]
 Snapshot = Callable[..., tuple[Tensor, Tensor]]
 
 
+class _RealBounds(TorchFunctionMode):
+    """torch.onnx fails on a clamp between a whole number and a real one, such as (0, 0.5)."""
+
+    def __torch_function__(self, call: Any, types: Any, given: Any = (), named: Any = None) -> Any:
+        named = named or {}
+        if getattr(call, "__name__", "") in ("clamp", "clip") and given[0].is_floating_point():
+            given = [float(each) if isinstance(each, int) else each for each in given]
+            named = {k: float(each) if isinstance(each, int) else each for k, each in named.items()}
+        return call(*given, **named)
+
+
 class _Graph(torch.nn.Module):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
         self.snapshot = snapshot
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return self.snapshot(*inputs)
+        with _RealBounds():
+            return self.snapshot(*inputs)
 
 
 def export(sensor: ContinuousSensor | BatchSensor, path: Path) -> float:
@@ -57,6 +72,12 @@ def batch_inputs(readings: Tensor, extras: Tensor) -> Arrays:
 def _windows(sensor: ContinuousSensor) -> Arrays:
     """The sensor's own recent windows; one has a missing reading, and one lies far outside."""
     health, history = sensor.model.health, sensor.history
+    rounding = np.spacing(np.abs(health.centre).astype(np.float32))
+    if blurred := np.flatnonzero((health.spreads > 0) & (rounding > health.scale / 20)).tolist():
+        raise SoftSensorError(
+            f"The tag {listed(sensor.tags[tag] for tag in blurred)} varies too little for its size "
+            "to be given as float32. Subtract a constant from it, or exclude it, and train again."
+        )
     rows = np.linspace(0, history.count - 1, _CASES).astype(int)
     windows = history.windows(rows).double().numpy()
     if health.standardise:
@@ -152,6 +173,8 @@ def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
         values["window"] = grid.window
         values |= {"step_seconds": grid.step / SECOND} if dated else {"step_rows": grid.step}
         texts["as_of"] = str(format_times(np.array([sensor.latest]), sensor.clock)[0])
-        factor = abs(sensor._factors((0.95,))[0])
+        factor = (
+            abs(sensor.desk.factors((0.95,))[0]) if sensor.desk else NormalDist().inv_cdf(0.975)
+        )
     values["factor95"] = float(factor)
     return texts | {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}

@@ -110,6 +110,13 @@ def test_a_file_that_would_be_wrong_is_not_written(sensor, tmp_path, mean, messa
     assert not list(tmp_path.iterdir())
 
 
+def test_a_tag_that_float32_would_blur_is_named(plant, tmp_path):
+    past = plant[0].assign(pressure=plant[0]["pressure"] + 1e9, constant=1e9)
+    sensor = softsensor.fit(past, plant[2], target="C4", model="ridge", score=False)
+    with pytest.raises(SoftSensorError, match="The tag 'pressure' varies too little"):
+        sensor.export(tmp_path / "sensor.onnx")
+
+
 def test_a_missing_extra_is_named(sensor, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(SoftSensorError, match=r"pip install .*onnx"):

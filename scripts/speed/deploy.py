@@ -1,0 +1,105 @@
+"""A trained sensor at work: streamed rows, whole files, and the start of `softsensor predict`.
+
+A million streamed rows take minutes for each model, so by default the sensor takes most of them
+as frames, and single rows are timed before and after. `python -m scripts.speed.deploy` streams all.
+"""
+
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+import softsensor
+from scripts.demo_live import column
+from scripts.measure import pinned, timed
+from softsensor.data.tables import write_csv
+
+MODELS = ("auto", "ssvaer")
+TRAINING_ROWS, ROWS, BLOCK = 6000, 1_000_000, 5000
+
+
+def long_record(rows: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The readings and lab results of training, and then those that follow."""
+    process, lab = column(TRAINING_ROWS + rows)
+    past = lab["reported"] < process.index[TRAINING_ROWS]
+    return process[:TRAINING_ROWS], lab[past], process[TRAINING_ROWS:], lab[~past]
+
+
+def stream(sensor: softsensor.Sensor, process: pd.DataFrame, lab: pd.DataFrame) -> float:
+    """Milliseconds a row, with the lab results that come in between."""
+    rows = list(zip(process.index, process.to_dict("records"), strict=True))
+    lab = lab[lab["reported"].between(process.index[0], process.index[-1])]
+    results = dict(zip(lab["reported"], lab["C4"].items(), strict=True))
+    started = time.process_time()
+    for moment, row in rows:
+        if moment in results:
+            sensor.add_lab(*results[moment])
+        sensor.add_row(moment, row)
+    return 1000 * (time.process_time() - started) / len(rows)
+
+
+def memory() -> float:
+    """Resident now, in MB. Linux only."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
+def streaming(
+    file: Path, process: pd.DataFrame, lab: pd.DataFrame, every_row: bool
+) -> list[tuple[str, str, str]]:
+    sensor, starts, figures = softsensor.load(file), range(0, len(process), BLOCK), []
+    for start in starts:
+        block = process[start : start + BLOCK]
+        if start in (starts[2], starts[-1]):  # by the first, its history is full
+            milliseconds = stream(sensor, block, lab)
+            sensor.save(file.with_suffix(".live"))
+            figures.append((milliseconds, memory(), file.with_suffix(".live").stat().st_size))
+        elif every_row:
+            stream(sensor, block, lab)
+        else:
+            sensor.add_rows(block, lab[lab["reported"].between(*block.index[[0, -1]])])
+    (early, held, size), (late, held_late, size_late) = figures
+    growth = f"{held_late - held:+.0f} MB resident; saved state {size_late / size:.2f}x"
+    return [
+        ("a streamed row", f"{early:.2f} ms", "under 1 ms"),
+        (f"a streamed row after {len(process):,}", f"{late:.2f} ms ({late / early:.2f}x)", "flat"),
+        (f"memory after {len(process):,} rows", growth, "flat"),
+    ]
+
+
+def measure(every_row: bool = False) -> list[tuple[str, str, str]]:
+    torch.set_num_threads(1)
+    past, past_lab, process, lab = long_record(ROWS)
+    found = []
+    with tempfile.TemporaryDirectory() as name, pinned(1):
+        folder = Path(name)
+        for stem, frame in {"small": process[:576], "large": process, "lab": lab}.items():
+            write_csv(frame.reset_index(), folder / f"{stem}.csv")
+        for model in MODELS:
+            file = folder / model
+            softsensor.fit(past, past_lab, target="C4", model=model, score=False).save(file)
+            command = ("-m", "softsensor", "predict", f"sensor={file}", f"out={folder / 'out.csv'}")
+            pairs = [
+                (timed("-c", "import torch")[0], timed(*command, f"process={folder}/small.csv")[0])
+                for _ in range(3)
+            ]
+            bare, small = map(min, zip(*pairs, strict=True))
+            large, _ = timed(*command, f"process={folder}/large.csv", f"lab={folder}/lab.csv")
+            started = time.process_time()
+            softsensor.load(file).predict(process, lab)
+            frame_seconds = time.process_time() - started
+            rows = [
+                *streaming(file, process, lab, every_row),
+                (f"a frame of {ROWS:,} rows", f"{ROWS / frame_seconds:,.0f} rows/s", "100,000"),
+                ("that as files, start-up included", f"{ROWS / large:,.0f} rows/s", "100,000"),
+                ("predict on a small file, over import torch", f"{small - bare:+.2f} s", "1 s"),
+            ]
+            found += [(f"{model}: {what}", measured, target) for what, measured, target in rows]
+    return found
+
+
+if __name__ == "__main__":
+    for row in measure(every_row=True):
+        print(*row, sep=" | ")
