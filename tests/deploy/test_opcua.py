@@ -14,6 +14,7 @@ pytest.importorskip("asyncua")
 from asyncua import Server, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 import softsensor
@@ -121,6 +122,12 @@ def test_it_publishes_what_predict_gives_across_restarts_of_both_ends(serve):
         assert bench.results() == [[value, "used"] for value in bench.lab["C4"][:2]]
         logged = pd.read_csv(bench.out / "predictions.csv").dropna(subset="prediction")
         np.testing.assert_allclose(logged.drop_duplicates("time")["prediction"], published)
+
+        await bench.server.stop()
+        with pytest.raises(SoftSensorError, match="Never connected"):
+            async with bench.client(duration="50ms"):
+                pass
+        await bench.server.start()
 
     serve(scenario)
 
@@ -311,6 +318,13 @@ def test_signed_and_encrypted_with_a_password_from_the_environment(serve, tmp_pa
             with pytest.raises(SoftSensorError, match=message):
                 async with bench.client(**keys | changes):
                     pass
+        monkeypatch.setenv(PASSWORD, "sésame")
+        trusted = CertificateValidator(CertificateValidatorOptions.TRUSTED)  # with no trust list
+        bench.server.server.set_certificate_validator(trusted)
+        with pytest.raises(SoftSensorError, match=r"must trust .*certificate\.der"):
+            async with bench.client(**keys):
+                pass
+        bench.server.server.set_certificate_validator(None)
         assert not bench.written
 
         modes = ua.MessageSecurityMode

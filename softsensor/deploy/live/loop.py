@@ -79,7 +79,7 @@ class Loop:
                 started = time.monotonic()
                 now, samples, results = await reader.poll()
                 if now is None:
-                    output = Output(self.now or time.time_ns(), "input_missing")
+                    output, caught_up = Output(self.now or time.time_ns(), "input_missing"), False
                 else:
                     if caught_up:
                         is_news = self._take(results, after_outage=False)
