@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
@@ -179,7 +180,7 @@ def _from_pandas(data: Any) -> Table:
         if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype):
             cells = [None if pd.isna(cell) is True else as_text(cell) for cell in column]
             series.append(pl.Series(str(at), cells, pl.String))
-        elif isinstance(column.dtype, pd.DatetimeTZDtype) and not hasattr(column.dtype.tz, "key"):
+        elif (zone := getattr(column.dtype, "tz", UTC)) is not UTC and not hasattr(zone, "key"):
             series.append(pl.Series(str(at), pd.Series(column).astype(str)))  # a bare offset
         else:
             series.append(pl.Series(str(at), pd.Series(column), nan_to_null=True))
