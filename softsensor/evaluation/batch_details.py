@@ -70,20 +70,3 @@ def describe(
         "last_lab": table["last_lab"].groupby(level=0).mean().to_numpy(),
         "reliance": sensor.reliance,
     }
-
-
-def notes(sensor: BatchSensor, details: dict[str, Any]) -> list[str]:
-    lines = []
-    if sensor.mistyped:
-        lines.append(
-            "Left out of training as probably mistyped, since the readings cannot explain it: "
-            f"the lab result of batch {', '.join(sensor.mistyped)}. The scores still count it."
-        )
-    shares = sorted(sensor.reliance.items(), key=lambda item: -item[1])
-    if relied := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
-        lines.append(f"The sensor relies on: {', '.join(relied)}.")
-    if (start := details["skill"]["active_from"]) is not None:
-        lines.append(f"A running batch can be predicted from {start:.0%} of its course.")
-    elif sensor.early:
-        lines.append("A running batch gets no prediction: no early stage has enough skill.")
-    return lines

@@ -42,7 +42,7 @@ def evaluate_batches(
     cache = ({} if cache is None else cache).setdefault(("batches", options), {})
     if "traces" not in cache:
         cache["traces"] = training_traces(batches, options)
-    traces, running = cache["traces"]
+    traces = cache["traces"]
     folds = make_folds(traces, options)
     job = _Job(batches, options, traces, folds, label_fraction, seed, cache)
 
@@ -70,18 +70,15 @@ def evaluate_batches(
             "These scores are optimistic: one alignment, screening and encoder served every fold, "
             "and they saw the held-out batches and their lab results."
         )
-    if running:
-        notes.append(f"Left out as unfinished, with no lab result: {', '.join(running)}.")
 
     task, _ = training.task(results, seed)
     details = batch_details.describe(sensor, task, traces, table)
-    notes += batch_details.notes(sensor, details)
     return Outcome(
         _one_line_each(table),
         metrics,
         replace(sensor, metrics=metrics),
-        split_sensor and replace(split_sensor, metrics=metrics),
-        tuple(notes),
+        split_sensor and replace(split_sensor, metrics=metrics, left_out=sensor.left_out),
+        (*notes, *sensor.notes),
         details,
     )
 

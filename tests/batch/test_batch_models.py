@@ -202,6 +202,13 @@ def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widt
     assert next(method.fit(task()))[0].network.encoder.widths[1:] == widths
 
 
+def test_a_wide_autoencoder_keeps_its_latent_variables_alive():
+    rows = task().rows
+    code = drive(Autoencoder((400, 100, 48), 4, 0.0028, 80).fit(rows, np.zeros(24), 0))
+    spreads = code(torch.from_numpy(rows)).std(dim=0)
+    assert spreads.min() > 0.2 * spreads.max()
+
+
 def test_a_single_member_is_one_chain_on_every_batch(method_for):
     fit = drive(method_for("model=mpls_gp", "members=1", "model.regressor.epochs=5").fit(task()))
     (chain,) = fit.predictor.chains

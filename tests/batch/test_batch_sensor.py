@@ -101,7 +101,7 @@ def test_a_strange_batch_is_flagged_and_never_wild_with_a_narrow_interval(
     sensor, reactor, new, value
 ):
     table, results = (
-        sensor.predict(with_tag(new, 1, value + np.arange(150)[:, None])),
+        sensor.predict(with_tag(new, 1, value * np.arange(1, 151)[:, None])),
         results_of(reactor),
     )
     assert (table.status == "outside_training").all()
@@ -228,7 +228,8 @@ def test_no_skill_means_no_early_prediction():
 def test_uneven_batches_with_no_phases_are_told_from_running_ones():
     sensor, test = fit(Ridge(), simulate(fermenter, 25)), simulate(fermenter, 40, seed=1)
     assert (sensor.predict(test).progress == 1).mean() >= 0.95
-    assert (sensor.predict(first_part(test, 0.5)).progress < 1).mean() >= 0.95
+    running = with_results(first_part(test, 0.5), [np.nan] * 40)
+    assert (sensor.predict(running).progress < 1).mean() >= 0.95
     assert (sensor.predict(test, finished=False).progress < 1).all()
 
 
@@ -261,6 +262,16 @@ def test_a_slip_inside_the_range_of_the_results_is_found_from_the_readings():
 def test_an_upset_that_the_readings_show_is_not_mistyped():
     for plant in (reactor_side_product, dryer):
         assert fit(Ridge(), simulate(plant, 100)).mistyped == ()
+
+
+def test_a_sentinel_among_the_training_readings_does_not_blind_the_sensor(reactor, new):
+    values = reactor.batches[4].values.copy()
+    values[100, :4] = -9999
+    spiked = changed(reactor, lambda batch: {"values": values} if batch.name == "0-4" else {})
+    sensor, clean = fit(Ridge(), spiked), fit(Ridge(), reactor)
+    assert "in batch: 0-4." in sensor.notes[0] and not clean.notes
+    moved = sensor.predict(new).prediction - clean.predict(new).prediction
+    assert moved.abs().max() < 0.05 * results_of(reactor).std()
 
 
 def test_a_log_target_keeps_its_interval_positive(reactor, new):

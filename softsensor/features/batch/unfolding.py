@@ -11,6 +11,7 @@ from softsensor.storage import Stored
 
 POOLED_SHARE = 0.25  # of a tag's variance over all steps, added to that of each of its columns
 CONSTANT_SCALE = 0.05  # of its size: the unit for an input that is the same in every batch
+SPIKE = 30  # times the departure from the median batch that nine batches in ten stay within
 LEAST_SEGMENT_VARIANCE = 0.01
 
 
@@ -50,6 +51,18 @@ class Scaling(Stored):
 
 def unfold(readings: Tensor, extras: Tensor) -> Tensor:
     return torch.cat([readings.flatten(1), extras], dim=1)
+
+
+def find_spikes(rows: Tensor, layout: Layout) -> Tensor:
+    """A mask of readings so absurd, as -9999 is, that they would swamp their tag's scale."""
+    middle = rows.nanmedian(dim=0, keepdim=True).values
+    departures, extras = layout.split((rows - middle).abs())
+    usual = departures.nan_to_num().kthvalue(max(1, int(0.9 * len(rows))), dim=0).values
+    shape, _ = layout.split(middle)
+    swing = (shape - shape.nanmedian(dim=1, keepdim=True).values).abs().nan_to_num().amax(dim=1)
+    limit = torch.maximum(SPIKE * usual.square().mean(dim=0).sqrt(), swing)
+    spikes = (departures > limit) & (departures > SPIKE * usual) & (limit > 0)
+    return unfold(spikes, torch.zeros_like(extras, dtype=torch.bool))
 
 
 def fit_scaling(rows: Tensor, layout: Layout) -> Scaling:

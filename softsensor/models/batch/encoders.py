@@ -24,7 +24,9 @@ class AutoencoderNetwork(Network):
     corruption: float
 
     def initial_weights(self, random: torch.Generator) -> Tensors:
-        return initial_weights([self.encoder, self.decoder], random)
+        """At the scale of `nn.Linear`. Larger ones push the latent ELUs flat, and they die."""
+        weights = initial_weights([self.encoder, self.decoder], random)
+        return {name: weight / 6**0.5 for name, weight in weights.items()}
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
         return {"corruption": (self.encoder.widths[0], rows)} if self.corruption else {}

@@ -13,7 +13,7 @@ from softsensor.storage import Stored
 
 CANDIDATES = 24
 EVIDENCE = 5  # independent readings in each tag's misfit: at most, and at most one in 10 steps
-WITH_RESULT = 3  # times the margin: a batch with a lab result has almost surely ended
+WITH_RESULT = 1.5  # times the margin: a batch with a lab result has probably ended
 LEAST_MARGIN = 16.0  # four standard deviations, squared
 LEAST_SPREAD = 0.01  # of a log duration
 

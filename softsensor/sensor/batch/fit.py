@@ -84,7 +84,19 @@ class Training:
             sampling=float(np.median([np.median(np.diff(trace.times)) for trace in self.traces])),
             units=self.batches.units,
             file_options=self.batches.file_options,
+            left_out=self._left_out(),
         )
+
+    def _left_out(self) -> tuple[str, ...]:
+        names = [trace.batch.name for trace in self.traces]
+        unlabelled = {b.name for b in self.batches.batches if not np.isfinite(b.quality)}
+        cases = {
+            "Left out as unfinished, with no lab result": sorted(unlabelled - set(names)),
+            "Absurd readings were treated as gaps in training, in batch": [
+                names[place] for place in self.prepared.spiked
+            ],
+        }
+        return tuple(f"{cause}: {', '.join(found)}." for cause, found in cases.items() if found)
 
 
 def fit_batch_sensor(
@@ -92,13 +104,13 @@ def fit_batch_sensor(
 ) -> Fitting[BatchSensor]:
     options = options or BatchOptions()
     check_method(method)
-    traces, _ = training_traces(batches, options)
+    traces = training_traces(batches, options)
     results = np.array([trace.quality for trace in traces])
     return (yield from prepare_training(batches, options, traces).fit(method, results, seed))
 
 
-def training_traces(batches: BatchSet, options: BatchOptions) -> tuple[list[Trace], list[str]]:
-    """The batches to learn from, and the names of the rest: those that are still running."""
+def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:
+    """All but the batches that are still running."""
     if len(batches.batches) > MOST_BATCHES:
         raise SoftSensorError(
             f"There are {len(batches.batches):,} batches, and the limit is {MOST_BATCHES:,}. "
@@ -114,12 +126,10 @@ def training_traces(batches: BatchSet, options: BatchOptions) -> tuple[list[Trac
         )
     labelled = [trace for trace in traces if np.isfinite(trace.quality)]
     if len(labelled) == len(traces):
-        return traces, []
+        return traces
     known = prepare_training(batches, options, labelled)
     ending = fit_ending(known.alignment, labelled, known.prepared.inputs.scaling)
-    ended = [np.isfinite(t.quality) or ending.has_ended(known.alignment, t) for t in traces]
-    running = [trace.batch.name for trace, done in zip(traces, ended, strict=True) if not done]
-    return [trace for trace, done in zip(traces, ended, strict=True) if done], running
+    return [t for t in traces if np.isfinite(t.quality) or ending.has_ended(known.alignment, t)]
 
 
 def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[Trace]) -> Training:

@@ -58,6 +58,7 @@ class BatchSensor(Stored):
     units: dict[str, str] = field(default_factory=dict)
     file_options: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # sentences on readings that training did not use
 
     @property
     def target(self) -> Target:
@@ -72,6 +73,25 @@ class BatchSensor(Stored):
         """The early stages from which on the cross-validated skill stays high enough."""
         weak = [index for index, stage in enumerate(self.early) if stage.skill < self.least_skill]
         return self.early[max(weak, default=-1) + 1 :]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about the fit."""
+        lines = list(self.left_out)
+        if self.mistyped:
+            lines.append(
+                "Left out of training as probably mistyped, since the readings cannot explain it: "
+                f"the lab result of batch {', '.join(self.mistyped)}. Scores still count it."
+            )
+        shares = sorted(self.reliance.items(), key=lambda item: -item[1])
+        if relied := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
+            lines.append(f"The sensor relies on: {', '.join(relied)}.")
+        if self.active:
+            start = self.active[0].steps / self.final.steps
+            lines.append(f"A running batch can be predicted from {start:.0%} of its course.")
+        elif self.early:
+            lines.append("A running batch gets no prediction: no early stage has enough skill.")
+        return tuple(lines)
 
     def predict(
         self, batches: BatchSet, level: float = 0.95, finished: bool | None = None

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from softsensor.features.batch.alignment import Alignment
 from softsensor.features.batch.trace import Trace
-from softsensor.features.batch.unfolding import Layout, Scaling, fit_scaling, unfold
+from softsensor.features.batch.unfolding import Layout, Scaling, find_spikes, fit_scaling, unfold
 from softsensor.models.batch.baselines import LEAST_VARIANCE, mean_of_others
 from softsensor.models.batch.task import BatchFit, BatchPredictor
 from softsensor.sensor.batch.region import Region, doubt, fit_region
@@ -59,9 +59,12 @@ class Prepared:
     inputs: Inputs
     rows: np.ndarray  # scaled, with gaps filled
     distances: np.ndarray  # of each batch from the region of the others
+    spiked: np.ndarray  # the batches with absurd readings, which were treated as gaps
 
 
 def prepare(rows: Tensor, layout: Layout) -> Prepared:
+    spikes = find_spikes(rows, layout)
+    rows = rows.masked_fill(spikes, torch.nan)
     scaling = fit_scaling(rows, layout)
     scaled = scaling(scaling.fill(rows))
     region, distances = fit_region(scaled.numpy(), layout)
@@ -69,7 +72,7 @@ def prepare(rows: Tensor, layout: Layout) -> Prepared:
     moved = torch.where(readings.isnan().any(dim=1), -1, _first_move(rows, scaling)).amax(dim=0)
     donors = scaled[:: -(-len(rows) // DONORS)].float()
     inputs = Inputs(scaling, region, torch.where(moved < 0, layout.steps, moved), donors)
-    return Prepared(inputs, scaled.numpy(), distances)
+    return Prepared(inputs, scaled.numpy(), distances, np.flatnonzero(spikes.any(dim=1)))
 
 
 def _first_move(rows: Tensor, scaling: Scaling) -> Tensor:
