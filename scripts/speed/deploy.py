@@ -19,6 +19,8 @@ from softsensor.data.tables import write_csv
 
 MODELS = ("auto", "ssvaer")
 TRAINING_ROWS, ROWS, BLOCK = 6000, 1_000_000, 5000
+LAB_EVERY = 24  # rows, in the simulated column
+FAST = "100,000 rows/s"
 
 
 def long_record(rows: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -69,6 +71,16 @@ def streaming(
     ]
 
 
+def whole_frame(
+    file: Path, process: pd.DataFrame, lab: pd.DataFrame, every: int
+) -> tuple[str, str, str]:
+    sensor, lab = softsensor.load(file), lab[: process.index[-1]][:: every // LAB_EVERY]
+    started = time.process_time()
+    sensor.predict(process, lab)
+    rate = len(process) / (time.process_time() - started)
+    return f"a frame with a lab result every {every} rows", f"{rate:,.0f} rows/s", FAST
+
+
 def measure(every_row: bool = False) -> list[tuple[str, str, str]]:
     torch.set_num_threads(1)
     past, past_lab, process, lab = long_record(ROWS)
@@ -87,13 +99,10 @@ def measure(every_row: bool = False) -> list[tuple[str, str, str]]:
             ]
             bare, small = map(min, zip(*pairs, strict=True))
             large, _ = timed(*command, f"process={folder}/large.csv", f"lab={folder}/lab.csv")
-            started = time.process_time()
-            softsensor.load(file).predict(process, lab)
-            frame_seconds = time.process_time() - started
             rows = [
                 *streaming(file, process, lab, every_row),
-                (f"a frame of {ROWS:,} rows", f"{ROWS / frame_seconds:,.0f} rows/s", "100,000"),
-                ("that as files, start-up included", f"{ROWS / large:,.0f} rows/s", "100,000"),
+                *(whole_frame(file, process[: ROWS // 5], lab, every) for every in (24, 240)),
+                (f"files of {ROWS:,} rows, start-up included", f"{ROWS / large:,.0f} rows/s", FAST),
                 ("predict on a small file, over import torch", f"{small - bare:+.2f} s", "1 s"),
             ]
             found += [(f"{model}: {what}", measured, target) for what, measured, target in rows]

@@ -78,7 +78,8 @@ def _windows(sensor: ContinuousSensor) -> Arrays:
             f"The tag {listed(sensor.tags[tag] for tag in blurred)} varies too little for its size "
             "to be given as float32. Subtract a constant from it, or exclude it, and train again."
         )
-    rows = np.linspace(0, history.count - 1, _CASES).astype(int)
+    first = min(history.window, history.count) - 1
+    rows = np.linspace(first, history.count - 1, _CASES).astype(int)
     windows = history.windows(rows).double().numpy()
     if health.standardise:
         windows = windows * health.scale + health.centre

@@ -4,6 +4,7 @@ import asyncio
 import math
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -199,6 +200,13 @@ def test_bad_and_stale_input_by_the_servers_clock(serve):
             assert await outcome(["pressure"], status=doubt) == (doubt, "input_missing", True)
             assert await outcome(["pressure"], age="3h") == (doubt, "input_stuck", True)
             assert await outcome(row.index, age="3h") == (bad, "input_stuck", False)
+
+            clock, frozen = ua.ObjectIds.Server_ServerStatus_CurrentTime, datetime.now(UTC)
+            server.server.set_attribute_value_setter(ua.NodeId(clock), lambda *_: None)
+            await outcome(row.index)
+            await until(
+                lambda: server.get("status").SourceTimestamp > frozen + timedelta(seconds=0.2)
+            )
 
     serve(scenario)
 

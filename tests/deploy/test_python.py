@@ -169,7 +169,7 @@ def test_data_without_times_counts_rows(plant):
     said = pd.DataFrame(sensor.add_row(None, row) for row in new.to_numpy())
     assert_same(said, whole)
     assert list(said["time"]) == list(range(len(past), len(past) + 20))
-    assert sensor.add_lab(said["time"][3], 4.0) == "used"
+    assert sensor.add_lab(said["time"][3], said["prediction"][3]) == "used"
 
 
 def test_batches_finished_and_running(batches, tmp_path):

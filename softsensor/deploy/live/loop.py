@@ -39,7 +39,8 @@ class Loop:
         self.stop = asyncio.Event()
         self.beats = 0
         self.problem: str | None = ""  # None while all is well
-        self.now, self.moved_at = 0, time.monotonic_ns()  # the plant's time, and when it last moved
+        self.now = 0  # the plant's time at the last poll
+        self.shown, self.moved_at = 0, time.monotonic_ns()  # what its clock showed, and since when
         self.logged: tuple[int, str, str] | None = None  # the last line's step, status and quality
 
     async def run(self) -> None:
@@ -81,11 +82,12 @@ class Loop:
                 if now is None:
                     output, caught_up = Output(self.now or time.time_ns(), "input_missing"), False
                 else:
+                    now, stalled = self._clock(now)
                     if caught_up:
                         is_news = self._take(results, after_outage=False)
                     else:
                         is_news = await self._catch_up(reader, now, samples, results)
-                    output, caught_up = self._predict(now, samples, is_news), True
+                    output, caught_up = self._predict(now, stalled, samples, is_news), True
                 self._log(output)
                 await writer.publish(output, self.beats)
                 if self.problem is not None:
@@ -94,6 +96,17 @@ class Loop:
                 await self._pause(started + settings.period / SECOND - time.monotonic())
             self._log(stopped := Output(self.now or time.time_ns(), "stopped"))
             await writer.publish(stopped, None)
+
+    def _clock(self, shown: int) -> tuple[int, int]:
+        """The plant's time, and for how long it has stood. A server's clock may tick seldom, or
+        stop while its readings go on, so that one runs on by ours."""
+        if shown != self.shown:
+            self.shown, self.moved_at = shown, time.monotonic_ns()
+        stalled = time.monotonic_ns() - self.moved_at
+        if self.settings.clock == "server":
+            shown, stalled = shown + stalled, 0
+        self.now = shown
+        return shown, stalled
 
     async def _catch_up(
         self, reader: Reader, now: int, samples: list[Sample], results: list[Sample]
@@ -110,14 +123,12 @@ class Loop:
     def _take(self, results: list[Sample], after_outage: bool) -> bool:
         return sum(self.engine.take_result(result, after_outage) for result in results) > 0
 
-    def _predict(self, now: int, samples: list[Sample], is_news: bool) -> Output:
+    def _predict(self, now: int, stalled: int, samples: list[Sample], is_news: bool) -> Output:
         """A lab result is on the disk before anything that it changes is published."""
         engine, sensor = self.engine, self.engine.sensor
-        if now != self.now:
-            self.now, self.moved_at = now, time.monotonic_ns()
         step = sensor.grid.floor(sensor.latest)
         with _updating():
-            output = engine.poll(now, samples, time.monotonic_ns() - self.moved_at)
+            output = engine.poll(now, samples, stalled)
         receipts, engine.receipts = engine.receipts, []
         if is_news or receipts or sensor.grid.floor(sensor.latest) != step:
             self.folder.save(urgent=is_news or bool(receipts))
