@@ -1,5 +1,3 @@
-import gc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,15 +6,6 @@ import softsensor
 from scripts.demo_live import column
 
 TRAINING_ROWS = 1512  # a sample is drawn at the first new row, and reported 12 rows later
-
-
-@pytest.fixture(autouse=True)
-def seldom_collect():
-    """As in the command. The exporter and the server make millions of objects."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
-    yield
-    gc.set_threshold(*thresholds)
 
 
 @pytest.fixture(scope="session")
