@@ -53,6 +53,22 @@ def write_atomically(path: Path, content: str | bytes, durable: bool = False) ->
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+@contextmanager
+def locked(folder: Path, mend: str) -> Iterator[None]:
+    """Makes the folder and keeps other processes out of it. `mend` ends the refusal."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise SoftSensorError(f"Another run is writing to {folder}. {mend}") from None
+    with lock:
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()  # left by a kill
+        yield
+
+
 def to_bytes(value: Any) -> bytes:
     """A safetensors file: the arrays, and in its metadata a JSON tree that points to them."""
     arrays: dict[str, np.ndarray] = {}

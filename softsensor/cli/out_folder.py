@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from softsensor.cli.plan import JobPlan
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
+from softsensor.storage import locked
 
 IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
 SWEEP = ".sweep"
@@ -30,14 +29,7 @@ def claim(given: str | None) -> Iterator[Path]:
         out = Path(given).expanduser()
         if out.exists() and not out.is_dir():
             raise SoftSensorError(f"out={out} is a file. Name a folder.")
-        out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise SoftSensorError(f"Another run is writing to {out}. Choose another out.") from None
-    with lock:
-        for partial in out.glob(".*.partial"):
-            partial.unlink()  # left by a kill
+    with locked(out, "Choose another out."):
         yield out
 
 
