@@ -83,6 +83,8 @@ def _windows(sensor: ContinuousSensor) -> Arrays:
     windows = history.windows(rows).double().numpy()
     if health.standardise:
         windows = windows * health.scale + health.centre
+    # A tree's thresholds are training values, where the last digit would decide the branch.
+    windows += 0.01 * health.scale * np.random.default_rng(0).normal(size=windows.shape)
     windows[0, -1, 0] = np.nan
     windows[1] += 10 * health.scale
     return {"readings": windows.astype(np.float32)}

@@ -76,6 +76,16 @@ def test_a_batch_model(batches, tmp_path, model):
     np.testing.assert_allclose(session.run(["prediction", "std"], inputs), expected, rtol=1e-4)
 
 
+def test_auto_with_its_trees(plant, tmp_path):
+    past, new = plant[0][-700:], plant[1]
+    high = past > past.median()
+    regime = (2.0 * (high["feed_flow"] ^ high["pressure"]) + high["steam_flow"]).rename("regime")
+    sensor = softsensor.fit(past, regime[::2], lab_delay="6h", memory="30min", score=False)
+    assert sensor.core.shares["trees"] > 0
+    sensor.export(tmp_path / "sensor.onnx")
+    assert_file_predicts_the_next_row(sensor, pd.concat([past, new]), tmp_path / "sensor.onnx")
+
+
 def test_the_command_with_a_logarithm_bounds_and_units(plant, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     past, new, lab, _ = plant
