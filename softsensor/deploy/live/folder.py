@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from softsensor import storage
 from softsensor.data.tables import as_text
@@ -74,12 +73,7 @@ def claim(given: Path | None, trained: ContinuousSensor, unit: int) -> Iterator[
     """Holds the folder's lock, and takes up the state that an earlier run has left there."""
     identity = storage.fingerprint(trained)
     path = given or Path("outputs", f"live-{identity[:8]}")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise SoftSensorError(f"Another run is writing to {path}. Choose another out.") from None
-    with lock:
+    with storage.locked(path, "Choose another out."):
         if (path / STATE).exists():
             state = storage.load(path / STATE)
             if not isinstance(state, LiveState) or (state.trained, state.unit) != (identity, unit):
@@ -90,8 +84,6 @@ def claim(given: Path | None, trained: ContinuousSensor, unit: int) -> Iterator[
                     raise SoftSensorError(f"{path} already holds {name}. Choose another out.")
             state = LiveState(trained.copy(), identity, unit)
             storage.save(state, path / STATE)
-        for partial in path.glob(".*.partial"):
-            partial.unlink()  # left by a kill
         yield Folder(path, state)
 
 
