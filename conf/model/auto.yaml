@@ -1,6 +1,10 @@
-# A few unlike models, blended by their out-of-sample errors.
+# Two ridge regressions, dynamic_gp and boosted trees, blended by their out-of-sample errors.
 defaults:
+  - dynamic_gp@gp
   - batch: auto
   - _self_
 name: auto
 _target_: softsensor.models.auto.Auto
+trees:
+  _target_: softsensor.models.trees.Trees
+  count: 100

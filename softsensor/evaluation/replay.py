@@ -32,7 +32,7 @@ def evaluate_record(
     seed: int = 0,
     cache: dict[Any, Any] | None = None,
 ) -> Fitting[Outcome]:
-    """Jobs with the same record and protocol may share a `cache`."""
+    """Jobs with the same record may share a `cache`."""
     cache = {} if cache is None else cache
     notes = _paper_notes(record) if protocol.paper else ()
     record = record.paper if protocol.paper and record.paper else record
@@ -69,23 +69,22 @@ def evaluate_record(
         notes += (f"Held-out lab results not scored, for want of readings: {np.sum(~scored)}.",)
     lab, rows = lab[scored], rows[scored]
 
-    key = ("baselines", label_fraction)
+    key = ("baselines", protocol, label_fraction)
     if key not in cache:
-        ridge = said
-        if method != Ridge():
-            peer = yield from fit_sensor(Ridge(), training, 0, protocol.paper, cache)
-            ridge = peer.advance(held_out.times, held_out.values, arriving)
-        known = kept.lab[trained | protocol.feedback | (kept.lab.sampled < record.test_start)]
-        cache[key] = ridge.prediction[rows], last_known(known, held_out.times)
-    ridge_predictions, last_lab = cache[key]
+        peer = yield from fit_sensor(Ridge(), training, 0, protocol.paper, cache)
+        known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
+        peer_said = peer.advance(held_out.times, held_out.values, arriving)
+        cache[key] = peer_said.prediction[rows], last_known(known, held_out.times)
+    ridge, last_lab = cache[key]
 
     spreads = (said.std[rows], said.lower[rows], said.upper[rows], said.raw_std[rows])
     metrics: dict[str, Any] = score(lab.values, said.prediction[rows], *spreads)
-    metrics["baselines"] = {
-        "mean": rmse(lab.values, np.nanmean(training.lab.values)),
-        "last_lab": rmse(lab.values, last_lab[rows]),
-        "ridge": rmse(lab.values, ridge_predictions),
+    baselines = {
+        "mean": np.nanmean(training.lab.values),
+        "last_lab": last_lab[rows],
+        "ridge": ridge,
     }
+    metrics["baselines"] = {name: {"rmse": rmse(lab.values, y)} for name, y in baselines.items()}
     details = {"last_lab": last_lab, "scored": len(lab), "trained_on": len(training.lab)}
     details |= _details(sensor, kept.lab, said, lab, rows)
     final = refitted[0] if refitted else sensor
@@ -131,8 +130,13 @@ def _details(
         ((lower <= lab.values) & (lab.values <= upper)).mean(axis=1),
         np.argsort(LEVELS),
     )
-    return {
+    details = {
         "coverage": {"promised": np.array(LEVELS)[order], "observed": observed[order]},
         "suspects": {"sampled": suspects.sampled, "values": suspects.values},
         "shares": sensor.shares,
     }
+    if (latent := getattr(sensor.model.predictor, "latent_map", None)) is not None:
+        latent, scale = latent.numpy(), sensor.model.scale
+        quality, spread = scale.back(latent[:, 0]), scale.back_std(latent[:, 0], latent[:, 1])
+        details["latent"] = {"vectors": latent[:, 2:], "quality": quality, "spread": spread}
+    return details

@@ -20,6 +20,9 @@ def cut_windows(readings: np.ndarray, rows: np.ndarray, ages: np.ndarray, window
     Where a row's run is younger than the window, the plant is taken to have stood still before
     the run's first row.
     """
+    if len(rows) > window and ages.min() >= window - 1:  # each window is one block of memory
+        blocks = np.lib.stride_tricks.sliding_window_view(readings, (window, readings.shape[1]))
+        return torch.from_numpy(blocks[rows - window + 1, 0])
     lags = np.minimum(np.arange(window - 1, -1, -1), ages[:, None])
     return torch.from_numpy(readings.take(rows[:, None] - lags, axis=0))
 

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 from softsensor.features.lags import lag_averages
-from softsensor.models.dynamic_kernel import KNOTS, Kernel, closeness, fit_kernel
+from softsensor.models.dynamic_kernel import KNOTS, closeness, fit_kernel
 from softsensor.models.lagged import time_folds
-from softsensor.models.residual import gaps_between, residual_covariance
+from softsensor.models.residual import gaps_between, unforeseen
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
 
 _BLOCK = 400  # labels whose residuals are taken to depend on each other
 _MOST_LABELS = 20_000
+_CAUTIONS = (0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +38,12 @@ class GpPredictor(Stored):
         return self.expand(windows)[:2]
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = self.inputs(windows)
+        x = (windows.mT.index_select(1, self.tags) @ self.averages).flatten(1)
         near = closeness(x @ self.to_places, self.landmarks) @ self.whitening
         outputs = x @ self.from_readings + near @ self.from_landmarks + self.offsets
         basis, unreached = outputs[:, 1:], (1 - (near * near).sum(dim=1)).clamp(min=0)
         variance = self.noise + self.amplitude * unreached + (basis * basis).sum(dim=1)
         return outputs[:, 0], variance, basis
-
-    def inputs(self, windows: Tensor) -> Tensor:
-        return (windows.index_select(2, self.tags).mT @ self.averages).flatten(1)
 
 
 @dataclass(frozen=True)
@@ -57,69 +55,104 @@ class DynamicGp:
     basis: int = 48
 
     def fit(self, task: Task) -> Fit:
-        folds, held_out = time_folds(len(task.labels)), np.empty(len(task.labels))
+        """Every fold has its own tags and kernel, so that the held-out errors are honest."""
+        folds = time_folds(len(task.labels))
+        held_out = np.empty((len(folds), len(_CAUTIONS)))
         for fold in np.unique(folds):
-            predictor = self.fit_to(task, np.flatnonzero(folds != fold), rough=True)
-            held_out[folds == fold] = task.apply(
-                lambda w: predictor(w)[0], task.rows[folds == fold]
-            )
-        return Fit(self.fit_to(task, np.arange(len(folds))), held_out)
+            labels = spread_out(np.flatnonzero(folds != fold), _MOST_LABELS // 8)
+            training = _Training(task, labels, self, self.kernel_labels // 2)
+            for index, caution in enumerate(_CAUTIONS):
+                held_out[folds == fold, index] = task.means(
+                    training.predictor(caution, 0), folds == fold
+                )
+        errors = unforeseen(task.labels[:, None] - held_out, task.steps[task.rows], task.delay)
+        best = int(np.argmin(np.mean(errors**2, axis=0)))
+        labels = spread_out(np.arange(len(folds)), _MOST_LABELS)
+        training = _Training(task, labels, self, self.kernel_labels)
+        return Fit(training.predictor(_CAUTIONS[best], self.basis), held_out[:, best])
 
-    def fit_to(self, task: Task, labels: np.ndarray, rough: bool = False) -> GpPredictor:
-        """Learns from the labels with these numbers."""
-        labels = spread_out(labels, _MOST_LABELS // (8 if rough else 1))
-        tags = torch.from_numpy(screen(task, labels, self.most_tags))
-        averages = lag_averages(task.window, KNOTS)[0].T.contiguous()
-        x = torch.from_numpy(task.apply(lambda w: w[:, :, tags].mT @ averages, task.rows[labels]))
-        y, steps = torch.from_numpy(task.labels[labels]), task.steps[task.rows[labels]]
-        # Tasks under the paper's protocol are not standardised.
-        centre, level, unit = (
-            x.mean(dim=0),
-            y.mean(),
-            y.std().clamp(min=1e-3 * (not task.paper) + 1e-9),
-        )
-        spread = task.readings[:, tags].std(dim=0).clamp(min=1e-9)[:, None] if task.paper else 1.0
-        x, y = ((x - centre) / spread).float(), ((y - level) / unit).float()
-        few = spread_out(np.arange(len(y)), self.kernel_labels // (2 if rough else 1))
-        kernel = fit_kernel(x[few], y[few], steps[few], task.window, self.iterations)
 
-        unit_inputs = torch.eye(x[0].numel()).view(-1, *x.shape[1:])
-        to_linear, to_places = kernel.linear(unit_inputs), kernel.places(unit_inputs)
-        places = x.flatten(1) @ to_places
-        landmarks, whitening = _landmarks(
-            places[spread_out(np.arange(len(y)), 1500)], self.landmarks
-        )
-        near = closeness(places, landmarks) @ whitening
-        features = torch.cat(
-            [x.flatten(1) @ to_linear, kernel.amplitude * near, torch.ones(len(y), 1)], 1
-        )
-        unreached = kernel.amplitude**2 * (1 - (near * near).sum(dim=1)).clamp(min=0)
-        outputs = (
-            _posterior(features, y, steps, kernel, unreached, 0 if rough else self.basis)
-            * unit.float()
-        )
-        from_linear, from_landmarks, offsets = outputs.split(
-            [to_linear.shape[1], len(landmarks), 1]
-        )
+class _Training:
+    """The kernel and the features for the labels with these numbers."""
 
-        per_reading = (torch.ones(x.shape[1:]) / spread).flatten()[:, None]
-        from_readings, to_places = per_reading * (to_linear @ from_linear), per_reading * to_places
-        origin = centre.flatten().float()
-        offsets = offsets[0] - origin @ from_readings
-        offsets[0] += level
-        noise = residual_covariance(kernel.parameters["residual"], torch.zeros(1, 1))
+    def __init__(self, task: Task, labels: np.ndarray, gp: DynamicGp, kernel_labels: int) -> None:
+        self.tags = tags = torch.from_numpy(screen(task, labels, gp.most_tags))
+        self.averages = averages = lag_averages(task.window, KNOTS)[0].T.contiguous()
+        rows, y = task.rows[labels], torch.from_numpy(task.labels[labels])
+        x = torch.from_numpy(task.apply(lambda w: w[:, :, tags].mT @ averages, rows)).float()
+        # With no feedback to follow the residual, it is best taken for noise.
+        self.steps = task.steps[rows] * (1000 if task.delay is None else 1)
+        self.centre, self.spread = x.mean(dim=0), torch.ones(x.shape[1:])
+        if task.paper:  # not standardised
+            self.spread *= task.readings[:, tags].std(dim=0).clamp(min=1e-6)[:, None]
+        self.level, self.unit = float(y.mean()), max(float(y.std()), 1e-6)
+        self.x, self.y = (x - self.centre) / self.spread, ((y - self.level) / self.unit).float()
+        few = spread_out(np.arange(len(y)), kernel_labels)
+        self.kernel = kernel = fit_kernel(
+            self.x[few], self.y[few], self.steps[few], task.window, gp.iterations
+        )
+        # The linear features and the places are linear in x, so each is one matrix.
+        identity, flat = torch.eye(x[0].numel()).view(-1, *x.shape[1:]), self.x.flatten(1)
+        self.to_linear, self.to_places = kernel.linear(identity), kernel.places(identity)
+        places = flat @ self.to_places
+        candidates = places[spread_out(np.arange(len(y)), 5 * gp.landmarks)]
+        self.landmarks, self.whitening = _landmarks(candidates, gp.landmarks)
+        near = closeness(places, self.landmarks) @ self.whitening
+        parts = [flat @ self.to_linear, kernel.amplitude * near, torch.ones(len(y), 1)]
+        self.features = torch.cat(parts, dim=1)
+        self.noise = kernel.amplitude**2 * (1 - (near * near).sum(dim=1)).clamp(min=0)
+        errors = self.y - self.features @ self._posterior(self.noise, 0)[:, 0]
+        squares = (errors - errors.median()) ** 2
+        self.noise += (squares - 3 * squares.mean()).clamp(min=0) / 2  # outliers count for less
+
+    def predictor(self, caution: float, size: int) -> GpPredictor:
+        """With `caution`, the short residual also counts as noise.
+
+        Then the weights rest less on the small differences between neighbouring labels.
+        """
+        _, short, short_time = self.kernel.parameters["residual"][:3].exp().tolist()
+        alike = max(1, 2 * short_time / float(np.median(np.diff(self.steps))))
+        outputs = self._posterior(self.noise + caution * short * alike, size) * self.unit
+        sizes = [self.to_linear.shape[1], len(self.landmarks), 1]
+        from_linear, from_landmarks, offsets = outputs.split(sizes)
+        spread, centre = self.spread.view(-1, 1), self.centre.flatten()
+        from_readings, to_places = self.to_linear @ from_linear / spread, self.to_places / spread
+        offsets = offsets[0] - centre @ from_readings
+        offsets[0] += self.level
+        noise = self.kernel.residual(torch.ones_like(self.x[:1]), torch.zeros(1, 1))
         return GpPredictor(
-            tags=tags,
-            averages=averages,
+            tags=self.tags,
+            averages=self.averages,
             to_places=to_places,
-            landmarks=landmarks + origin @ to_places,
-            whitening=whitening,
+            landmarks=self.landmarks + centre @ to_places,
+            whitening=self.whitening,
             from_readings=from_readings,
-            from_landmarks=kernel.amplitude * from_landmarks,
+            from_landmarks=self.kernel.amplitude * from_landmarks,
             offsets=offsets,
-            amplitude=float((kernel.amplitude * unit) ** 2),
-            noise=float(noise * unit**2),
+            amplitude=float(self.kernel.amplitude * self.unit) ** 2,
+            noise=float(noise) * self.unit**2,
         )
+
+    def _posterior(self, noise: Tensor, size: int) -> Tensor:
+        """The weights' mean, then the `size` directions in which their doubt matters most."""
+        count, width = self.features.shape
+        products = torch.eye(width + 1, dtype=torch.float64)
+        for block in np.array_split(np.arange(count), -(-count // _BLOCK)):
+            covariance = self.kernel.residual(
+                self.x[block], gaps_between(self.steps[block]).double()
+            )
+            root = torch.linalg.cholesky(covariance + noise[block].diag())
+            both = torch.column_stack([self.features[block], self.y[block]]).double()
+            white = torch.linalg.solve_triangular(root, both, upper=False)
+            products += white.T @ white
+        root = torch.linalg.cholesky(products[:-1, :-1])
+        mean = torch.cholesky_solve(products[:-1, -1:], root)
+        if not size:
+            return mean.float()
+        doubt = torch.linalg.solve_triangular(root.T, torch.eye(width).double(), upper=True)
+        seen = self.features[spread_out(np.arange(count), 2000)].double() @ doubt
+        directions = torch.linalg.eigh(seen.T @ seen + 1e-3 * doubt.T @ doubt)[1][:, -size:]
+        return torch.cat([mean, doubt @ directions], dim=1).float()
 
 
 def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
@@ -132,26 +165,3 @@ def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
         left -= factor[done] ** 2
         chosen.append(best)
     return places[chosen], torch.from_numpy(factor[: len(chosen), chosen]).triu().inverse().float()
-
-
-def _posterior(
-    features: Tensor, y: Tensor, steps: np.ndarray, kernel: Kernel, extra: Tensor, size: int
-) -> Tensor:
-    """The weights' mean, then the `size` directions in which their doubt matters most."""
-    precision, pull = torch.eye(features.shape[1]).double(), torch.zeros(features.shape[1]).double()
-    for block in torch.arange(len(y)).tensor_split(-(-len(y) // _BLOCK)):
-        gaps = gaps_between(steps[block.numpy()])
-        covariance = residual_covariance(kernel.parameters["residual"].double(), gaps.double())
-        root = torch.linalg.cholesky(covariance + extra[block].diag())
-        both = torch.column_stack([features[block], y[block]]).double()
-        white = torch.linalg.solve_triangular(root, both, upper=False)
-        precision += white[:, :-1].T @ white[:, :-1]
-        pull += white[:, :-1].T @ white[:, -1]
-    root = torch.linalg.cholesky(precision)
-    mean = torch.cholesky_solve(pull[:, None], root)
-    if not size:
-        return mean.float()
-    doubt = torch.linalg.solve_triangular(root.T, torch.eye(len(root)).double(), upper=True)
-    seen = features[:: -(-len(y) // 2000)].double() @ doubt
-    directions = torch.linalg.eigh(seen.T @ seen)[1][:, -size:]
-    return torch.cat([mean, doubt @ directions], dim=1).float()

@@ -12,79 +12,129 @@ import torch
 from torch import Tensor
 
 from softsensor.features.lags import lag_averages, lag_knots
-from softsensor.models.likelihood import minimise, misfit
+from softsensor.models.likelihood import inverse, minimise, misfit
+from softsensor.models.linear import fit_ridge
 from softsensor.models.network import Tensors
 from softsensor.models.residual import gaps_between, residual_covariance, residual_prior
 
 KNOTS = 28
-X = dict(
-    local=1.3,
-    rl=1.3,
-    index=1,
-    matern=1,
-    amp=0.4,
-    own=0,
-    csd=0.5,
-    wsd=0.7,
-    w0=0.35,
-    c0=0.3,
-    inv=0.4,
-    isd=0.08,
-    smooth=0.5,
-    tails=3,
-    per=0,
-    knee=0.1,
-    direct=0.25,
-    gain=0.6,
-)
+_OUTLIER = 7.0  # times its expected square: beyond this, a left-out error counts as extra noise
 
 
 def closeness(a: Tensor, b: Tensor) -> Tensor:
-    """The kernel between two sets of places."""
+    """The Matérn 5/2 kernel between two sets of places."""
     squares = (a * a).sum(dim=1, keepdim=True) + (b * b).sum(dim=1) - 2 * a @ b.T
-    if X["matern"]:
-        distance = (5 * squares).clamp(1e-8, 900).sqrt()
-        return (1 + distance + distance * distance / 3) * (-distance).exp()
-    return (-squares.clamp(0, 60) / 2).exp()
+    distance = (5 * squares).clamp(1e-8, 900.0).sqrt()
+    return (1 + distance + distance * distance / 3) * (-distance).exp()
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    """Most parameters are logarithms. Those named `own_...` are each tag's departures."""
+
     window: int
     parameters: Tensors
 
     def linear(self, x: Tensor) -> Tensor:
-        """Features whose weights are standard normal under the prior."""
-        p, knots = self.parameters, x.shape[2]
-        order = torch.arange(knots)
-        cosines = torch.cos(math.pi * (order[:, None] + 0.5) * order / knots)
-        spectrum = 1 / (1 + (order * p["smoothness"].exp()) ** 2)
-        gains = (p["gain"] + p["gains"] + p["relevance"]).exp()[:, None]
-        lagged = (x * (gains * self.envelopes)) @ (cosines * spectrum)
-        direct = x[:, :, 0] * (p["direct"] + p["directs"] + p["relevance"]).exp()
-        return torch.cat([lagged.flatten(1), direct], dim=1)
+        """Features whose weights are standard normal: a smooth response, and a direct one."""
+        order = torch.arange(x.shape[2])
+        cosines = torch.cos(math.pi * (order[:, None] + 0.5) * order / len(order))
+        spectrum = 1 / (1 + (order * self.parameters["smoothness"].exp()) ** 2)
+        lagged = (x * (self._size("gain")[:, None] * self.envelopes)) @ (cosines * spectrum)
+        return torch.cat([lagged.flatten(1), x[:, :, 0] * self._size("direct")], dim=1)
 
     def places(self, x: Tensor) -> Tensor:
-        """Where each case stands for the nonlinear part: the tags now and filtered, and one mix."""
-        p = self.parameters
-        both = torch.stack([(x * self.envelopes).sum(dim=2), x[:, :, 0]], dim=1)
-        mix = (both * p["mix"]).sum(dim=(1, 2))[:, None] * p["mix_scale"].exp() * X["index"]
-        scales = (p["curvature"] + p["curvatures"] + p["relevance"]).exp()
-        return torch.cat([(both * scales).flatten(1), mix], dim=1)
+        """Where each case stands for the nonlinear part: each of `levels`, and one mix of them."""
+        levels = self.levels(x)
+        mix = (levels * self.parameters["own_mix"]).sum(dim=(1, 2))
+        return torch.cat([(levels * self._size("curvature")).flatten(1), mix[:, None]], dim=1)
+
+    def levels(self, x: Tensor) -> Tensor:
+        """Cases x 2 x tags: each tag filtered by its envelope, and as it is now."""
+        return torch.stack([(x * self.envelopes).sum(dim=2), x[:, :, 0]], dim=1)
+
+    def residual(self, x: Tensor, gaps: Tensor) -> Tensor:
+        now = x[:, :, 0].to(gaps.dtype)
+        logs = self.parameters["residual"].to(gaps.dtype)
+        return residual_covariance(logs, gaps, now @ now.T / x.shape[1])
 
     @cached_property
     def envelopes(self) -> Tensor:
         """For each tag, a bump over the lags that says where its response lies; it sums to 1."""
-        p = self.parameters
-        lags, widths = _lag_axis(self.window)
-        bumps = (
-            (lags - p["delays"][:, None] - p["delay"]) / (p["widths"] + p["width"]).exp()[:, None]
-        ) ** 2
-        return torch.softmax((widths - bumps / 2).clamp(min=-1e4), dim=1).clamp(min=1e-9)
+        p, (lags, widths) = self.parameters, _lag_axis(self.window)
+        delays, spreads = p["delay"] + p["own_delay"], (p["width"] + p["own_width"]).exp()
+        bumps = ((lags - delays[:, None]) / spreads[:, None]) ** 2 / 2
+        return torch.softmax(widths - bumps, dim=1).clamp(min=1e-9)
 
     @property
     def amplitude(self) -> Tensor:
+        """Of the nonlinear part."""
         return self.parameters["amplitude"].exp()
+
+    def _size(self, name: str) -> Tensor:
+        p = self.parameters
+        return (p[name] + p[f"own_{name}"] + p["own_relevance"]).exp()
+
+
+def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations: int) -> Kernel:
+    """Tags are alike unless the labels say otherwise: their departures have Laplace priors."""
+    prior = _prior(x.shape[1], steps, window)
+    sizes = [centre.numel() for centre, _ in prior.values()]
+    centre = torch.cat([centre.flatten() for centre, _ in prior.values()])
+    spread = torch.cat([(0 * centre + spread).flatten() for centre, spread in prior.values()])
+    own = torch.tensor([name.startswith("own_") for name in prior])
+    own = own.repeat_interleave(torch.tensor(sizes))
+    gaps, outlying = gaps_between(steps), torch.zeros(len(y))
+
+    def kernel(units: Tensor) -> Kernel:
+        parts = zip(prior, (centre + spread * units).split(sizes), strict=True)
+        return Kernel(window, {name: part.view(prior[name][0].shape) for name, part in parts})
+
+    def covariance(units: Tensor) -> Tensor:
+        trial = kernel(units)
+        linear, places = trial.linear(x), trial.places(x)
+        signal = linear @ linear.T + trial.amplitude**2 * closeness(places, places) + 1
+        return signal + trial.residual(x, gaps) + outlying.diag()
+
+    def loss(units: Tensor) -> Tensor:
+        penalties = torch.where(own, 3 * (0.01 + units**2).sqrt(), units**2 / 2)
+        return misfit(covariance(units), y) + penalties.sum()
+
+    # The mix has no gradient at zero, so it starts along the best straight line.
+    units = torch.zeros_like(centre)
+    line = fit_ridge(kernel(units).levels(x).flatten(1).numpy(), y.double().numpy()).weights
+    units[: len(line)] = 0.3 * torch.from_numpy(line).clamp(-1, 1) / spread[0]
+    units = minimise(loss, units, iterations // 2)
+    precision = inverse(covariance(units))
+    left_out = precision @ y.double() / precision.diag()
+    outlying += (left_out**2 - _OUTLIER / precision.diag()).clamp(min=0)
+    return kernel(minimise(loss, units, iterations // 2))
+
+
+def _prior(tags: int, steps: np.ndarray, window: int) -> dict[str, tuple[Tensor, Tensor | float]]:
+    """The centre and the scale of each parameter, for standardised readings and labels."""
+    zero, each = torch.zeros(tags), 1 / math.sqrt(tags)
+
+    def log(value: float | list[list[float]]) -> Tensor:
+        return torch.tensor(value).log()
+
+    return {
+        "own_mix": (torch.zeros(2, tags), 0.08 * min(1, len(steps) / (20 * tags)) ** 0.5),
+        "own_relevance": (zero, 1.3),
+        "gain": (log(1.1 * each), 1.0),
+        "own_gain": (zero, 0.65),
+        "direct": (log(0.25 * each), 1.5),
+        "own_direct": (zero, 0.65),
+        "delay": (torch.tensor(0.45), 0.3),
+        "own_delay": (zero, 0.5),
+        "width": (log(0.35), 0.7),
+        "own_width": (zero, 0.7),
+        "smoothness": (log(0.3), 1.0),
+        "amplitude": (log(0.4), 1.2),
+        "curvature": (log([[0.4 * each], [0.2 * each]]), 1.0),
+        "own_curvature": (torch.zeros(2, tags), 1.3),
+        "residual": residual_prior(steps, window, 0.3),
+    }
 
 
 @lru_cache
@@ -92,75 +142,3 @@ def _lag_axis(window: int) -> tuple[Tensor, Tensor]:
     """The knots on a logarithmic axis from 0 to 1, and the logarithms of their widths."""
     lags = np.log1p(lag_knots(window, KNOTS) / 2) / math.log1p(max(window - 1, 1) / 2)
     return torch.from_numpy(lags).float(), lag_averages(window, KNOTS)[1].log()
-
-
-def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations: int) -> Kernel:
-    tags = x.shape[1]
-    each, zero = -math.log(tags) / 2, torch.zeros(tags)
-    residual, residual_spread = residual_prior(steps, window, 0.3)
-    isd = X["isd"] * min(1, len(y) / (X["per"] * tags + 1e-9)) ** 0.5
-    prior = {  # the mean and standard deviation of each parameter
-        "relevance": (zero, X["rl"]),
-        "gain": (each + math.log(X["gain"]), 1.0),
-        "gains": (zero, X["local"] / 2),
-        "direct": (each + math.log(X["direct"]), 1.5),
-        "directs": (zero, X["local"] / 2),
-        "delay": (X["c0"], 0.3),
-        "delays": (zero, X["csd"]),
-        "width": (math.log(X["w0"]), 0.7),
-        "widths": (zero, X["wsd"]),
-        "smoothness": (math.log(X["smooth"]), 1.0),
-        "amplitude": (math.log(X["amp"]), 1.2),
-        "curvature": (
-            torch.full((2, 1), each + math.log(X["inv"])) - torch.tensor([[0.0], [0.7]]),
-            1.0,
-        ),
-        "curvatures": (torch.zeros(2, tags), X["local"]),
-        "mix": (torch.zeros(2, tags), isd),
-        "mix_scale": (0.0, 0.01),
-        "residual": (residual, residual_spread),
-    }
-    centres = {name: torch.as_tensor(centre) for name, (centre, _) in prior.items()}
-    centre = torch.cat([value.flatten() for value in centres.values()])
-    spread = torch.cat([(s + 0 * centres[name]).flatten() for name, (_, s) in prior.items()])
-    gaps = gaps_between(steps)
-    local = torch.cat(
-        [
-            torch.full((v.numel(),), (n.endswith("s") and n != "smoothness") or n == "relevance")
-            for n, v in centres.items()
-        ]
-    )
-
-    def kernel(units: Tensor) -> Kernel:
-        parts = (centre + spread * units).split([value.numel() for value in centres.values()])
-        return Kernel(
-            window, {n: p.view(centres[n].shape) for n, p in zip(centres, parts, strict=True)}
-        )
-
-    def loss(units: Tensor) -> Tensor:
-        trial = kernel(units)
-        linear, places = trial.linear(x), trial.places(x)
-        covariance = linear @ linear.T + trial.amplitude**2 * closeness(places, places) + 1
-        covariance = covariance + residual_covariance(trial.parameters["residual"], gaps)
-        return (
-            misfit(covariance, y)
-            + torch.where(
-                local,
-                X["tails"] * (1 + (units / X["knee"]) ** 2).sqrt() * X["knee"]
-                if X["tails"]
-                else units**2 / 2,
-                units**2 / 2,
-            ).sum()
-        )
-
-    start = torch.zeros_like(centre)
-    if X["index"]:
-        from softsensor.models.linear import fit_ridge
-
-        both = torch.cat([(x * kernel(start).envelopes).sum(dim=2), x[:, :, 0]], dim=1)
-        start[-6 - 2 * tags : -6] = (
-            torch.from_numpy(fit_ridge(both.numpy(), y.double().numpy()).weights).clamp(-1, 1)
-            * 0.3
-            / isd
-        )
-    return kernel(minimise(loss, start, iterations))

@@ -28,7 +28,7 @@ class Lagged(Stored):
 
 def time_folds(count: int, folds: int = 5) -> np.ndarray:
     """The fold of each label. Neighbours in time are alike, so they are held out together."""
-    return np.arange(count) * min(4 * folds, count) // count % folds
+    return np.arange(count) * min(folds * (4 if count < 150 else 1), count) // count % folds
 
 
 def fit_lagged(

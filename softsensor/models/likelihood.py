@@ -6,6 +6,17 @@ import torch
 from torch import Tensor
 
 
+def inverse(covariance: Tensor) -> Tensor:
+    """In float64, with a diagonal that is raised enough to cover the rounding of float32."""
+    for jitter in (1e-5, 1e-3, 1.0):
+        matrix = covariance.to(torch.float64, copy=True)
+        matrix.diagonal(dim1=-2, dim2=-1).mul_(1 + jitter)
+        root, failed = torch.linalg.cholesky_ex(matrix)
+        if not failed.any():
+            break
+    return torch.cholesky_inverse(root)
+
+
 def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> Tensor:
     """Has the gradient of the negative log-likelihood, summed over any leading axes.
 
@@ -13,15 +24,11 @@ def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> 
     `freedom`, the values are multivariate Student's t, so each set of them has its own scale.
     """
     with torch.no_grad():
-        matrix = covariance.double()
-        diagonal = matrix.diagonal(dim1=-2, dim2=-1)
-        matrix = matrix + torch.diag_embed(1e-5 * diagonal)  # covers the rounding of float32
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
-        column = values.double()[..., None]
-        solved = inverse @ column
+        precision, column = inverse(covariance), values.double()[..., None]
+        solved = precision @ column
         if freedom is not None:
             solved *= ((freedom + values.shape[-1]) / (freedom + column.mT @ solved)).sqrt()
-        gradient = ((inverse - solved * solved.mT) / 2).to(covariance.dtype)
+        gradient = ((precision - solved * solved.mT) / 2).to(covariance.dtype)
     return (gradient * covariance).sum()
 
 

@@ -1,6 +1,10 @@
-"""What a model's errors look like over time: lab noise, a short smooth part and a slow drift."""
+"""What a model's errors look like over time.
+
+They are lab noise, a short smooth part, a slow drift, and slow changes in the plant's gains.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +15,8 @@ from softsensor.models.likelihood import minimise, misfit
 from softsensor.storage import Stored
 
 _EXACT = 160  # up to this many errors, the likelihood is exact
-_STRETCH, _STRETCHES, _STRIDES = 48, 10, 4
+_STRETCH, _STRETCHES, _STRIDES = 64, 6, 4
+_LEAST_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -23,55 +28,93 @@ class Residual(Stored):
     short_time: float = 1.0
     drift: float = 0.0  # Ornstein-Uhlenbeck
     drift_time: float = 1.0
-    wander: float = 0.0  # of each weight on the model's basis, in one step
+    gain: float = 0.0  # of each driver's gain, also Ornstein-Uhlenbeck
+    gain_time: float = 1.0
+    drivers: int = 0  # the first columns of the basis; the model's own follow
+    wander: float = 0.0  # of each weight on the model's own basis, in one step
 
 
-def residual_covariance(logs: Tensor, gaps: Tensor) -> Tensor:
-    """From the logarithms of the first five fields of `Residual`, and the gaps between labels."""
-    noise, short, short_time, drift, drift_time = logs[:5].exp()
+def residual_covariance(logs: Tensor, gaps: Tensor, drivers: Tensor) -> Tensor:
+    """From the logarithms of the first seven fields of `Residual`.
+
+    `gaps` holds the steps between labels, and `drivers` the products of their drivers.
+    """
+    noise, short, short_time, drift, drift_time, gain, gain_time = logs.exp()
     near = (gaps / short_time).clamp(max=30)  # beyond this, exp() is slow
-    far = (gaps / drift_time).clamp(max=30)
-    white = (noise + 1e-5) * torch.eye(gaps.shape[-1])
-    return short * (1 + near) * (-near).exp() + drift * (-far).exp() + white
+    return (
+        short * (1 + near) * (-near).exp()
+        + drift * (gaps / -drift_time).clamp(min=-30).exp()
+        + gain * drivers * (gaps / -gain_time).clamp(min=-30).exp()
+        + (noise + _LEAST_NOISE) * torch.eye(gaps.shape[-1])
+    )
 
 
 def residual_prior(steps: np.ndarray, window: int, variance: float) -> tuple[Tensor, Tensor]:
-    """Means and standard deviations of those five logarithms."""
+    """Means and standard deviations of those seven logarithms."""
     span = max(float(np.ptp(steps)), 4.0 * window)
-    usual = [0.3 * variance, 0.4 * variance, max(window / 6, 2), 0.2 * variance, span / 4]
-    return torch.tensor(usual).log(), torch.tensor([2.0, 1.5, 1.0, 2.0, 1.5])
+    noise, short, drift, gain = variance * np.array([0.3, 0.4, 0.2, 0.05])
+    usual = torch.tensor([noise, short, max(window / 6, 2), drift, span / 4, gain, span / 8])
+    return usual.log().float(), torch.tensor([2.0, 1.5, 1.0, 2.0, 1.5, 2.0, 1.5])
 
 
 def gaps_between(steps: np.ndarray) -> Tensor:
     return torch.from_numpy(np.abs(steps[..., :, None] - steps[..., None, :])).float()
 
 
-def fit_residual(steps: np.ndarray, errors: np.ndarray, basis: np.ndarray, window: int) -> Residual:
-    """The most probable residual, given a model's out-of-sample errors and its basis there."""
-    unit = max(float(np.mean(errors**2)), 1e-8)
+def fit_residual(
+    steps: np.ndarray, errors: np.ndarray, drivers: np.ndarray, basis: np.ndarray, window: int
+) -> Residual:
+    """The most probable residual, given a model's out-of-sample errors at these steps."""
+    unit, span = max(float(np.mean(errors**2)), 1e-8), max(float(np.ptp(steps)), 1.0)
     sets = _stretches(len(errors))
     gaps, values = gaps_between(steps[sets]), torch.from_numpy(errors[sets] / math.sqrt(unit))
     centre, spread = residual_prior(steps, window, 1.0)
-    # Over the whole record, the weights' random walk is about as large as a sixth parameter says.
-    span, size = max(float(np.ptp(steps)), 1.0), float(np.mean(np.sum(basis**2, axis=1))) or 1.0
-    centre, spread = (
-        torch.cat([centre, torch.tensor([-3.0])]),
-        torch.cat([spread, 2 * torch.ones(1)]),
-    )
-    loadings = torch.from_numpy(basis[sets] / math.sqrt(size)).float()
-    walk = loadings @ loadings.mT * (-gaps / span).exp()
 
-    def loss(units: Tensor) -> Tensor:
-        logs = centre + spread * units
-        covariance = residual_covariance(logs, gaps) + logs[5].exp() * walk
-        return misfit(covariance, values, freedom=8) + units @ units / 2
+    def products(columns: np.ndarray) -> tuple[Tensor, float]:
+        size = float(np.mean(np.sum(columns**2, axis=1))) or 1.0
+        scaled = torch.from_numpy(columns[sets] / math.sqrt(size)).float()
+        return scaled @ scaled.mT, size
 
-    logs = centre + spread * minimise(loss, torch.zeros(6), steps=25)
-    noise, short, short_time, drift, drift_time, wander = logs.exp().tolist()
-    wander *= 2 * unit / (span * size)
+    def most_probable(covariance: Callable[[Tensor], Tensor], count: int) -> Tensor:
+        def loss(units: Tensor) -> Tensor:
+            return misfit(covariance(units), values, freedom=8) + units @ units / 2
+
+        return minimise(loss, torch.zeros(count), steps=25)
+
+    driven, drivers_size = products(drivers)
+    units = most_probable(lambda u: residual_covariance(centre + spread * u, gaps, driven), 7)
+    logs = centre + spread * units
+    noise, short, short_time, drift, drift_time, gain, gain_time = logs.exp().tolist()
+    wander = 0.0
+    if basis.size:
+        # Over the whole record, the weights' random walk is a share of the errors' variance.
+        walk, basis_size = products(basis)
+        rest, walk = residual_covariance(logs, gaps, driven), walk * (-gaps / span).exp()
+        units = most_probable(lambda u: u[0].exp() * rest + (2 * u[1] - 3).exp() * walk, 2)
+        # Half of the rate that this implies: the folds' own errors also look like wandering.
+        wander = math.exp(2 * units[1] - 3) * unit / (span * basis_size)
     return Residual(
-        (noise + 1e-5) * unit, short * unit, short_time, drift * unit, drift_time, wander
+        noise=(noise + _LEAST_NOISE) * unit,
+        short=short * unit,
+        short_time=short_time,
+        drift=drift * unit,
+        drift_time=drift_time,
+        gain=gain * unit / drivers_size,
+        gain_time=gain_time,
+        drivers=drivers.shape[1],
+        wander=wander,
     )
+
+
+def unforeseen(errors: np.ndarray, steps: np.ndarray, delay: int | None) -> np.ndarray:
+    """Errors (labels x models) less what the last known one foretells: what feedback leaves."""
+    if delay is None:
+        return errors
+    known = steps.searchsorted(steps - max(delay, 1), "right") - 1
+    before = errors[known] * (known >= 0)[:, None]
+    best = np.argmin(np.mean(errors**2, axis=0))
+    link = errors[:, best] @ before[:, best] / (errors[:, best] @ errors[:, best] + 1e-300)
+    return errors - np.clip(link, 0, 1) * before
 
 
 def _stretches(count: int) -> np.ndarray:

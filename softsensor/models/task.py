@@ -14,7 +14,7 @@ from softsensor.models.network import Fitting
 from softsensor.models.residual import Residual
 
 Shared = TypeVar("Shared")
-CHUNK = 2**21  # values of windows that are held at once
+CHUNK = 2**19  # values of windows that are held at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Task:
     seed: int
     paper: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)  # common to tasks with these readings
+    delay: int | None = None  # steps until a lab result is fed back; None: it never is
 
     def windows(self, rows: np.ndarray) -> Tensor:
         """Cases x window x tags, oldest row first. No window reaches across a jump."""
@@ -44,6 +45,10 @@ class Task:
         parts = -(-len(rows) * self.window * self.readings.shape[1] // CHUNK)
         chunks = np.array_split(rows, min(parts, len(rows)))
         return torch.cat([function(self.windows(chunk)) for chunk in chunks]).double().numpy()
+
+    def means(self, predictor: "Predictor", labels: np.ndarray) -> np.ndarray:
+        """A predictor's means at these labels."""
+        return self.apply(lambda windows: predictor(windows)[0], self.rows[labels])
 
     @cached_property
     def _ages(self) -> np.ndarray:

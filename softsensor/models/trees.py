@@ -49,10 +49,11 @@ class Trees:
         folds, held_out = time_folds(len(task.labels)), np.empty(len(task.labels))
         for fold in np.unique(folds):
             forest = self._grow(task, np.flatnonzero(folds != fold), _MOST_LABELS // 3)
-            held_out[folds == fold] = task.apply(lambda w: forest(w)[0], task.rows[folds == fold])
+            held_out[folds == fold] = task.means(forest, folds == fold)
         forest = self._grow(task, np.arange(len(folds)), _MOST_LABELS)
         return Fit(
-            replace(forest, variance=float(np.mean((task.labels - held_out) ** 2))), held_out
+            replace(forest, variance=max(float(np.mean((task.labels - held_out) ** 2)), 1e-12)),
+            held_out,
         )
 
     def _grow(self, task: Task, labels: np.ndarray, most: int) -> Forest:

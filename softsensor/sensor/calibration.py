@@ -21,7 +21,7 @@ class Calibration(Stored):
     usual: float = 1.0  # and over many
 
     def inflation(self, results_missed: np.ndarray) -> np.ndarray:
-        """The factor on the filter's spread. With no results, a calm or rough spell is forgotten."""
+        """The factor on the filter's spread. With no results, it returns to the usual."""
         memory = np.exp(-results_missed / _RECENT)
         return np.sqrt(self.usual + (self.recent - self.usual) * memory)
 

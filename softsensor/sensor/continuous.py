@@ -92,7 +92,7 @@ class ContinuousSensor(Stored):
     ) -> Predictions:
         """Predicts for any period, and leaves the sensor as it is.
 
-        Rows up to `latest` are replayed from a cold start; later ones go on from the sensor's state.
+        Rows up to `latest` are replayed from a cold start; later ones go on from its state.
         """
         shift = 0 if self.clock.dated else self.landmarks.shift(readings, self.latest)
         times, values = readings.times + shift, readings.values
@@ -175,13 +175,13 @@ class ContinuousSensor(Stored):
         added = self.history.append(**new)
         outputs = self.model.at(self.history, np.arange(added.start, added.stop))
         issued, status = self.history["issued"][added], self.history["status"][added]
-        issued[:, 3] = np.sqrt(outputs[:, 1])
+        issued[:, 3] = np.sqrt(outputs.variance)
         if self.desk:
             factors, overdue = self.desk.serve(outputs, self.model, self.history, levels)
             status[overdue & (status == Status.ok.value)] = Status.lab_overdue.value
         else:
-            issued[:, 0], issued[:, 1], issued[:, 2] = outputs[:, 0], issued[:, 3], 1.0
-            factors = np.tile(self._factors(levels), (len(outputs), 1))
+            issued[:, 0], issued[:, 1], issued[:, 2] = outputs.mean, issued[:, 3], 1.0
+            factors = np.tile(self._factors(levels), (len(issued), 1))
         issued[points.off] = np.nan
         return factors
 

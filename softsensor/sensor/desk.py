@@ -9,7 +9,7 @@ from softsensor.data.record import Lab
 from softsensor.features.grid import Grid
 from softsensor.sensor.feedback import BASIS, DOUBT, ISSUED, MODEL, VALUE, Feedback
 from softsensor.sensor.history import History
-from softsensor.sensor.model import Model
+from softsensor.sensor.model import Model, Outputs
 from softsensor.sensor.quantiles import interval_factor
 from softsensor.storage import Stored
 
@@ -64,21 +64,25 @@ class Desk(Stored):
         return self.feedback.withdraw(sampled) or not kept.all()
 
     def serve(
-        self, outputs: np.ndarray, model: Model, history: History, levels: tuple[float, ...]
+        self, outputs: Outputs, model: Model, history: History, levels: tuple[float, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Corrects the model's outputs at the history's last points, as the results fall due.
 
         Writes what is issued into the history. Returns each point's `factors`, and whether
         the lab is overdue there.
         """
-        count = len(outputs)
+        count = len(outputs.mean)
         steps, issued = history["steps"][-count:], history["issued"][-count:]
+        doubt = outputs.failed + outputs.beyond
         factors, overdue = np.empty((count, len(levels))), np.empty(count, bool)
 
         def issue(span: slice) -> None:
-            mean, doubt, basis = outputs[span, 0], outputs[span, 2], outputs[span, 3:]
-            said = self.feedback.issue(steps[span], mean, doubt, basis)
-            issued[span, 0], issued[span, 1], issued[span, 2] = said
+            correction, variance, inflation = self.feedback.forecast(
+                steps[span], outputs.basis[span]
+            )
+            variance = variance * outputs.stretch[span] + doubt[span] / inflation**2
+            issued[span, 0] = outputs.mean[span] + correction
+            issued[span, 1], issued[span, 2] = np.sqrt(variance), inflation
             state = self.feedback.state
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
@@ -114,8 +118,8 @@ class Desk(Stored):
         entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)
         if found.any():
             outputs = model.at(history, rows[found])
-            entries[found, MODEL], entries[found, DOUBT] = outputs[:, 0], outputs[:, 2]
-            entries[found, BASIS] = outputs[:, 3:]
+            entries[found, MODEL], entries[found, DOUBT] = outputs.mean, outputs.failed
+            entries[found, BASIS] = outputs.basis
             entries[found, ISSUED] = history["issued"][rows[found], :3]
         return found | np.isin(lab.sampled, self.feedback.times[:, 0]), rows, times, entries
 

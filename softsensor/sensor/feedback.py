@@ -20,12 +20,12 @@ JOURNAL = 500  # results that can still be corrected or withdrawn
 # The columns of the journal. All are on the model's scale.
 VALUE = 0  # the result
 MODEL = 1  # the model's mean for it, before feedback
-DOUBT = 2  # the variance that unhealthy readings add to that; infinite for a typo in training
+DOUBT = 2  # the variance that failed tags add to that; infinite for a typo in training
 ISSUED = slice(3, 6)  # what the sensor said then: mean, spread and inflation; NaN if nothing
 BASIS = slice(6, None)
 
 _SUSPECT = 5.0  # spreads of surprise beyond which one result is not believed
-_SUSPECT_SIZE = 1.0  # and the least size of that surprise, in standard deviations of the target
+_SUSPECT_SIZE = 2.0  # and the least size of that surprise, in standard deviations of the target
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # surprises of one sign that mean a step
 
 
@@ -79,14 +79,9 @@ class Feedback(Stored):
             states.append(self._after(states[-1] if states else self.settled, place))
         return states
 
-    def issue(
-        self, steps: np.ndarray, mean: np.ndarray, doubt: np.ndarray, basis: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The corrected mean, the filter's spread, and the inflation that calibrates it."""
-        state = self.state
-        correction, variance = state.belief.forecast(self.residual, steps, basis)
-        inflation = self.inflation(steps)
-        return mean + correction, np.sqrt(variance + doubt / inflation**2), inflation
+    def forecast(self, steps: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The correction to the model, the filter's variance, and the inflation of its spread."""
+        return *self.state.belief.forecast(self.residual, steps, basis), self.inflation(steps)
 
     def inflation(self, steps: np.ndarray) -> np.ndarray:
         state = self.state

@@ -12,7 +12,7 @@ from softsensor.features.grid import Grid, fit_grid
 from softsensor.features.target import TargetScale, fit_target_scale
 from softsensor.models.network import Fitting, fitting
 from softsensor.models.residual import fit_residual
-from softsensor.models.task import Fit, Method, Task, expand
+from softsensor.models.task import Fit, Method, Task
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.desk import NO_LAB, Desk
 from softsensor.sensor.feedback import Feedback
@@ -27,6 +27,7 @@ from softsensor.sensor.typos import find_typos
 
 LEAST_LABELS = 5
 HORIZON = 10_000  # grid steps for which a late result can still be used, at the least
+_DRIVERS = 12
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
 
 
@@ -84,13 +85,14 @@ def fit_sensor(
         seed=seed,
         paper=paper,
         cache=data.cache,
+        delay=None if paper else -(-record.lab_delay // grid.step),
     )
     fit = yield from fitting(method.fit(task))
     model = _model(fit, task, data.health, scale)
     history, desk, notes = data.history.copy(), None, fit.notes
     if not paper:
         scaled = replace(lab, values=scale.forward(lab.values))
-        desk = _desk(fit, task, grid, scaled, places, typos, record.lab_delay)
+        desk = _desk(fit, task, model, grid, scaled, places, typos)
         desk.expect(later)
         history.horizon = max(HORIZON, 4 * desk.overdue_after)
     if typos.any():
@@ -117,9 +119,9 @@ def _prepared(record: Record, paper: bool, cache: dict[Any, Any]) -> _Prepared:
     readings = record.readings
     if not len(readings):
         raise SoftSensorError("There are no readings to train on.")
-    key: tuple[Any, ...] = ("grid", len(readings), readings.clock.dated and len(record.lab))
+    key: tuple[Any, ...] = ("grid", paper, len(readings), readings.clock.dated and len(record.lab))
     grid = cache[key] = cache.get(key) or fit_grid(record)
-    key = ("prepared", len(readings), grid.step, grid.window)
+    key = ("prepared", paper, len(readings), grid.step, grid.window)
     if key not in cache:
         intake = Intake.start(grid, readings.tags, record.running)
         points = intake.push(readings.times, readings.values)
@@ -146,26 +148,31 @@ def _model(fit: Fit, task: Task, health: Health, scale: TargetScale) -> Model:
     if not np.isfinite(outputs).all():
         raise SoftSensorError("The fitted model gives no finite predictions. Try model=ridge.")
     effects = sensitivity(fit.predictor, task.windows(rows[8::16]), health.spreads)
-    return Model(fit.predictor, health, scale, float(np.quantile(outputs[:, 1], 0.95)), effects)
+    usual = max(float(np.quantile(outputs[:, 1], 0.98)), 1e-30)
+    drivers = torch.from_numpy(np.argsort(-effects, kind="stable")[:_DRIVERS].copy())
+    return Model(fit.predictor, health, scale, usual, effects, drivers)
 
 
 def _desk(
-    fit: Fit, task: Task, grid: Grid, lab: Lab, rows: np.ndarray, typos: np.ndarray, delay: int
+    fit: Fit, task: Task, model: Model, grid: Grid, lab: Lab, rows: np.ndarray, typos: np.ndarray
 ) -> Desk:
     """Fits the lab feedback to the out-of-sample errors, and runs it up to the end of training."""
     suspects, last = lab.sampled[typos].tolist(), slice(-_FEEDBACK_LABELS, None)
     lab, rows, typos, steps = lab[last], rows[last], typos[last], task.steps[rows[last]]
     with torch.inference_mode():
-        outputs = task.apply(lambda w: torch.column_stack(expand(fit.predictor, w)), rows)
-    fitted, basis = outputs[:, 0], outputs[:, 2:]
+        outputs = task.apply(lambda windows: torch.column_stack(model.expand(windows)), rows)
+    fitted, (drivers, basis) = outputs[:, 0], np.hsplit(outputs[:, 3:], [len(model.drivers)])
     held_out = fit.held_out[task.rows.searchsorted(rows).clip(max=len(task.rows) - 1)]
     if np.isfinite(held_out[~typos]).sum() < 2:
         held_out = fitted
     fair = np.isfinite(held_out) & ~typos
-    errors = (lab.values - held_out)[fair]
-    residual = fit.residual or fit_residual(steps[fair], errors, basis[fair], task.window)
+    residual = fit.residual or fit_residual(
+        steps[fair], (lab.values - held_out)[fair], drivers[fair], basis[fair], task.window
+    )
+    residual = replace(residual, drivers=len(model.drivers))
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
-    empty = Feedback.start(residual, fit.residual is None, gap, basis.shape[1], int(steps[0]))
-    feedback = primed(empty, grid, lab, fitted, np.where(fair, held_out, np.nan), typos)
-    overdue_after = int(2 * long_gap) + -(-delay // grid.step) + 1
+    size, guarded = outputs.shape[1] - 3, fit.residual is None
+    empty = Feedback.start(residual, guarded, gap, size, int(steps[0]))
+    feedback = primed(empty, grid, lab, fitted, np.where(fair, held_out, np.nan), typos, drivers)
+    overdue_after = int(2 * long_gap) + (task.delay or 0) + 1
     return Desk(grid, feedback, overdue_after, NO_LAB, suspects, feedback.state.calibration.scores)

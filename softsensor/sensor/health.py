@@ -20,7 +20,8 @@ class Checked:
     rows: np.ndarray  # as the model takes them: float32, with no gaps
     status: np.ndarray
     blame: np.ndarray  # points x BLAMED tag numbers, worst first; -1 for none
-    unsure: np.ndarray | None  # points x tags: the variance of each tag's error, if any has one
+    # 2 x points x tags: variances of the tags' errors, through failure and through extrapolation
+    unsure: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Health(Stored):
         outside = np.einsum("ij,ij->i", pull, rows) > 1
         if unsure is not None or outside.any() or stuck.any():
             beyond = (rows - rows.clip(self.low, self.high)) * outside[:, None]
-            unsure = (0 if unsure is None else unsure) + 2 * stuck + beyond**2
+            unsure = np.stack([(0.0 if unsure is None else unsure) + 2 * stuck, beyond**2])
             # A tag's share of the blame is what putting it alone right would take off the index.
             shares = pull[outside] ** 2 / self.distance.diagonal()
             shares *= shares > shares.max(axis=1, keepdims=True) / 3

@@ -13,7 +13,7 @@ from softsensor.models.task import CHUNK, Predictor
 if TYPE_CHECKING:
     from softsensor.sensor.continuous import ContinuousSensor
 
-_CASES, _KNOTS, _DETAILED = 64, 32, 20
+_CASES, _KNOTS, _DETAILED = 16, 32, 20
 
 
 @dataclass(frozen=True, eq=False)

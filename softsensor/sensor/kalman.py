@@ -1,11 +1,12 @@
 """The Kalman filter that turns lab results into a correction of any model.
 
 Its state is the short residual, that residual's slope, the drift, a level that takes up confirmed
-steps, and then the weights on the model's basis. States are never changed in place.
+steps, and then the weights on the basis. States are never changed in place.
 """
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from softsensor.storage import Stored
 
 OFFSETS = 4  # states before the weights
 _LEVEL = 3
+_REMEMBERED = 100  # steps in one forecast, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,23 +28,18 @@ class Belief(Stored):
         self, residual: Residual, steps: np.ndarray, basis: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The expected error of the model at later steps, and the variance of a result there."""
-        offsets, unknown, wander = self.reach(residual, steps)
-        loadings = np.concatenate([offsets, basis], axis=1)
-        variance = np.einsum("ij,ij->i", loadings @ self.covariance, loadings).clip(0) + unknown
-        return loadings @ self.mean, variance + wander * np.einsum("ij,ij->i", basis, basis)
+        lasting, unknown, arising = self.reach(residual, steps)
+        lasting = lasting.copy()
+        lasting[:, OFFSETS:] *= basis
+        variance = np.einsum("ij,ij->i", lasting @ self.covariance, lasting).clip(0) + unknown
+        return lasting @ self.mean, variance + np.einsum("ij,ij,ij->i", arising, basis, basis)
 
     def reach(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
-        """How much of each offset lasts to these steps, and the variance that arises on the way.
-
-        The third array is that variance for each weight.
-        """
+        """How much of each state still shows at these steps, and the variance that arises on the
+        way: in a result, and in each weight."""
         waits = np.maximum(steps - self.step, 0)
-        near, far = waits / residual.short_time, waits / residual.drift_time
-        offsets, fade = np.ones((len(steps), OFFSETS)), np.exp(-near)
-        offsets[:, 0], offsets[:, 1], offsets[:, 2] = fade * (1 + near), fade * near, np.exp(-far)
-        short = residual.short * (1 - offsets[:, 0] ** 2 - offsets[:, 1] ** 2)
-        unknown = residual.noise + short - residual.drift * np.expm1(-2 * far)
-        return offsets, unknown, residual.wander * waits
+        reach = _reach if len(waits) > _REMEMBERED else _remembered_reach
+        return reach(residual, len(self.mean), waits.tobytes())
 
     def moved(self, residual: Residual, step: int) -> "Belief":
         """The belief at a later step, with no new result."""
@@ -61,7 +58,13 @@ class Belief(Stored):
             [cross, short * (1 - b * b - c * c), 0],
             [0, 0, -residual.drift * math.expm1(-2 * far)],
         ]
-        covariance.ravel()[OFFSETS * (len(mean) + 1) :: len(mean) + 1] += residual.wander * wait
+        weights, last = OFFSETS + residual.drivers, math.exp(-wait / residual.gain_time)
+        mean[OFFSETS:weights] *= last
+        covariance[OFFSETS:weights] *= last
+        covariance[:, OFFSETS:weights] *= last
+        diagonal = covariance.ravel()[:: len(mean) + 1]
+        diagonal[OFFSETS:weights] += residual.gain * (1 - last * last)
+        diagonal[weights:] += residual.wander * wait
         return Belief(step, mean, covariance)
 
     def surprise(self, error: float, basis: np.ndarray, noise: float) -> tuple[float, float]:
@@ -81,9 +84,28 @@ class Belief(Stored):
         return Belief(self.step, self.mean + gain * (surprise / spread), covariance)
 
 
+def _reach(residual: Residual, size: int, packed: bytes) -> tuple[np.ndarray, ...]:
+    waits = np.frombuffer(packed, np.int64)
+    near, far = waits / residual.short_time, waits / residual.drift_time
+    fade, last = np.exp(-near), np.exp(waits / -residual.gain_time)[:, None]
+    value, slope = fade * (1 + near), fade * near
+    lasting = np.ones((len(waits), size))
+    lasting[:, 0], lasting[:, 1], lasting[:, 2] = value, slope, np.exp(-far)
+    lasting[:, OFFSETS : OFFSETS + residual.drivers] = last
+    short = residual.short * (1 - value * value - slope * slope)
+    arising = np.empty((len(waits), size - OFFSETS))
+    arising[:, : residual.drivers] = residual.gain * (1 - last * last)
+    arising[:, residual.drivers :] = residual.wander * waits[:, None]
+    return lasting, residual.noise + short - residual.drift * np.expm1(-2 * far), arising
+
+
+_remembered_reach = lru_cache(maxsize=256)(_reach)  # a lab keeps its rhythm, so waits recur
+
+
 def first_belief(residual: Residual, size: int, step: int) -> Belief:
     """Before any result, for a basis of this size."""
-    variances = np.array([residual.short, residual.short, residual.drift, 0.0, *[1.0] * size])
+    weights = [residual.gain] * residual.drivers + [1.0] * (size - residual.drivers)
+    variances = np.array([residual.short, residual.short, residual.drift, 0.0, *weights])
     return Belief(step, np.zeros(len(variances)), np.diag(variances))
 
 

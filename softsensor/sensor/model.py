@@ -1,6 +1,7 @@
 """A fitted model with its scales: the part of a continuous sensor that never changes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,17 @@ from softsensor.sensor.intake import Points
 from softsensor.sensor.predictions import Status
 from softsensor.storage import Stored
 
+_MOST_STRETCH = 25.0
+
+
+class Outputs(NamedTuple):
+    mean: np.ndarray
+    variance: np.ndarray  # the model's own
+    stretch: np.ndarray  # that over its usual size, and at least 1
+    basis: np.ndarray
+    failed: np.ndarray  # the variance that missing and stuck tags add
+    beyond: np.ndarray  # and that of tags beyond the range of training
+
 
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
@@ -22,23 +34,27 @@ class Model(Stored):
     scale: TargetScale
     usual_variance: float  # the predictor's own variance seldom passes this in training
     sensitivity: np.ndarray  # for each tag: the mean square effect of an error of one spread
+    drivers: Tensor  # the tags whose gains the lab feedback follows
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The mean, the model's own variance, the part of it that is unusual, and the basis."""
+        """The mean, the model's own variance, how many times the usual that is, and the basis."""
         mean, variance, basis = expand(self.predictor, windows)
-        return mean, variance, (variance - self.usual_variance).clamp(min=0), basis
+        basis = torch.cat([windows[:, -1].index_select(1, self.drivers), basis], dim=1)
+        return mean, variance, (variance / self.usual_variance).clamp(1, _MOST_STRETCH), basis
 
-    def at(self, history: History, rows: np.ndarray) -> np.ndarray:
-        """Those four side by side, for rows of the history. The third includes unhealthy tags."""
+    def at(self, history: History, rows: np.ndarray) -> Outputs:
         cases = max(1, CHUNK // (history.window * len(self.sensitivity)))
         parts = []
         with torch.inference_mode():
             for start in range(0, len(rows), cases):
                 parts.append(torch.column_stack(self.expand(history.windows(rows[start:][:cases]))))
-        outputs = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
-        doubts = history.windows(rows, "doubt").numpy()  # a failed tag lingers in the window
-        outputs[:, 2] += np.maximum(doubts[:, -1], doubts.mean(axis=1))
-        return outputs
+        table = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
+        failed, beyond = np.zeros((2, len(rows)))
+        if history["doubt"][max(rows.min() - history.window, 0) : rows.max() + 1].any():
+            doubts = history.windows(rows, "doubt").numpy()  # a bad reading lingers in the window
+            means = np.full(history.window, 1 / history.window) @ doubts
+            failed, beyond = np.maximum(doubts[:, -1], means).T
+        return Outputs(table[:, 0], table[:, 1], table[:, 2], table[:, 3:], failed, beyond)
 
 
 def history_columns(
@@ -46,6 +62,7 @@ def history_columns(
 ) -> dict[str, np.ndarray]:
     """New rows for the history, with nothing issued yet."""
     checked, count = health.check(points), len(points.steps)
+    unsure = checked.unsure
     status = np.maximum(checked.status, (points.ages < window - 1) * np.int8(Status.warming_up))
     status[points.off], checked.blame[points.off] = Status.off.value, -1
     return {
@@ -53,7 +70,7 @@ def history_columns(
         "ages": points.ages,
         "idle": points.idle,
         "readings": checked.rows,
-        "doubt": np.zeros(count) if checked.unsure is None else checked.unsure @ sensitivity,
+        "doubt": np.zeros((count, 2)) if unsure is None else (unsure @ sensitivity).T,
         "status": status,
         "blame": checked.blame,
         "issued": np.full((count, 4), np.nan),  # mean, spread, inflation, the model's own spread

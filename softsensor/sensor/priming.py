@@ -16,6 +16,7 @@ def primed(
     fitted: np.ndarray,
     held_out: np.ndarray,
     typos: np.ndarray,
+    drivers: np.ndarray,
 ) -> Feedback:
     """The calibration comes from the held-out predictions, corrected as they would have been
     live; the correction itself from the final model's. `lab` is on the model's scale.
@@ -25,19 +26,25 @@ def primed(
     times = np.column_stack([lab.sampled, grid.floor(lab.sampled)])
     entries = np.zeros((len(lab), empty.journal.shape[1]))
     entries[:, VALUE], entries[:, MODEL], entries[:, ISSUED] = lab.values, held_out, np.nan
+    width = BASIS.start + drivers.shape[1]
+    entries[:, BASIS.start : width] = drivers
 
     fair = np.flatnonzero(np.isfinite(held_out))[-JOURNAL - _SETTLING :]
-    rehearsal = Feedback.start(empty.residual, empty.guarded, empty.gap, 0, int(times[fair[0], 1]))
+    rehearsal = Feedback.start(
+        empty.residual, empty.guarded, empty.gap, drivers.shape[1], int(times[fair[0], 1])
+    )
     # Results are entered in the order of their samples, each once it and those before are known.
     known = np.maximum.accumulate(np.maximum(grid.ceil(lab.known), times[:, 1] + 1)[fair])
-    entered, none = 0, np.zeros((1, 0))
+    entered = 0
     for row, ready in zip(fair, known.searchsorted(times[fair, 1], "right"), strict=True):
         for earlier in fair[entered:ready]:
-            rehearsal.add(times[earlier, None], entries[earlier, None, : BASIS.start])
+            rehearsal.add(times[earlier, None], entries[earlier, None, :width])
         entered = ready
         if entered:
-            said = rehearsal.issue(times[row, 1:], held_out[row, None], np.zeros(1), none)
-            entries[row, ISSUED] = np.concatenate(said)
+            (correction,), (variance,), (inflation,) = rehearsal.forecast(
+                times[row, 1:], drivers[row, None]
+            )
+            entries[row, ISSUED] = held_out[row] + correction, np.sqrt(variance), inflation
 
     entries[:, MODEL], entries[typos, DOUBT] = fitted, np.inf
     kept = np.union1d(fair, np.arange(len(lab))[-JOURNAL:])

@@ -26,16 +26,15 @@ class Snapshot:
         arrays = {"centre": health.centre, "scale": health.scale, "low": low, "high": high}
         if feedback:
             belief, steps = feedback.state.belief, np.array([step])
-            (offsets,), unknown, wander = belief.reach(feedback.residual, steps)
+            (lasting,), unknown, (arising,) = belief.reach(feedback.residual, steps)
             square = feedback.inflation(steps) ** 2
-            pull = offsets @ belief.covariance[:OFFSETS]
-            weights = belief.covariance[OFFSETS:, OFFSETS:]
+            mean, covariance = lasting * belief.mean, belief.covariance * np.outer(lasting, lasting)
             arrays |= {
-                "bias": offsets @ belief.mean[:OFFSETS],
-                "weights": belief.mean[OFFSETS:],
-                "constant": square * (pull[:OFFSETS] @ offsets + unknown),
-                "linear": square * 2 * pull[OFFSETS:],
-                "quadratic": square * (weights + wander * np.eye(len(weights))),
+                "bias": mean[:OFFSETS].sum(),
+                "weights": mean[OFFSETS:],
+                "constant": square * (covariance[:OFFSETS, :OFFSETS].sum() + unknown),
+                "linear": square * 2 * covariance[:OFFSETS, OFFSETS:].sum(axis=0),
+                "quadratic": square * (covariance[OFFSETS:, OFFSETS:] + np.diag(arising)),
             }
         return cls(model, {name: torch.tensor(array).float() for name, array in arrays.items()})
 
@@ -49,11 +48,10 @@ class Snapshot:
         windows = torch.where(windows.isnan(), 0.0, windows).maximum(t["low"]).minimum(t["high"])
         if not self.model.health.standardise:
             windows = windows * t["scale"] + t["centre"]
-        mean, variance, doubt, basis = self.model.expand(windows)
+        mean, variance, stretch, basis = self.model.expand(windows)
         if "bias" in t:
-            mean, variance = mean + t["bias"], doubt + t["constant"]
-            if len(t["weights"]):
-                mean = mean + basis @ t["weights"]
-                variance = variance + ((basis @ t["quadratic"] + t["linear"]) * basis).sum(dim=1)
+            mean = mean + t["bias"] + basis @ t["weights"]
+            variance = ((basis @ t["quadratic"] + t["linear"]) * basis).sum(dim=1)
+            variance = (variance + t["constant"]) * stretch
         std = variance.clamp(min=0).sqrt()
         return self.model.scale.back(mean), self.model.scale.back_std(mean, std)
