@@ -90,7 +90,7 @@ def hnn_folds() -> list[Row]:
     model, task = method(data, "ae_hnn", "model.encoder.latent=16"), task_of(data)
     encoding = drive(model.with_fitted_encoder(task)).encoder
     x, y = encoding(torch.from_numpy(task.rows)).float(), torch.from_numpy(task.labels).float()
-    masks = [np.isin(np.arange(30), pair) for pair in combinations(range(30), 2)]
+    masks = [torch.tensor(np.isin(range(30), pair)) for pair in combinations(range(30), 2)]
     folds = [((x[~held], y[~held]), (x[held], y[held])) for held in masks]
     hnn = model.regressor
 

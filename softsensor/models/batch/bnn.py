@@ -26,7 +26,7 @@ class BnnNetwork(Network):
 
     @property
     def shapes(self) -> dict[str, tuple[int, int]]:
-        shapes = {}
+        shapes: dict[str, tuple[int, int]] = {}
         for index, inputs in enumerate(self.layers.widths[:-1]):
             outputs, name = self.layers.widths[index + 1], f"{self.layers.name}.{index}"
             shapes |= {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs, 1)}

@@ -106,8 +106,9 @@ class LatentModel:
             for seed, held in zip(seeds, folds, strict=True)
         )
         mean, variance = np.empty((2, len(task.labels)))
-        for chain, held in zip(chains, folds[: len(folds) - single], strict=False):
-            mean[held], variance[held] = chain(torch.from_numpy(task.rows[held]))
+        for chain, held in zip(chains, folds, strict=True):
+            if len(held):
+                mean[held], variance[held] = chain(torch.from_numpy(task.rows[held]))
         labels, mean, variance = (each[task.labelled] for each in (task.labels, mean, variance))
         slope = float(np.clip(mean @ labels / (mean @ mean or 1), 0, 1))
         noise = max(float(np.mean((labels - slope * mean) ** 2 - variance)), LEAST_VARIANCE)
@@ -141,7 +142,7 @@ class LatentModel:
         code = yield from fitting(self.encoder.fit(x, labels, task.seed))
         latent = code(torch.from_numpy(x))
         spread = float(latent.var(dim=0).mean().sqrt())
-        parts = map(torch.from_numpy, (columns, centre, weights))
+        parts = torch.from_numpy(columns), torch.from_numpy(centre), torch.from_numpy(weights)
         return Encoding(*parts, code, latent.mean(dim=0), spread if spread > 1e-6 else 1.0)
 
 

@@ -52,7 +52,7 @@ class Training:
         """A sensor for finished batches only, which is all that a fold needs."""
         task, scale = self.task(results, seed)
         fit = yield from fitting(method.fit(task))
-        left_out = np.flatnonzero(np.isfinite(results) & np.isnan(task.labels))
+        left_out = np.flatnonzero(np.isfinite(results) & np.isnan(task.labels)).tolist()
         return BatchSensor(
             self.batches.tags,
             self.batches.conditions,

@@ -126,7 +126,7 @@ class BatchSensor(Stored):
         status, suspects = np.full((2, len(traces)), "", dtype=object)
         names = np.array([*self.tags, *self.extras], dtype=object)
         for stage in np.unique(stages):
-            cases = np.flatnonzero(stages == stage)
+            cases = np.flatnonzero(stages == stage).tolist()
             found = self._estimate([traces[case] for case in cases], stage)
             mean[cases], std[cases], raw[cases] = found.mean, found.std, found.raw_std
             status[cases] = found.status
