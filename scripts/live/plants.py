@@ -35,7 +35,7 @@ def plant(
     step: int = 0,
     delay: int = 4,
 ) -> Record:
-    """`noise` and `drift` are shares of the quality's spread. With no `step`, rows have no times."""
+    """`noise` and `drift` are shares of the quality's spread. No `step` means no times."""
     rows, clock, step = len(x), Clock(dated=step > 0), step or 1
     times = np.arange(rows) * step + clock.dated * 1_700_006_400 * SECOND
     quality = quality / quality.std() + drift * wander(random, rows, 1, rows / 8)[:, 0]

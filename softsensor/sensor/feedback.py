@@ -12,7 +12,7 @@ import numpy as np
 
 from softsensor.models.residual import Residual
 from softsensor.sensor.calibration import Calibration
-from softsensor.sensor.kalman import OFFSETS, Belief, first_belief
+from softsensor.sensor.kalman import OFFSETS, Belief, first_belief, novelty
 from softsensor.storage import Stored
 
 JOURNAL = 500  # results that can still be corrected or withdrawn
@@ -25,7 +25,7 @@ ISSUED = slice(3, 6)  # what the sensor said then: mean, spread and inflation; N
 BASIS = slice(6, None)
 
 _SUSPECT = 5.0  # spreads of surprise beyond which one result is not believed
-_SUSPECT_SIZE = 2.0  # and the least size of that surprise, in standard deviations of the target
+_LEAST = 2.0  # and the least size of that surprise, in standard deviations of the target
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # surprises of one sign that mean a step
 
 
@@ -148,17 +148,23 @@ class Feedback(Stored):
         belief, calibration = state.belief.moved(self.residual, step), state.calibration
         noise = self.residual.noise + doubt * self.guarded
         surprise, variance = belief.surprise(value - model, entry[BASIS], noise)
-        run = jump = 0.0
+        run = 0.0
         if self.guarded:
-            score = surprise / math.sqrt(variance * calibration.recent)
-            run = _RUN_MEMORY * state.run + min(max(score, -_RUN_CLIP), _RUN_CLIP)
-            if abs(score) > _SUSPECT and abs(surprise) > _SUSPECT_SIZE:
-                if not 0.4 < state.surprise / surprise < 2.5:  # the one before does not agree
-                    return replace(state, sampled=sampled, suspect=True, surprise=surprise)
-                run = math.inf
-            if abs(run) > _RUN_LIMIT:
-                run, jump = 0.0, surprise**2
+            wild = abs(surprise) > max(_SUSPECT * math.sqrt(variance * calibration.recent), _LEAST)
+            if wild and not 0.4 < state.surprise / surprise < 2.5:  # the one before does not agree
+                return replace(state, sampled=sampled, suspect=True, surprise=surprise)
+            # A step must outlast the short residual, so results close together count for less.
+            news = novelty(self.residual, step - state.belief.step)
+            offset = surprise + float(belief.mean[0])
+            usual = variance - belief.covariance[0, 0] + self.residual.short
+            score = offset / math.sqrt(max(usual, variance) * calibration.usual)
+            run = _RUN_MEMORY**news * state.run + news * min(max(score, -_RUN_CLIP), _RUN_CLIP)
+            if abs(run) > _RUN_LIMIT or (wild and news > 0.5):
+                belief, run = belief.stepped(self.residual, offset**2), 0.0
+                variance += offset**2 + self.residual.short
+            elif wild:
+                belief, variance = belief.jolted(surprise**2), variance + surprise**2
         if not math.isnan(issued):
             calibration = calibration.after((value - issued) / spread, inflation)
-        belief = belief.updated(surprise, variance, entry[BASIS], jump)
+        belief = belief.updated(surprise, variance, entry[BASIS])
         return State(belief, calibration, sampled, False, surprise, run)

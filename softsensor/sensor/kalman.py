@@ -73,15 +73,31 @@ class Belief(Stored):
         variance = max(float(loadings @ self.covariance @ loadings), 0.0) + noise
         return error - float(loadings @ self.mean), variance
 
-    def updated(self, surprise: float, variance: float, basis: np.ndarray, jump: float) -> "Belief":
-        """After such a result. `jump` is the variance of a step that the level may have taken."""
-        gain = self.covariance @ _loadings(basis)
-        gain[_LEVEL] += jump
-        spread = math.sqrt(variance + jump)
-        gain /= spread
-        covariance = self.covariance - gain[:, None] * gain
-        covariance[_LEVEL, _LEVEL] += jump
-        return Belief(self.step, self.mean + gain * (surprise / spread), covariance)
+    def updated(self, surprise: float, variance: float, basis: np.ndarray) -> "Belief":
+        """After such a result."""
+        spread = math.sqrt(variance)
+        gain = self.covariance @ _loadings(basis) / spread
+        mean = self.mean + gain * (surprise / spread)
+        return Belief(self.step, mean, self.covariance - gain[:, None] * gain)
+
+    def jolted(self, variance: float) -> "Belief":
+        """Allows for a passing excursion of this variance."""
+        covariance = self.covariance.copy()
+        covariance[0, 0] += variance
+        return Belief(self.step, self.mean, covariance)
+
+    def stepped(self, residual: Residual, variance: float) -> "Belief":
+        """Allows for a lasting step, part of which the short residual has carried so far."""
+        mean, covariance = self.mean.copy(), self.jolted(residual.short).covariance
+        mean[0], mean[_LEVEL] = 0.0, mean[_LEVEL] + mean[0]
+        covariance[_LEVEL, _LEVEL] += variance
+        return Belief(self.step, mean, covariance)
+
+
+def novelty(residual: Residual, wait: int) -> float:
+    """From 0 to 1: about how much of an independent result one is after this wait."""
+    share = residual.short / (residual.short + residual.noise)
+    return 1 - share * math.exp(-max(wait, 0) / (3 * residual.short_time))
 
 
 def _reach(residual: Residual, size: int, packed: bytes) -> tuple[np.ndarray, ...]:
