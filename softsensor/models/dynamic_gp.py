@@ -158,7 +158,8 @@ class _Training:
 def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Nyström's points, by pivoted Cholesky: each is the one that those before explain least."""
     kernel = closeness(places.double(), places.double()).numpy()
-    factor, left, chosen = np.zeros((most, len(places))), np.ones(len(places)), []
+    factor, left = np.zeros((most, len(places))), np.ones(len(places))
+    chosen: list[int] = []
     while len(chosen) < most and left.max() > 3e-4:
         best, done = int(left.argmax()), len(chosen)
         factor[done] = (kernel[best] - factor[:done, best] @ factor[:done]) / np.sqrt(left[best])

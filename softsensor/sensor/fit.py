@@ -96,8 +96,8 @@ def fit_sensor(
         desk.expect(later)
         history.horizon = max(HORIZON, 4 * desk.overdue_after)
     if typos.any():
-        values = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
-        notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({values}).",)
+        listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
+        notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({listed}).",)
     return ContinuousSensor(
         tags=record.readings.tags,
         units=record.units,
