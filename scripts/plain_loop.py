@@ -144,7 +144,8 @@ def train(model: nn.Module, data: TensorDataset, held: TensorDataset, epochs: in
             started = time.perf_counter()
         for batch in DataLoader(data, batch_size=200, shuffle=True):
             optimiser.zero_grad()
-            sum(model(*batch).values()).backward()
+            first, *others = model(*batch).values()
+            sum(others, first).backward()
             optimiser.step()
         schedule.step()
         with torch.no_grad():

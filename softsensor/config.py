@@ -101,7 +101,7 @@ def load_data(settings: Settings) -> Record | BatchSet:
 
 
 def data_options(settings: Settings) -> DataOptions:
-    return DataOptions(**{key: settings.get(key) for key in DATA_KEYS})
+    return DataOptions(**{key: settings[key] for key in DATA_KEYS if key in settings})
 
 
 def build_method(settings: Settings, data: Record | BatchSet) -> Any:

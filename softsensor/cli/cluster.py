@@ -1,6 +1,7 @@
 """Runs stacks on other machines: a Ray cluster, or whatever a Hydra launcher reaches."""
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -41,7 +42,7 @@ def run_on_ray(stacks: list[StackPlan], out: Path, display: Display, address: st
     import ray
 
     try:
-        ray.init(address, logging_level="ERROR")
+        ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise SoftSensorError(f"No Ray cluster answers at cluster={address}: {error}") from error
     try:

@@ -97,7 +97,7 @@ def load_jobs(jobs: list[JobPlan], sweep: bool) -> tuple[list[JobPlan], list[Sta
 
 def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
     """Cuts stacks so that every worker has a like share of each, with the longest first."""
-    parts = defaultdict(list)
+    parts: dict[int, list[StackPlan]] = defaultdict(list)
     for stack in stacks:
         wanted = math.ceil(4 * workers / len(stacks)) if len(stacks) < 4 * workers else 1
         count = max(min(wanted, workers), math.ceil(len(stack.jobs) / STACK_JOBS))
@@ -114,6 +114,7 @@ def _choices(arguments: Arguments) -> Iterator[tuple[str, list[Any]]]:
     """Each override's key with its values, in Hydra's grammar."""
     parser = OverridesParser.create()
     for text in arguments.overrides:
+        values: list[Any]
         try:
             override = parser.parse_override(text)
             if override.is_sweep_override():

@@ -41,7 +41,7 @@ def searched_batches(
     batches: BatchSet, options: BatchOptions, label_fraction: float
 ) -> tuple[BatchSet, str]:
     """The batches to search on, and the `batch.validation` that scores the others."""
-    traces, _ = training_traces(batches, options)
+    traces = training_traces(batches, options)
     folds = make_folds(traces, options)
     if len(folds.held) > 1:  # cross-validation scores every batch, so some must be set aside
         folds = make_folds(traces, replace(options, validation="holdout"))

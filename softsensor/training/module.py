@@ -164,7 +164,8 @@ class StackModule(pl.LightningModule):
             rows = {name: values[some] for name, values in batch.items()}
             figures = self.network.losses(weights, rows) | self.network.diagnostics(weights, rows)
             self.figures[terms:, some] = torch.stack(list(figures.values()))
-        loss = sum((self.figures[terms : 2 * terms] * self.final_weighting).unbind())
+        first, *others = self.figures[terms : 2 * terms] * self.final_weighting
+        loss = sum(others, first)  # in one order, whatever the stack's size
         better = loss < self.best_loss
         torch.where(better, loss, self.best_loss, out=self.best_loss)
         torch.where(better, self.this_epoch, self.best_epoch, out=self.best_epoch)

@@ -27,7 +27,8 @@ def test_the_documented_model_and_data_set_run(softsensor, tmp_path, monkeypatch
 
 def test_an_experiment_file_sets_several_keys(softsensor):
     Path("my conf/experiment").mkdir(parents=True)
-    text = "# @package _global_\ndefaults: [override /model: pls]\ndataset: {rows: 800}\nexclude: [steam*]"
+    text = "# @package _global_\ndefaults: [override /model: pls]\n"
+    text += "dataset: {rows: 800}\nexclude: [steam*]"
     Path("my conf/experiment/quick.yaml").write_text(text)
     answer = softsensor("train +experiment=quick out=run --config-dir", "my conf")
     assert "pls" in answer.out, answer.err
