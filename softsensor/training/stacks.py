@@ -18,7 +18,7 @@ from softsensor.training.state import State, result
 
 # The most values (weights with Adam's moments, and activations) that one stack holds in a step.
 # On a CPU, larger stacks fall out of the cache and are slower.
-BUDGET = {"cpu": 3e6, "gpu": 5e8}
+BUDGET = {"cpu": 1e7, "gpu": 5e8}
 
 
 @dataclass(frozen=True)
