@@ -22,6 +22,7 @@ from softsensor.evaluation.run_folder import sensor_path
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.desk import Receipt
+from softsensor.training.threads import one_thread
 
 PathLike = str | os.PathLike[str]
 
@@ -84,6 +85,7 @@ class Sensor:
             extent = f"in steps of {step}, up to {format_time(core.latest, core.clock)}"
         return f"<Sensor of {self.target!r} from {len(self.tags)} tags, {extent}>"
 
+    @one_thread()
     def predict(
         self,
         process: Source,
@@ -125,6 +127,7 @@ class Sensor:
         numbers = said.prediction.item(), said.std.item(), lower, upper
         return Prediction(moment if time is None else time, *numbers, said.status[0], blame)
 
+    @one_thread()
     def add_rows(
         self, process: Source, lab: Source = None, *, level: float = 0.95, **keys: Any
     ) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""Every fit uses one thread. Its result is then the same on any number of cores."""
+"""Fitting and predicting use one thread.
+
+A result is then the same on any number of cores. The kernels are also too small to share: beside
+one busy process, two threads take three times as long as one.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
