@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -35,7 +36,7 @@ class DataOptions:
     exclude_periods: tuple[str, ...] = _key(
         "Leave out these periods: 2024-05-01..2024-05-03", many=True, only="continuous"
     )
-    running: str | None = _key("When the unit runs: 'FI102>50'", only="continuous")
+    running: str | None = _key("When the unit runs: 'FI102>50', or none", only="continuous")
     step: str | None = _key("The step of the grid: 5min", only="continuous")
     memory: str | None = _key("How far back the model looks: 8h", only="continuous")
     hold: str | None = _key("How long a reading stands in for missing ones", only="continuous")
@@ -119,3 +120,19 @@ def parse_number(text: str, key: str) -> float:
     if math.isnan(number):
         raise SoftSensorError(f"{key} needs a number, and {text!r} is not one.")
     return number
+
+
+def parse_range(text: str, key: str) -> tuple[float | None, float | None]:
+    ends = re.split(r"\.\.|,", text.strip("[]() "))
+    if len(ends) != 2:
+        raise SoftSensorError(f"Write {key} as LOW..HIGH, such as 0..100, 0.. or ..100.")
+    numbers = [
+        None if end.strip().lower() in ("", "none", "null") else parse_number(end, key)
+        for end in ends
+    ]
+    lower, upper = (
+        number if number is not None and math.isfinite(number) else None for number in numbers
+    )
+    if lower is not None and upper is not None and lower >= upper:
+        raise SoftSensorError(f"In {key}, the lower bound must come first: {text}.")
+    return lower, upper

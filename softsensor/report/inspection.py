@@ -1,6 +1,5 @@
 """How a plant's files were understood, shown before any training."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
@@ -13,6 +12,7 @@ from softsensor.data.files import batch, continuous
 from softsensor.data.files.clock import SECOND, format_duration, format_period, usual_gap
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.results import NoTargetError
+from softsensor.data.files.running import find_shutdowns
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError
@@ -20,7 +20,6 @@ from softsensor.features.dead_time import dead_times
 
 _STUCK_ROWS = 12
 _GAP_STEPS = 6
-_FLOW = re.compile(r"(?i)feed|flow|load|speed|power|\bF[ITC]|^\d*F[ITC]")
 
 
 def inspect_files(options: DataOptions, batches: bool = False) -> None:
@@ -50,8 +49,8 @@ def _inspect_continuous(options: DataOptions, console: Console) -> None:
     sentences[1:1] = _gaps(readings)
     _print(console, sentences)
     console.print(_tag_table(readings, process.units, record))
-    if options.running is None and (condition := suggest_running(readings)):
-        _print(console, [condition])
+    if record is None and options.running is None and (shutdowns := find_shutdowns(readings)):
+        _print(console, [shutdowns.suggestion])
     if isinstance(problem, NoTargetError):
         _print(console, [str(problem)])
     elif problem is not None:
@@ -154,29 +153,6 @@ def _gaps(readings: Readings) -> list[str]:
         f"Gaps: {len(long):,}, {format_duration(gaps[long].sum(), clock)} in all. The longest is "
         f"from {format_period(times[longest : longest + 2], clock)}."
     ]
-
-
-def suggest_running(readings: Readings) -> str | None:
-    """A condition on a tag that falls to nearly nothing for long spells, as a feed does."""
-    sample = readings[:: len(readings) // 50_000 + 1]
-    candidates = []
-    for tag, column in zip(sample.tags, sample.values.T, strict=True):
-        good = np.isfinite(column)
-        usual = np.quantile(column[good], 0.8) if good.any() else 0
-        down, low = good & (np.abs(column) < 0.1 * usual), good & (column < 0.4 * usual)
-        spells = (np.diff(down[good].astype(int), prepend=0) == 1).sum()
-        if spells and down.sum() >= max(_GAP_STEPS * spells, 0.8 * low.sum(), 0.003 * good.sum()):
-            candidates.append((tag, 0.4 * usual, low))
-    if not candidates:
-        return None
-    votes = np.sum([low for _, _, low in candidates], axis=0)  # a shutdown shows in several tags
-    tag, level, low = max(
-        candidates, key=lambda one: (round(votes[one[2]].mean()), bool(_FLOW.search(one[0])))
-    )
-    return (
-        f"{tag!r} is near zero in {low.mean():.1%} of the rows. If the unit is down then, "
-        f"give 'running={tag}>{float(f'{level:.2g}'):g}'."
-    )
 
 
 def _number(value: float) -> str:

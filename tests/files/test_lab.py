@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from softsensor.data.column import simulate
-from softsensor.data.files.apply import apply_options, parse_running
+from softsensor.data.files.apply import apply_options
 from softsensor.data.files.clock import HOUR, MINUTE
+from softsensor.data.files.running import parse_running
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Running, Target
 from softsensor.errors import SoftSensorError

@@ -1,7 +1,5 @@
 """The keys that choose tags, periods and results, for files and built-in data sets alike."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -18,14 +16,13 @@ from softsensor.data.files.clock import (
     usual_gap,
 )
 from softsensor.data.files.notes import Notes
-from softsensor.data.options import DataOptions, parse_number
-from softsensor.data.record import Clock, Lab, Readings, Record, Running, Target
+from softsensor.data.files.running import is_off, parse_running
+from softsensor.data.options import DataOptions, parse_number, parse_range
+from softsensor.data.record import Clock, Lab, Readings, Record, Target
 from softsensor.errors import SoftSensorError
 
 MIN_RESULTS = 12
 Data = TypeVar("Data", Record, BatchSet)
-
-_NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 def apply_options(data: Data, options: DataOptions) -> Data:
@@ -116,56 +113,6 @@ def _duration(options: DataOptions, key: str, clock: Clock, row: int) -> int | N
     return duration
 
 
-def _range(text: str, key: str) -> tuple[float | None, float | None]:
-    ends = re.split(r"\.\.|,", text.strip("[]() "))
-    if len(ends) != 2:
-        raise SoftSensorError(f"Write {key} as LOW..HIGH, such as 0..100, 0.. or ..100.")
-    numbers = [
-        None if end.strip().lower() in ("", "none", "null") else parse_number(end, key)
-        for end in ends
-    ]
-    lower, upper = (
-        number if number is not None and np.isfinite(number) else None for number in numbers
-    )
-    if lower is not None and upper is not None and lower >= upper:
-        raise SoftSensorError(f"In {key}, the lower bound must come first: {text}.")
-    return lower, upper
-
-
-def parse_running(text: str, tags: Sequence[str]) -> Running:
-    """`FI102>50`, `FI102<=80`, `50<FI102<80`, `FI102=50..80` or `Pump=1`."""
-    parts = re.fullmatch(
-        rf"\s*(?:({_NUMBER})\s*(<=?))?\s*(.+?)\s*([<>]=?|==?)\s*([^<>=]+?)\s*", text
-    )
-    if not parts:
-        raise SoftSensorError(
-            f"Write running like 'FI102>50' or 'FI102=50..80', not like {text!r}."
-        )
-    start, start_sign, name, sign, value = parts.groups()
-    tag = tags[names.require("running tag", name, tags)]
-    if ".." in value:
-        lower, upper = _range(value, "running")
-        return Running(tag, -np.inf if lower is None else lower, np.inf if upper is None else upper)
-
-    def bound(text: str, sign: str, inward: float) -> float:
-        number = parse_number(text, "running")
-        return number if "=" in sign else float(np.nextafter(number, inward))
-
-    lower = bound(start, start_sign, np.inf) if start else -np.inf
-    return Running(
-        tag,
-        lower if sign[0] == "<" else bound(value, sign, np.inf),
-        np.inf if sign[0] == ">" else bound(value, sign, -np.inf),
-    )
-
-
-def is_off(readings: Readings, running: Running) -> np.ndarray:
-    """For each row, whether the tag's last reading was outside its bounds."""
-    values = readings.values[:, readings.tags.index(running.tag)]
-    last = values[np.maximum.accumulate(np.isfinite(values) * np.arange(len(values)))]
-    return (last < running.lower) | (last > running.upper)
-
-
 def _within_periods(
     readings: Readings, lab: Lab, options: DataOptions, notes: Notes
 ) -> tuple[Readings, Lab]:
@@ -208,7 +155,7 @@ def _without(lab: Lab, unused: np.ndarray, reason: str, notes: Notes) -> Lab:
 
 def _target(target: Target, options: DataOptions) -> Target:
     if options.bounds is not None:
-        lower, upper = _range(options.bounds, "bounds")
+        lower, upper = parse_range(options.bounds, "bounds")
         target = replace(target, lower=lower, upper=upper)
     if options.log is not None:
         if options.log.lower() not in ("true", "false", "yes", "no", "1", "0"):
