@@ -86,7 +86,7 @@ def _run(
         if cluster:
             return run_on_ray(stacks, out, progress, cluster)
         return run_with_launcher(share_out(stacks, count or 1), out, progress, launcher)
-    count = count or (1 if settings["trainer"]["accelerator"] == "gpu" else workers.cores())
+    count = count or workers.usual_count(stacks)
     stacks = share_out(stacks, count)
     if min(count, len(stacks)) == 1:
         return workers.run_here(stacks, out, progress)

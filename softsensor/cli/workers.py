@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import queue
+import shutil
 import signal
 import threading
 import time
@@ -15,12 +16,27 @@ from typing import Any
 from softsensor.cli.display import Display
 from softsensor.cli.main import describe
 from softsensor.cli.plan import StackPlan
+from softsensor.config import Settings
 
 _messages: Any = None  # a worker's queue to the main process
 
 
-def cores() -> int:
+def usual_count(stacks: list[StackPlan]) -> int:
+    """One process for each core, or one in all where they would only queue for a GPU."""
+    if any(_on_gpu(stack.jobs[0].settings) for stack in stacks):
+        return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _on_gpu(settings: Settings) -> bool:
+    has_network = bool({"network", "encoder"} & settings["model"].keys())
+    if not has_network or settings["trainer"]["accelerator"] == "cpu":
+        return False
+    if not shutil.which("nvidia-smi"):  # spares the main process the import of torch
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def run_here(stacks: list[StackPlan], out: Path, display: Display) -> None:
