@@ -71,7 +71,9 @@ def weekly(random: Random) -> Record:
 
 def dynamic(random: Random) -> Record:
     x = wander(random, 8000, 8, 12)
-    responses = [lag(x[:, tag], random.uniform(2, 12), random.integers(25)) for tag in range(5)]
+    responses = [
+        lag(x[:, tag], random.uniform(2, 12), int(random.integers(25))) for tag in range(5)
+    ]
     return plant(random, x, random.normal(size=5) @ np.array(responses), every=24, noise=0.15)
 
 

@@ -32,7 +32,9 @@ class TargetScale(Stored):
         """A prediction or an end of its interval, in plant units and within the target's bounds."""
         lower, upper = self.target.lower, self.target.upper
         values = self._unbounded(values)
-        return values if lower is None and upper is None else values.clip(lower, upper)
+        if lower is None and upper is None:
+            return values
+        return values.clip(-np.inf if lower is None else lower, np.inf if upper is None else upper)
 
     def back_std(self, mean: Values, std: Values) -> Values:
         """A spread in plant units; under the logarithm, half the width of mean ± std."""

@@ -24,8 +24,8 @@ def screen(task: Task, labels: np.ndarray, most: int) -> np.ndarray:
         return np.arange(tags)
     labels = spread_out(labels, _LABELS)
     averages = lag_averages(task.window, _KNOTS)[0]
-    x = task.apply(lambda windows: (averages @ windows).flatten(1), task.rows[labels])
-    x = torch.from_numpy(x).float()
+    lagged = task.apply(lambda windows: (averages @ windows).flatten(1), task.rows[labels])
+    x = torch.from_numpy(lagged).float()
     x = torch.cat([x, (x - x.mean(dim=0)) ** 2], dim=1)
     x -= x.mean(dim=0)
     x /= x.norm(dim=0).clamp(min=1e-6)

@@ -31,8 +31,8 @@ class Belief(Stored):
         lasting, unknown, arising = self.reach(residual, steps)
         lasting = lasting.copy()
         lasting[:, OFFSETS:] *= basis
-        variance = np.einsum("ij,ij->i", lasting @ self.covariance, lasting).clip(0) + unknown
-        return lasting @ self.mean, variance + np.einsum("ij,ij,ij->i", arising, basis, basis)
+        variance = np.maximum(np.vecdot(lasting @ self.covariance, lasting), 0) + unknown
+        return lasting @ self.mean, variance + np.vecdot(arising * basis, basis)
 
     def reach(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """How much of each state still shows at these steps, and the variance that arises on the
@@ -43,28 +43,14 @@ class Belief(Stored):
 
     def moved(self, residual: Residual, step: int) -> "Belief":
         """The belief at a later step, with no new result."""
-        wait = max(step - self.step, 0)
-        near, far = wait / residual.short_time, wait / residual.drift_time
-        fade, last = math.exp(-near), math.exp(-far)
-        a, b, c = fade * (1 + near), fade * near, fade * (1 - near)
-        move = np.array([[a, b, 0], [-b, c, 0], [0, 0, last]])
-        short, cross = residual.short, residual.short * b * (a - c)
-        mean, covariance = self.mean.copy(), self.covariance.copy()
-        mean[:_LEVEL] = move @ mean[:_LEVEL]
-        covariance[:_LEVEL] = move @ covariance[:_LEVEL]
-        covariance[:, :_LEVEL] = covariance[:, :_LEVEL] @ move.T
-        covariance[:_LEVEL, :_LEVEL] += [
-            [short * (1 - a * a - b * b), cross, 0],
-            [cross, short * (1 - b * b - c * c), 0],
-            [0, 0, -residual.drift * math.expm1(-2 * far)],
-        ]
-        weights, last = OFFSETS + residual.drivers, math.exp(-wait / residual.gain_time)
-        mean[OFFSETS:weights] *= last
-        covariance[OFFSETS:weights] *= last
-        covariance[:, OFFSETS:weights] *= last
-        diagonal = covariance.ravel()[:: len(mean) + 1]
-        diagonal[OFFSETS:weights] += residual.gain * (1 - last * last)
-        diagonal[weights:] += residual.wander * wait
+        move, kept, kept_pairs, arising = _transition(
+            residual, len(self.mean), max(step - self.step, 0)
+        )
+        mean, covariance = self.mean * kept, self.covariance * kept_pairs
+        mean[:2] = move @ mean[:2]
+        covariance[:2] = move @ covariance[:2]
+        covariance[:, :2] = covariance[:, :2] @ move.T
+        covariance += arising
         return Belief(step, mean, covariance)
 
     def surprise(self, error: float, basis: np.ndarray, noise: float) -> tuple[float, float]:
@@ -78,7 +64,7 @@ class Belief(Stored):
         spread = math.sqrt(variance)
         gain = self.covariance @ _loadings(basis) / spread
         mean = self.mean + gain * (surprise / spread)
-        return Belief(self.step, mean, self.covariance - gain[:, None] * gain)
+        return Belief(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
 
     def jolted(self, variance: float) -> "Belief":
         """Allows for a passing excursion of this variance."""
@@ -100,6 +86,23 @@ def novelty(residual: Residual, wait: int) -> float:
     return 1 - share * math.exp(-max(wait, 0) / (3 * residual.short_time))
 
 
+@lru_cache(maxsize=64)  # a lab keeps its rhythm, so waits recur
+def _transition(residual: Residual, size: int, wait: int) -> tuple[np.ndarray, ...]:
+    """Over this wait: how the short residual and its slope turn, what is kept of the other states
+    and of their covariances, and the covariance that arises."""
+    near, far = wait / residual.short_time, wait / residual.drift_time
+    fade, last = math.exp(-near), math.exp(-wait / residual.gain_time)
+    move = fade * np.array([[1 + near, near], [-near, 1 - near]])
+    gains = slice(OFFSETS, OFFSETS + residual.drivers)
+    kept, variances = np.ones(size), np.zeros(size)
+    kept[2], variances[2] = math.exp(-far), -residual.drift * math.expm1(-2 * far)
+    kept[gains], variances[gains] = last, residual.gain * (1 - last * last)
+    variances[gains.stop :] = residual.wander * wait
+    arising = np.diag(variances)
+    arising[:2, :2] = residual.short * (np.eye(2) - move @ move.T)
+    return move, kept, np.outer(kept, kept), arising
+
+
 def _reach(residual: Residual, size: int, packed: bytes) -> tuple[np.ndarray, ...]:
     waits = np.frombuffer(packed, np.int64)
     near, far = waits / residual.short_time, waits / residual.drift_time
@@ -115,7 +118,7 @@ def _reach(residual: Residual, size: int, packed: bytes) -> tuple[np.ndarray, ..
     return lasting, residual.noise + short - residual.drift * np.expm1(-2 * far), arising
 
 
-_remembered_reach = lru_cache(maxsize=256)(_reach)  # a lab keeps its rhythm, so waits recur
+_remembered_reach = lru_cache(maxsize=256)(_reach)
 
 
 def first_belief(residual: Residual, size: int, step: int) -> Belief:

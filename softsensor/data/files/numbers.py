@@ -1,5 +1,6 @@
 """Cells to numbers: decimal marks, digit groups, status words, limits and sentinels."""
 
+import mmap
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +53,8 @@ def read_cells(
     keys, kept_keys = [str(column) for column in numeric], sorted({str(at) for at in kept})
     extra = [OVERFLOW] if OVERFLOW in table.sample.columns else []
     # np.empty would ask for huge pages, which a virtual machine can be slow to supply.
-    values = np.ndarray((table.rows, len(keys)), float, bytearray(8 * table.rows * len(keys)))
+    memory = mmap.mmap(-1, 8 * table.rows * len(keys) or 1, access=mmap.ACCESS_COPY)
+    values = np.ndarray((table.rows, len(keys)), float, memory)
     words: dict[int, list[pl.DataFrame]] = {}
     others, start = [], 0
     reader = _Reader(table, options, notes, any_unit)
@@ -61,7 +63,7 @@ def read_cells(
     )
     size = max(1000, _BLOCK // max(1, len(keys)))
     for block in table.blocks(sorted({*keys, *kept_keys, *extra}), size, plain):
-        if extra:
+        if extra and block[OVERFLOW].count():
             _check_overflow(table, block[OVERFLOW], start)
         for position, odd in reader.convert(block.select(keys), values[start : start + len(block)]):
             words.setdefault(position, []).append(odd.with_columns(pl.col("row") + start))
@@ -115,7 +117,9 @@ class _Reader:
         if self.mark == ",":  # a point is left to the careful path
             swapped = plain.str.replace(",", ".", literal=True)
             plain = pl.when(~plain.str.contains(".", literal=True)).then(swapped)
-        floats = block.with_columns(plain).cast(pl.Float64, strict=False)
+        floats = block
+        if set(block.dtypes) != {pl.Float64()}:
+            floats = block.with_columns(plain).cast(pl.Float64, strict=False)
         out[:] = floats.to_numpy()
         found = []
         for position, (cells, numbers) in enumerate(zip(block, floats, strict=True)):

@@ -94,9 +94,9 @@ def with_shutdowns(record: Record) -> tuple[Record, tuple[str, ...]]:
 
 def find_shutdowns(readings: Readings) -> Shutdowns | None:
     """From a tag that falls to nearly nothing for long spells, as a feed does."""
-    sample = readings[:: len(readings) // 50_000 + 1]
+    sample = readings[:: len(readings) // 10_000 + 1]
     candidates = []
-    for tag, column in zip(sample.tags, sample.values.T, strict=True):
+    for tag, column in zip(sample.tags, sample.values.T.copy(), strict=True):
         good = np.isfinite(column)
         usual = np.quantile(column[good], 0.8) if good.any() else 0
         down, low = good & (np.abs(column) < 0.1 * usual), good & (column < 0.4 * usual)
