@@ -1,6 +1,8 @@
 """Stacked sweeps and a single fit, through the command, against the plain loop."""
 
 import tempfile
+from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import torch
@@ -22,16 +24,21 @@ def measure() -> list[tuple[str, str, str]]:
     torch.set_num_threads(1)
     records = {"debutanizer": debutanizer(DataOptions()), "sru": sru(DataOptions())}
     whole = ("-m", "dataset=debutanizer,sru", f"model={','.join(MODELS)}", *PAPER_GRID)
-    with pinned(1):
-        plain = {
-            (name, model): np.mean([fit_seconds(record, model, k) for k in (100, 20, 7, 4, 1)])
-            for name, record in records.items()
-            for model in MODELS
-        }
+    timings: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def time_plain_loop(*steps: int) -> None:
+        for (name, record), model, every in product(records.items(), MODELS, steps):
+            timings[name, model].append(fit_seconds(record, model, every))
+
+    with pinned(1):  # the plain loop is timed between ours, since a machine's speed wanders
         start_up, _ = timed("-c", "import torch; torch.optim.Adam([torch.ones(1)])")
+        time_plain_loop(100, 10, 3)
         table, memory = train(*whole)
-        fifty, _ = train("-m", "dataset=sru", "model=ssvaer", *PAPER_GRID)
+        time_plain_loop(50, 7, 4, 1)
         one, _ = train("dataset=sru", "model=ssvaer", "protocol=paper", "label_fraction=0.2")
+        fifty, _ = train("-m", "dataset=sru", "model=ssvaer", *PAPER_GRID)
+        time_plain_loop(20, 5, 2)
+    plain = {key: float(np.mean(seconds)) for key, seconds in timings.items()}
     with pinned(2):
         two_cores, _ = train(*whole)
 
