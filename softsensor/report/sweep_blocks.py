@@ -63,10 +63,11 @@ def error_chart(problem: Problem, paper: dict[str, pd.Series], unit: str) -> Cha
         if (row := unpublished.pop(models[name], None)) is not None:
             marker = {"color": colour, "symbol": "x-thin-open", "size": 8, "line": {"width": 1.5}}
             traces.append(_line(f"{models[name]}, published", x, row, "markers", marker=marker))
+    worst = max(problem.errors[name].max().max() for name in problem.errors)
     for (name, row), dash in zip(problem.other_baselines.items(), cycle(_DASHES)):
-        traces.append(
-            _line(name, x, row, "lines", line={"color": "#6b7682", "width": 1.2, "dash": dash})
-        )
+        style = {"color": "#6b7682", "width": 1.2, "dash": dash}
+        visible = "legendonly" if np.nanmin(row) > 1.5 * worst else True  # or it flattens the rest
+        traces.append(_line(name, x, row, "lines", line=style, visible=visible))
     ticks = {"tickvals": x.tolist(), "ticktext": [fraction_text(f) for f in x]}
     figure = charts.figure(
         traces,
