@@ -1,7 +1,7 @@
 """Claims the folder that a command writes to, so that no earlier or running work is lost."""
 
-import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,12 +19,7 @@ SWEEP = ".sweep"
 def claim(given: str | None) -> Iterator[Path]:
     """Holds the folder's lock. With no folder given, makes a new one under `outputs`."""
     if given is None:
-        Path("outputs").mkdir(exist_ok=True)
-        name = Path(
-            tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_%H-%M-%S_"), dir="outputs")
-        ).name
-        out = Path("outputs", name)
-        out.chmod(out.parent.stat().st_mode)
+        out = Path("outputs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:6]}")
     else:
         out = Path(given).expanduser()
         if out.exists() and not out.is_dir():
