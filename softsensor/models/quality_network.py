@@ -28,8 +28,8 @@ class QualityNetwork(Network):
 
     def sized(self, inputs: int, paper: bool) -> Self:
         first = min(32, max(8, inputs))
-        usual = PAPER_WIDTHS[inputs] if paper else (first, max(6, first * 3 // 4), 6)
-        widths = self.widths or usual
+        published = PAPER_WIDTHS.get(inputs) if paper else None
+        widths = self.widths or published or (first, max(6, first * 3 // 4), 6)
         if len(widths) < 2 or min(widths) < 1:
             raise SoftSensorError("model.network.widths needs two or more positive numbers.")
         return replace(self, inputs=inputs, widths=widths)

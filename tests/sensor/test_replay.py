@@ -8,9 +8,13 @@ from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import evaluate_record
+from softsensor.models.ensemble import Ensemble
 from softsensor.models.last_lab import LastLab
 from softsensor.models.mean import Mean
 from softsensor.models.ridge import Ridge
+from softsensor.models.ssae import Ssae
+from softsensor.models.sssmm import Sssmm
+from softsensor.models.ssvaer import Ssvaer
 from softsensor.training.stacks import drive
 
 LIVE, FROZEN = Protocol(), Protocol("frozen", feedback=False)
@@ -32,12 +36,16 @@ def with_paper(record):
     return replace(record, paper=replace(record, memory=1))
 
 
+NETWORKS = [Ensemble(kind(widths=(8, 4)), epochs=2, members=2) for kind in (Ssvaer, Ssae)]
+
+
+@pytest.mark.parametrize("method", ["auto", Ridge(), Sssmm(components=2), *NETWORKS])
 @pytest.mark.parametrize("protocol", [LIVE, FROZEN, PAPER])
-def test_hidden_labels_reach_nothing(record, quick_auto, protocol):
+def test_hidden_labels_reach_nothing(record, quick_auto, protocol, method):
     split = np.searchsorted([750, 900], record.lab.sampled, "right")
     hidden = (np.arange(len(split)) - np.searchsorted(split, split)) % 4 > 0
     hidden |= (split == 2) & (not protocol.feedback)
-    method = quick_auto if protocol == FROZEN else Ridge()
+    method = quick_auto if method == "auto" else method
     clean, dirty = (
         evaluate(with_paper(each), method, protocol, 0.25)
         for each in (record, poisoned(record, hidden))
