@@ -76,22 +76,6 @@ def read_continuous(
     return NewData(readings, _admitted(new_lab, target, notes), notes.sentences())
 
 
-def read_lab(
-    lab: Source,
-    *,
-    clock: Clock,
-    target: Target,
-    lab_delay: int,
-    file_options: Mapping[str, Any],
-    options: DataOptions = _NO_KEYS,
-) -> Lab:
-    options, notes = recall(options, file_options)
-    times = np.empty(0, np.int64)
-    tables = open_lab(lab, target.name, options, notes)
-    results = read_lab_tables(tables, target.name, clock, times, options, notes)
-    return _admitted(_lab(results, False, times, clock, lab_delay, options, notes), target, notes)
-
-
 def read_batches(
     process: Source,
     lab: Source = None,
