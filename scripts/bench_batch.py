@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from rich.table import Table
 from scipy.stats import gmean
-from threadpoolctl import threadpool_limits
 
 from scripts.batch_plants import PLANTS, simulate
 from softsensor import config
@@ -24,6 +22,7 @@ from softsensor.models.network import together
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.training.stacks import drive
+from softsensor.training.threads import one_thread
 
 MODELS = ("mean", "ridge", "pls", "mpls_gp", "ae_hnn", "ae_bnn", "ae_gp", "auto")
 FINAL_ONLY = BatchOptions(early_stages=0)
@@ -125,8 +124,7 @@ PARTS = {"mixer": paper_layout, "public": public, "plants": plants, "early": ear
 
 
 def main() -> None:
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
+    with one_thread():
         for part in sys.argv[1:] or PARTS:
             for table in PARTS[part]():
                 console().print(table)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -27,6 +26,7 @@ from softsensor.models.network import Fitting, together
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.training.stacks import drive
+from softsensor.training.threads import one_thread
 
 Row = tuple[str, str, str]
 PLAIN_FOLDS = 30  # of the 435, timed and scaled up
@@ -113,7 +113,6 @@ def hnn_folds() -> list[Row]:
 def measure() -> list[Row]:
     import softsensor.training.loop  # noqa: F401  (importing Lightning is no part of a fit)
 
-    torch.set_num_threads(1)
     torch.manual_seed(0)
-    with threadpool_limits(1):
+    with one_thread():
         return [*autoencoder(), *hnn_folds()]

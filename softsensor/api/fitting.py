@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -81,8 +81,7 @@ def _fit_only(settings: Settings, data: Record | BatchSet) -> Fitting[Any]:
 
 
 def _kind(process: Source, options: DataOptions) -> str:
-    batch_keys = [key.name for key in fields(options) if key.metadata["only"] == "batch"]
-    in_batches = isinstance(process, Mapping) or any(getattr(options, key) for key in batch_keys)
+    in_batches = isinstance(process, Mapping) or options.names_batches()
     return "batch" if in_batches else "continuous"
 
 

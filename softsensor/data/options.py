@@ -94,6 +94,10 @@ class DataOptions:
                 value = str(value)
             object.__setattr__(self, key.name, value)
 
+    def names_batches(self) -> bool:
+        """Whether a key is given that only batches have."""
+        return any(getattr(self, k.name) for k in fields(self) if k.metadata["only"] == "batch")
+
     def check(self, kind: str, files: bool) -> None:
         """Refuse keys that would have no effect on this kind of data: continuous or batch."""
         for key in fields(self):

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from softsensor.errors import SoftSensorError
+from softsensor.evaluation.labels import kept_labels
 from softsensor.features.batch.trace import Trace
 from softsensor.sensor.batch.options import BatchOptions
 
@@ -63,9 +64,7 @@ def make_folds(traces: Sequence[Trace], options: BatchOptions) -> Folds:
 
 def keep_results(results: np.ndarray, label_fraction: float) -> np.ndarray:
     """Keeps results 0, k, 2k, ... for k = round(1 / label_fraction); the rest become NaN."""
-    if not 0 < label_fraction <= 1:
-        raise SoftSensorError(f"label_fraction lies in (0, 1]; not {label_fraction}.")
-    kept = np.flatnonzero(np.isfinite(results))[:: min(round(1 / label_fraction), len(results))]
+    kept = kept_labels(np.flatnonzero(np.isfinite(results)), label_fraction)
     thinned = np.full_like(results, np.nan)
     thinned[kept] = results[kept]
     return thinned

@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
+from softsensor.evaluation.labels import kept_labels
 from softsensor.evaluation.metrics import rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.protocol import Protocol
@@ -95,12 +96,9 @@ def evaluate_record(
 
 def thinned(record: Record, label_fraction: float) -> Lab:
     """Results 0, k, 2k, ... of each split, with k = round(1 / label_fraction)."""
-    if not 0 < label_fraction <= 1:
-        raise SoftSensorError(f"label_fraction lies in (0, 1], as 0.2 does; not {label_fraction}.")
     starts = record.lab.sampled.searchsorted([record.validation_start, record.test_start])
-    every = round(min(1 / label_fraction, len(record.lab) + 1))
     splits = np.split(np.arange(len(record.lab)), starts)
-    return record.lab[np.concatenate([results[::every] for results in splits])]
+    return record.lab[np.concatenate([kept_labels(results, label_fraction) for results in splits])]
 
 
 def last_known(lab: Lab, times: np.ndarray) -> np.ndarray:

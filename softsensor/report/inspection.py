@@ -1,7 +1,6 @@
 """How a plant's files were understood, shown before any training."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 
 import numpy as np
 from rich import box
@@ -28,8 +27,7 @@ def inspect_files(options: DataOptions, batches: bool = False) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
-    batch_keys = [key.name for key in fields(options) if key.metadata["only"] == "batch"]
-    if batches or any(getattr(options, key) for key in batch_keys):
+    if batches or options.names_batches():
         _inspect_batches(options, console)
     else:
         _inspect_continuous(options, console)
