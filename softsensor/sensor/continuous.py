@@ -11,7 +11,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.features.grid import Grid
 from softsensor.sensor.desk import NO_LAB, Desk, Receipt
 from softsensor.sensor.history import History
-from softsensor.sensor.intake import Intake, Points
+from softsensor.sensor.intake import Intake
 from softsensor.sensor.landmarks import Landmarks
 from softsensor.sensor.model import Model, history_columns
 from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
@@ -148,9 +148,14 @@ class ContinuousSensor(Stored):
         history, wanted = self.history, self.grid.floor(times)
         factors = np.empty((0, len(levels)))
         if wanted[0] == self.intake.step:  # the first row belongs to the last point
-            factors = np.array([self._factors(levels)])
+            is_issued = not np.isnan(history["issued"][-1, 0])  # training issues nothing
+            factors = np.array([self._factors(levels)]) if is_issued else self._issue(1, levels)
         if points := self.intake.push(times, values):
-            factors = np.concatenate([factors, self._issue(points, levels)])
+            model = self.model
+            history.append(
+                **history_columns(points, history.window, model.health, model.sensitivity)
+            )
+            factors = np.concatenate([factors, self._issue(len(points.steps), levels)])
         rows = history["steps"].searchsorted(wanted)
         factor, status = factors[rows - history.count], history["status"][rows]
         status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
@@ -169,10 +174,9 @@ class ContinuousSensor(Stored):
     def _factors(self, levels: tuple[float, ...]) -> list[float]:
         return self.desk.factors(levels) if self.desk else [student_t(p, 1e9) for p in levels]
 
-    def _issue(self, points: Points, levels: tuple[float, ...]) -> np.ndarray:
-        """Predicts at new points, into the history. Returns the interval's factor for each."""
-        new = history_columns(points, self.grid.window, self.model.health, self.model.sensitivity)
-        added = self.history.append(**new)
+    def _issue(self, count: int, levels: tuple[float, ...]) -> np.ndarray:
+        """Predicts at the history's last points, and returns the interval's factor for each."""
+        added = slice(self.history.count - count, self.history.count)
         outputs = self.model.at(self.history, np.arange(added.start, added.stop))
         issued, status = self.history["issued"][added], self.history["status"][added]
         issued[:, 3] = np.sqrt(outputs.variance)
@@ -182,7 +186,7 @@ class ContinuousSensor(Stored):
         else:
             issued[:, 0], issued[:, 1], issued[:, 2] = outputs.mean, issued[:, 3], 1.0
             factors = np.tile(self._factors(levels), (len(issued), 1))
-        issued[points.off] = np.nan
+        issued[status == Status.off.value] = np.nan
         return factors
 
 

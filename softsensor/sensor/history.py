@@ -27,18 +27,16 @@ class History(Stored):
     def copy(self) -> Self:
         return replace(self, columns={name: array.copy() for name, array in self.columns.items()})
 
-    def append(self, **new: np.ndarray) -> slice:
-        """Adds rows to every column, and says where they stand until the next call."""
+    def append(self, **new: np.ndarray) -> None:
+        """Adds rows to every column."""
         size = len(new["steps"])
         if not self.columns:
             self.columns = {name: array[:0] for name, array in new.items()}
         if self.count + size > len(self.columns["steps"]):
             self.forget(room=size + _SPARE)
-        added = slice(self.count, self.count + size)
         for name, array in new.items():
-            self.columns[name][added] = array
-        self.count = added.stop
-        return added
+            self.columns[name][self.count : self.count + size] = array
+        self.count += size
 
     def forget(self, room: int = 0) -> None:
         kept = min(self.count, self.horizon + self.window)
