@@ -14,11 +14,20 @@ Kernel = Callable[[], Any]
 aten = torch.ops.aten
 
 SMALL_PRODUCT = 1_000_000  # multiplications
-# NumPy's are up to ten times as fast as the ones that torch takes from MKL.
-_UFUNCS = {aten.tanh.default: np.tanh, aten.tanh_.default: np.tanh, aten.exp.default: np.exp}
+# A call of NumPy's costs a third of torch's, and its tanh and exp beat MKL's by up to ten times.
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "tanh": np.tanh,
+    "tanh_": np.tanh,
+    "exp": np.exp,
+}
 # The bindings in `torch` cost half as much a call as those in `torch.ops`.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
-_DIRECT = _ARITHMETIC | {"neg", "bmm", "baddbmm", "cat", "sum", "pow", "where"}
+_DIRECT = _ARITHMETIC | {"neg", "bmm", "baddbmm", "cat", "stack", "sum", "pow", "where", "clamp"}
 
 
 @cache
@@ -28,19 +37,30 @@ def has_small_products() -> bool:
     return bool(kinds & {"SkylakeX", "Cooperlake", "SapphireRapids"})
 
 
-def numpy_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) -> Kernel | None:
-    """NumPy's way to the same result, but for rounding, where that is faster."""
-    if not out.is_cpu or out.dtype != torch.float32:
+def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) -> Kernel | None:
+    """Another way to the same result, but for rounding, where one is faster than the operator."""
+    tensors = [*tensors_in(args), out]
+    if kwargs or not all(each.is_cpu and each.dtype == torch.float32 for each in tensors):
         return None
-    if operator in _UFUNCS:
-        return partial(_UFUNCS[operator], args[0].numpy(), out=out.numpy())
-    if operator not in (aten.bmm.default, aten.baddbmm.default) or kwargs:
+    if operator in (aten.bmm.default, aten.baddbmm.default):
+        return _product(args, out)
+    ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
+    if ufunc is None or len(args) != ufunc.nin:
         return None
+    if ufunc.nin == 2 and out.dim() > 1 and any(each.stride() != out.stride() for each in tensors):
+        return None  # torch broadcasts faster
+    arrays = [a.numpy() if isinstance(a, Tensor) else np.array(a, np.float32) for a in args]
+    return partial(ufunc, *arrays, out.numpy())
+
+
+def _product(args: Any, out: Tensor) -> Kernel | None:
     *bias, left, right = args
     inner = left.shape[2]
-    if inner == 1 or inner * out[0].numel() > SMALL_PRODUCT or not has_small_products():
+    if inner == 1:
+        return partial(torch.addcmul if bias else torch.mul, *args, out=out)
+    if inner * out[0].numel() > SMALL_PRODUCT or not has_small_products():
         return None
-    multiply = partial(np.matmul, left.numpy(), right.numpy(), out=out.numpy())
+    multiply = partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
     return (lambda: (multiply(), out.add_(*bias))) if bias else multiply
 
 
@@ -48,7 +68,7 @@ def torch_kernel(operator: OpOverload, args: Any, kwargs: Any, results: list[Ten
     """`results` is empty for an operator that works in place."""
     name = operator.overloadpacket.__name__
     if not results:
-        return partial(operator, *args, **kwargs)
+        return args[0].relu_ if name == "relu_" else partial(operator, *args, **kwargs)
     if name in _DIRECT and operator is not aten.sum.default:
         if name in _ARITHMETIC and not isinstance(args[1], Tensor):
             args = (args[0], torch.tensor(args[1], dtype=results[0].dtype), *args[2:])

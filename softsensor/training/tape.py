@@ -16,7 +16,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from softsensor.training.kernels import Kernel, aten, numpy_kernel, tensors_in, torch_kernel
+from softsensor.training.kernels import Kernel, aten, quicker_kernel, tensors_in, torch_kernel
 
 
 class Repeated:
@@ -67,12 +67,20 @@ class _Call:
     def tensors(self) -> list[Tensor]:
         return tensors_in((self.args, *self.kwargs.values(), self.results))
 
-    def in_numpy(self) -> Kernel | None:
+    def may_overwrite(self) -> list[int]:
+        """The memory of the inputs that a result could replace element by element."""
+        if torch.Tag.pointwise not in self.operator.tags or len(self.results) != 1:
+            return []
+        layout = _layout(self.results[0])
+        unlike = {_memory(tensor) for tensor in self.tensors if _layout(tensor) != layout}
+        return [memory for memory in map(_memory, self.tensors[:-1]) if memory not in unlike]
+
+    def quicker(self) -> Kernel | None:
         out = (self.results or tensors_in(self.args))[0]
-        return numpy_kernel(self.operator, self.args, self.kwargs, out)
+        return quicker_kernel(self.operator, self.args, self.kwargs, out)
 
     def kernel(self) -> Kernel:
-        return self.in_numpy() or torch_kernel(self.operator, self.args, self.kwargs, self.results)
+        return self.quicker() or torch_kernel(self.operator, self.args, self.kwargs, self.results)
 
 
 class _Recorder(TorchDispatchMode):
@@ -93,14 +101,14 @@ class _Recorder(TorchDispatchMode):
             self.reads_values = True
         call = _Call(operator, _alias(args), {key: _alias(kwargs[key]) for key in kwargs}, [])
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        if writes and (kernel := call.in_numpy()):  # the first run must round as the others do
+        if writes and (kernel := call.quicker()):  # the first run must round as the others do
             kernel()
             self.calls.append(call)
             return args[0]
         inputs = {_memory(tensor) for tensor in tensors_in((args, *kwargs.values()))}
         result = operator(*args, **kwargs)
         call.results = [_alias(made) for made in tensors_in(result) if _memory(made) not in inputs]
-        if call.results and (kernel := call.in_numpy()):
+        if call.results and (kernel := call.quicker()):
             kernel()
         if call.results or writes:
             self.calls.append(call)
@@ -109,6 +117,10 @@ class _Recorder(TorchDispatchMode):
 
 def _memory(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _layout(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
 
 
 def _alias(tree: Any) -> Any:
@@ -127,14 +139,21 @@ def _point(alias: Tensor, storage: Any, layout: Tensor) -> Tensor:
 
 def _share_buffers(calls: list[_Call]) -> None:
     """Lets each result take over the memory of a dead one, so that a step stays in the cache."""
-    last_use = {_memory(tensor): call for call in calls for tensor in call.tensors}
+    last_use: dict[int, _Call | None] = {
+        _memory(tensor): call for call in calls for tensor in call.tensors
+    }
     homes: dict[int, torch.UntypedStorage] = {}
     free: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
     for call in calls:
         for result in call.results:
             own = result.untyped_storage()
             spare = free[own.nbytes()]
-            homes[_memory(result)] = spare.pop() if spare else own
+            spent = [m for m in call.may_overwrite() if m in homes and last_use[m] is call]
+            if spent and homes[spent[0]].nbytes() == own.nbytes():
+                homes[_memory(result)] = homes[spent[0]]
+                last_use[spent[0]] = None
+            else:
+                homes[_memory(result)] = spare.pop() if spare else own
         moved = [(tensor, _memory(tensor)) for tensor in call.tensors if _memory(tensor) in homes]
         for tensor, memory in moved:
             _point(tensor, homes[memory], tensor)
