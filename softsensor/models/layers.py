@@ -67,7 +67,8 @@ def stack(members: Sequence[Tensors]) -> Tensors:
 
 
 def gaussian_nll(y: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:
-    return 0.5 * (LOG_TWO_PI + log_variance + (y - mean).square() * torch.exp(-log_variance))
+    error = y - mean
+    return 0.5 * (LOG_TWO_PI + log_variance + error * error * torch.exp(-log_variance))
 
 
 def squared_error(a: Tensor, b: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Shuffled batches and noise for a stack. A member's depend on its own seed and data alone."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -64,13 +63,47 @@ def validation_batch(members: Sequence[Member]) -> Tensors:
     return {name: torch.stack([batch[name] for batch in batches]) for name in batches[0]}
 
 
-@dataclass(frozen=True)
-class _Supply:
-    """One entry of the batch for a block of steps: which lines of a table each step takes."""
+def _distinct(keys: Sequence[Hashable], device: torch.device) -> tuple[list[int], Tensor]:
+    """The first member with each key, and each member's place among those."""
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+    of = torch.tensor([places[key] for key in keys], dtype=torch.int32, device=device)
+    return [keys.index(key) for key in places], of
 
-    table: Tensor
-    picks: Sequence[Tensor]
-    by_row: bool = False  # a line is one row of one member, not all of a member's rows
+
+class _Column:
+    """One entry of the members' data, such as `x`, as a table with a line for each row."""
+
+    def __init__(self, members: Sequence[Member], name: str, device: torch.device) -> None:
+        sources = [member.train[name] for member in members]
+        firsts, of = _distinct([id(source) for source in sources], device)
+        table = torch.cat([sources[first].T for first in firsts])
+        self.table = table.squeeze(1).to(device)  # a vector is picked from much faster
+        self.starts = of[:, None] * sources[0].shape[1]
+        # Members that take the same rows of the same tensor share the work of picking them.
+        alike = [(id(m.train[name]), m.seed, m.needed and id(m.train[m.needed])) for m in members]
+        self.pickers, self.picker_of = _distinct(alike, device)
+
+    def lines(self, orders: Tensor) -> Sequence[Tensor]:
+        """For each step, those that the pickers take; from steps x members x width."""
+        if len(self.pickers) < len(self.starts):
+            orders = orders[:, self.pickers]
+        return (orders + self.starts[self.pickers]).flatten(1).unbind()
+
+    def filler(self, width: int) -> tuple[Tensor, Callable[[Tensor], None]]:
+        """A tensor of members x features x width, and a function that puts lines into it."""
+        picked = self.table.new_empty(len(self.pickers) * width, *self.table.shape[1:])
+        turned = picked.view(len(self.pickers), width, -1).mT
+        own = turned.contiguous()
+        batch = own[self.picker_of] if len(self.pickers) < len(self.starts) else own
+
+        def fill(lines: Tensor) -> None:
+            torch.index_select(self.table, 0, lines, out=picked)
+            if own is not turned:
+                own.copy_(turned)
+            if batch is not own:
+                torch.index_select(own, 0, self.picker_of, out=batch)
+
+        return batch, fill
 
 
 class Feed:
@@ -80,52 +113,53 @@ class Feed:
         self.members = members
         self.device = device
         self.batches: dict[int, Tensors] = {}  # by width
-        self.buffers: dict[int, Tensors] = {}  # the same memory, laid out as the tables are
+        self.fillers: dict[int, dict[str, Callable[[Tensor], None]]] = {}
         self.rows = row_count(members[0].train)
         self.size = batch_size(members[0])
         self.width = widths(members[0])[0]
         self.steps = math.ceil(self.rows / self.size)
-        self.packed = self.width < self.size
-        self.seeds, self.seed_of = self._distinct([member.seed for member in members])
-        self.tables, self.starts, self.shuffles = {}, {}, {}
-        for name in members[0].train:
-            sources = [id(member.train[name]) for member in members]
-            firsts, of = self._distinct(sources)
-            self.tables[name] = torch.cat([members[i].train[name].T for i in firsts]).to(device)
-            self.starts[name] = of[:, None] * self.rows
-            self.shuffles[name] = self._distinct(
-                [*zip(sources, self.seed_of.tolist(), strict=True)]
-            )
-
-    def _distinct(self, keys: Sequence[Hashable]) -> tuple[list[int], Tensor]:
-        """The first member with each key, and each member's place among those."""
-        places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-        of = torch.tensor([places[key] for key in keys], device=self.device)
-        return [keys.index(key) for key in places], of
+        self.seeds, self.seed_of = _distinct([member.seed for member in members], device)
+        self.columns = {name: _Column(members, name, device) for name in members[0].train}
 
     def epoch(self, epoch: int) -> Iterator[int]:
         """Puts each step's data into `batches[width]`, and yields that width."""
-        noisy = self.seeds if self.members[0].network.noise_shapes(self.size) else []
+        network = self.members[0].network
+        noisy = self.seeds if network.noise_shapes(self.size) else []
         streams = [_stream(self.members[first].seed, _NOISE, epoch) for first in noisy]
         for orders in self._blocks(epoch):
             steps, _, width = orders.shape
-            supplies = self._noise(streams, steps, width)
+            lines = {}
             if width not in self.batches or self.steps > 1:  # a lone batch stays as it is
-                supplies |= {name: self._data(name, orders) for name in self.tables}
+                lines = {name: column.lines(orders) for name, column in self.columns.items()}
             if width not in self.batches:
-                self._allocate(supplies, width)
-            buffers = self.buffers[width]
+                self._allocate(width)
+            noise = {
+                name: self._draws(streams, steps, shape)
+                for name, shape in network.noise_shapes(width).items()
+            }
+            batch, fillers = self.batches[width], self.fillers[width]
             for step in range(steps):
-                for name, supply in supplies.items():
-                    torch.index_select(supply.table, 0, supply.picks[step], out=buffers[name])
+                for name, picks in lines.items():
+                    fillers[name](picks[step])
+                for name, draws in noise.items():
+                    torch.index_select(draws[step], 0, self.seed_of, out=batch[name])
                 yield width
 
-    def _allocate(self, supplies: dict[str, _Supply], width: int) -> None:
-        self.buffers[width], self.batches[width] = {}, {}
-        for name, supply in supplies.items():
-            buffer = self.buffers[width][name] = supply.table[supply.picks[0]]
-            by_member = buffer.view(len(self.members), width, -1).mT if supply.by_row else buffer
-            self.batches[width][name] = by_member
+    def _allocate(self, width: int) -> None:
+        batch, fillers = self.batches.setdefault(width, {}), self.fillers.setdefault(width, {})
+        for name, column in self.columns.items():
+            batch[name], fillers[name] = column.filler(width)
+        for name, shape in self.members[0].network.noise_shapes(width).items():
+            batch[name] = torch.empty(len(self.members), *shape, device=self.device)
+
+    def _draws(
+        self, streams: list[torch.Generator], steps: int, shape: tuple[int, ...]
+    ) -> Sequence[Tensor]:
+        """For each step, seeds x shape."""
+        draws = torch.empty(len(streams), steps, *shape)
+        for own, random in zip(draws, streams, strict=True):
+            own.normal_(generator=random)
+        return draws.to(self.device).transpose(0, 1).contiguous().unbind()
 
     def _blocks(self, epoch: int) -> Iterator[Tensor]:
         """Row numbers, as steps x members x width, for a few steps at a time."""
@@ -133,40 +167,20 @@ class Feed:
         orders = torch.arange(self.rows).expand(len(self.seeds), -1)
         if self.steps > 1:
             orders = torch.stack([torch.randperm(self.rows, generator=each) for each in streams])
+        orders = orders.to(self.device, torch.int32)
         whole = self.rows - self.rows % self.size
         for start, stop in pairwise([*range(0, whole, BLOCK * self.size), whole, self.rows]):
             if start < stop:
                 block = orders[:, start:stop].unflatten(1, (-1, min(self.size, stop - start)))
-                block = block.to(self.device).index_select(0, self.seed_of)
-                yield (self._needed_first(block) if self.packed else block).transpose(0, 1)
+                block = block.transpose(0, 1).index_select(1, self.seed_of)
+                yield self._needed_first(block) if self.width < self.size else block
 
     def _needed_first(self, block: Tensor) -> Tensor:
-        name = str(self.members[0].needed)
-        needed = self.tables[name].take(block + self.starts[name][:, None]) > 0
-        if needed.sum(2).max() > self.width:
+        column = self.columns[str(self.members[0].needed)]
+        marks = column.table.index_select(0, (block + column.starts).flatten()).view(block.shape)
+        if marks.sum(2).max() > self.width:
             return block  # about one batch in a billion
-        first = np.argsort(~needed.cpu().numpy(), kind="stable")[:, :, : self.width]
-        return block.gather(2, torch.from_numpy(first).to(self.device))
-
-    def _data(self, name: str, orders: Tensor) -> _Supply:
-        table, starts = self.tables[name], self.starts[name]
-        if self.packed:
-            return _Supply(table, (orders + starts).flatten(1).unbind(), by_row=True)
-        # Members with the same seed and the same tensor share one shuffled copy of it.
-        firsts, of = self.shuffles[name]
-        lines = orders[:, firsts] + starts[firsts]
-        shuffled = table.index_select(0, lines.flatten()).unflatten(0, lines.shape)
-        return self._by_member(shuffled.mT, of)
-
-    def _noise(self, streams: list[torch.Generator], steps: int, width: int) -> dict[str, _Supply]:
-        supplies = {}
-        for name, shape in self.members[0].network.noise_shapes(width).items():
-            draws = [torch.randn(steps, *shape, generator=random) for random in streams]
-            supplies[name] = self._by_member(torch.stack(draws, 1).to(self.device), self.seed_of)
-        return supplies
-
-    def _by_member(self, values: Tensor, of: Tensor) -> _Supply:
-        """From steps x sources x ..., and each member's source."""
-        steps, sources = values.shape[:2]
-        picks = torch.arange(steps, device=self.device)[:, None] * sources + of
-        return _Supply(values.contiguous().flatten(0, 1), picks.unbind())
+        # Sorting each row's place, with its mark above it, is far faster than a stable argsort.
+        places = (marks.cpu().numpy() == 0) << np.int32(30) | np.arange(marks.shape[2], dtype="i4")
+        first = np.sort(places)[:, :, : self.width] & (2**30 - 1)
+        return block.gather(2, torch.from_numpy(first).long().to(self.device))
