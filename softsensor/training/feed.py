@@ -41,7 +41,7 @@ def widths(member: Member) -> tuple[int, int]:
         return size, validation
     share = float(member.train[member.needed].mean())
     likely_most = size * share + 6 * math.sqrt(size * share * (1 - share)) + 4
-    width = min(size, max(32, 2 ** math.ceil(math.log2(likely_most))))
+    width = min(size, max(64, 2 ** math.ceil(math.log2(likely_most))))
     needed = int(member.validation[member.needed].sum()) if member.validation else 0
     return width, max(needed, math.ceil(validation * width / size))
 
