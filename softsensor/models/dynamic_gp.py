@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from softsensor.features.lags import lag_averages
-from softsensor.models.dynamic_kernel import KNOTS, closeness, fit_kernel
+from softsensor.models.dynamic_kernel import KNOTS, fit_kernel
 from softsensor.models.lagged import time_folds
+from softsensor.models.matern import matern
 from softsensor.models.residual import gaps_between, unforeseen
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
@@ -39,7 +40,7 @@ class GpPredictor(Stored):
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = (windows.mT.index_select(1, self.tags) @ self.averages).flatten(1)
-        near = closeness(x @ self.to_places, self.landmarks) @ self.whitening
+        near = matern(x @ self.to_places, self.landmarks) @ self.whitening
         outputs = x @ self.from_readings + near @ self.from_landmarks + self.offsets
         basis, unreached = outputs[:, 1:], (1 - (near * near).sum(dim=1)).clamp(min=0)
         variance = self.noise + self.amplitude * unreached + (basis * basis).sum(dim=1)
@@ -97,7 +98,7 @@ class _Training:
         places = flat @ self.to_places
         candidates = places[spread_out(np.arange(len(y)), 5 * gp.landmarks)]
         self.landmarks, self.whitening = _landmarks(candidates, gp.landmarks)
-        near = closeness(places, self.landmarks) @ self.whitening
+        near = matern(places, self.landmarks) @ self.whitening
         parts = [flat @ self.to_linear, kernel.amplitude * near, torch.ones(len(y), 1)]
         self.features = torch.cat(parts, dim=1)
         self.noise = kernel.amplitude**2 * (1 - (near * near).sum(dim=1)).clamp(min=0)
@@ -157,7 +158,7 @@ class _Training:
 
 def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Nyström's points, by pivoted Cholesky: each is the one that those before explain least."""
-    kernel = closeness(places.double(), places.double()).numpy()
+    kernel = matern(places.double(), places.double()).numpy()
     factor, left = np.zeros((most, len(places))), np.ones(len(places))
     chosen: list[int] = []
     while len(chosen) < most and left.max() > 3e-4:

@@ -14,18 +14,12 @@ from torch import Tensor
 from softsensor.features.lags import lag_averages, lag_knots
 from softsensor.models.likelihood import inverse, minimise, misfit
 from softsensor.models.linear import fit_ridge
+from softsensor.models.matern import matern
 from softsensor.models.network import Tensors
 from softsensor.models.residual import gaps_between, residual_covariance, residual_prior
 
 KNOTS = 28
 _OUTLIER = 7.0  # times its expected square: beyond this, a left-out error counts as extra noise
-
-
-def closeness(a: Tensor, b: Tensor) -> Tensor:
-    """The Matérn 5/2 kernel between two sets of places."""
-    squares = (a * a).sum(dim=1, keepdim=True) + (b * b).sum(dim=1) - 2 * a @ b.T
-    distance = (5 * squares).clamp(1e-8, 900.0).sqrt()
-    return (1 + distance + distance * distance / 3) * (-distance).exp()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +78,7 @@ def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations:
     spread = torch.cat([(0 * centre + spread).flatten() for centre, spread in prior.values()])
     own = torch.tensor([name.startswith("own_") for name in prior])
     own = own.repeat_interleave(torch.tensor(sizes))
-    gaps, outlying = gaps_between(steps), torch.zeros(len(y))
+    gaps, fixed = gaps_between(steps), torch.ones(len(y), len(y))  # of the level and the outliers
 
     def kernel(units: Tensor) -> Kernel:
         parts = zip(prior, (centre + spread * units).split(sizes), strict=True)
@@ -93,8 +87,10 @@ def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations:
     def covariance(units: Tensor) -> Tensor:
         trial = kernel(units)
         linear, places = trial.linear(x), trial.places(x)
-        signal = linear @ linear.T + trial.amplitude**2 * closeness(places, places) + 1
-        return signal + trial.residual(x, gaps) + outlying.diag()
+        total = torch.addcmul(fixed, trial.amplitude**2, matern(places, places))
+        # The gradient of a symmetric product is twice that through one of its factors.
+        total.addmm_(2 * linear - linear.detach(), linear.detach().T)
+        return total.add_(trial.residual(x, gaps))
 
     def loss(units: Tensor) -> Tensor:
         penalties = torch.where(own, 3 * (0.01 + units**2).sqrt(), units**2 / 2)
@@ -107,7 +103,7 @@ def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations:
     units = minimise(loss, units, iterations // 2)
     precision = inverse(covariance(units))
     left_out = precision @ y.double() / precision.diag()
-    outlying += (left_out**2 - _OUTLIER / precision.diag()).clamp(min=0)
+    fixed.diagonal().add_((left_out**2 - _OUTLIER / precision.diag()).clamp(min=0))
     return kernel(minimise(loss, units, iterations // 2))
 
 

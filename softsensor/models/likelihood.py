@@ -28,8 +28,9 @@ def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> 
         solved = precision @ column
         if freedom is not None:
             solved *= ((freedom + values.shape[-1]) / (freedom + column.mT @ solved)).sqrt()
-        gradient = ((precision - solved * solved.mT) / 2).to(covariance.dtype)
-    return (gradient * covariance).sum()
+        # The precision is symmetric, and its transpose is laid out as the covariance is.
+        gradient = precision.mT.addcmul_(solved, solved.mT, value=-1).to(covariance.dtype)
+    return gradient.flatten() @ covariance.flatten() / 2
 
 
 def minimise(loss: Callable[[Tensor], Tensor], point: Tensor, steps: int) -> Tensor:

@@ -23,11 +23,6 @@ class LinearFit:
         return x @ self.weights + self.intercept
 
 
-def blocks(count: int, folds: int = 10) -> np.ndarray:
-    """The fold of each row, for rows in time order: neighbours are held out together."""
-    return np.arange(count) * min(folds, count) // count
-
-
 def fit_ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None) -> LinearFit:
     """Chooses the penalty by leaving out one fold at a time or, with no `folds`, one row."""
     x = np.asarray(x, dtype=np.float64)

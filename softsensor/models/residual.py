@@ -17,6 +17,7 @@ from softsensor.storage import Stored
 _EXACT = 160  # up to this many errors, the likelihood is exact
 _STRETCH, _STRETCHES, _STRIDES = 64, 6, 4
 _LEAST_NOISE = 1e-5
+_LOG2_E = math.log2(math.e)
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,16 @@ def residual_covariance(logs: Tensor, gaps: Tensor, drivers: Tensor) -> Tensor:
     `gaps` holds the steps between labels, and `drivers` the products of their drivers.
     """
     noise, short, short_time, drift, drift_time, gain, gain_time = logs.exp()
-    near = (gaps / short_time).clamp(max=30)  # beyond this, exp() is slow
-    return (
-        short * (1 + near) * (-near).exp()
-        + drift * (gaps / -drift_time).clamp(min=-30).exp()
-        + gain * drivers * (gaps / -gain_time).clamp(min=-30).exp()
-        + (noise + _LEAST_NOISE) * torch.eye(gaps.shape[-1])
-    )
+
+    def fading(variance: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        """variance exp(-gaps / time), and the gaps up to where tiny numbers would be slow."""
+        near = gaps.clamp_max(30 * time.item())
+        return torch.addcmul(variance.log2(), near, -_LOG2_E / time).exp2_(), near
+
+    decay, near = fading(short, short_time)
+    total = torch.addcmul(fading(drift, drift_time)[0].add(decay), decay, near * (1 / short_time))
+    total.addcmul_(drivers, fading(gain, gain_time)[0])
+    return total.add_((noise + _LEAST_NOISE).expand(gaps.shape[-1]).diag())
 
 
 def residual_prior(steps: np.ndarray, window: int, variance: float) -> tuple[Tensor, Tensor]:

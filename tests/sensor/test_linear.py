@@ -8,7 +8,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
 from softsensor.features.target import fit_target_scale
-from softsensor.models.linear import blocks, fit_pls, fit_ridge
+from softsensor.models.linear import fit_pls, fit_ridge
 from softsensor.sensor.quantiles import interval_factor, student_t
 
 
@@ -32,14 +32,14 @@ def test_ridge_matches_refitting_in_each_fold(columns, folds):
 @pytest.mark.parametrize("columns", [5, 60])
 def test_pls_matches_scikit_learn(columns):
     x, y = problem(columns)
-    fit = fit_pls(x, y, blocks(24, 4))
+    fit = fit_pls(x, y, np.arange(24) // 6)
     peer = PLSRegression(int(fit.setting), scale=False)
     assert fit.held_out == pytest.approx(cross_val_predict(peer, x, y, cv=4))
     assert fit.predict(x) == pytest.approx(peer.fit(x, y).predict(x))
 
 
 @pytest.mark.parametrize("fit", [fit_ridge, fit_pls])
-@pytest.mark.parametrize("folds", [None, blocks(24)])
+@pytest.mark.parametrize("folds", [None, np.arange(24) // 3])
 def test_constant_data_gives_the_mean(fit, folds):
     x, y = problem(4)
     assert fit(np.ones_like(x), y, folds).predict(x) == pytest.approx(y.mean())

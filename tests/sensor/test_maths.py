@@ -4,9 +4,9 @@ import torch
 from sklearn.gaussian_process.kernels import Matern
 
 from softsensor.models.auto import fair_shares
-from softsensor.models.dynamic_kernel import closeness
 from softsensor.models.likelihood import misfit
-from softsensor.models.residual import Residual, fit_residual
+from softsensor.models.matern import matern
+from softsensor.models.residual import Residual, fit_residual, residual_covariance
 from softsensor.models.trees import Forest, boost
 from softsensor.sensor.kalman import first_belief
 
@@ -37,10 +37,26 @@ def test_misfit_has_the_gradient_of_the_likelihood():
     torch.testing.assert_close(ours, -torch.autograd.grad(exact, root)[0], rtol=1e-3, atol=1e-3)
 
 
-def test_closeness_is_matern():
+def test_matern_is_scikit_learns():
     places = np.random.default_rng(0).normal(size=(6, 3))
-    ours = closeness(torch.tensor(places), torch.tensor(places)).numpy()
+    ours = matern(torch.tensor(places), torch.tensor(places)).numpy()
     assert ours == pytest.approx(Matern(nu=2.5)(places))
+
+
+def test_materns_gradient_equals_finite_differences_at_distance_zero_too():
+    a = torch.tensor(np.random.default_rng(0).normal(size=(5, 3)), requires_grad=True)
+    assert torch.autograd.gradcheck(matern, (a, a.detach()[2:].clone().requires_grad_()))
+
+
+def test_the_residuals_covariance_and_its_gradient():
+    steps, drivers = np.array([0.0, 1, 5, 40, 900]), np.outer(np.arange(5.0), np.arange(5.0))
+    gaps = np.abs(steps[:, None] - steps)
+    exact = 0.1 * np.eye(5) + 0.5 * Matern(6 * np.sqrt(3), nu=1.5)(steps[:, None])
+    exact += 0.3 * np.exp(-gaps / 50) + 0.2 * np.exp(-gaps / 30) * drivers
+    logs = torch.tensor([0.1, 0.5, 6, 0.3, 50, 0.2, 30]).double().log()
+    rest = torch.tensor(gaps), torch.tensor(drivers)
+    assert residual_covariance(logs, *rest).numpy() == pytest.approx(exact, abs=2e-5)
+    assert torch.autograd.gradcheck(residual_covariance, (logs.requires_grad_(), *rest))
 
 
 def test_the_fitted_residual_finds_noise_and_a_time_constant():

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from softsensor.models.batch.baselines import check_positive
 from softsensor.models.batch.latent import Examples
+from softsensor.models.matern import matern
 from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
 from softsensor.storage import Stored
 
@@ -47,12 +48,6 @@ class MarginalLikelihood(Network):
         marginal = MultivariateNormal(torch.zeros_like(y), covariance, validate_args=False)
         prior = sum((weights[name] / std).square().sum((1, 2)) for name, std in PRIOR_STD.items())
         return {"nll": -marginal.log_prob(y).float() / y.shape[1], "prior": prior / 2 / y.shape[1]}
-
-
-def matern(a: Tensor, b: Tensor) -> Tensor:
-    squares = a.square().sum(dim=1, keepdim=True) + b.square().sum(dim=1) - 2 * a @ b.T
-    distance = (5 * squares.clamp(min=0)).sqrt()
-    return (1 + distance + distance.square() / 3) * torch.exp(-distance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from softsensor.features.batch.unfolding import Segments, even_segments
 from softsensor.models.batch.baselines import held_out_error
-from softsensor.models.batch.gp import MOST_KEPT, matern
+from softsensor.models.batch.gp import MOST_KEPT
 from softsensor.models.batch.task import BatchFit, BatchTask
+from softsensor.models.matern import matern
 from softsensor.storage import Stored
 
 LENGTHS = (1.0, 2.0, 4.0)  # times a usual batch's distance from the mean batch
