@@ -50,20 +50,24 @@ def posterior_energy(x: np.ndarray, y: np.ndarray, prior: Prior) -> Energy:
     from scipy.linalg.lapack import dpotrf, dtrtri
 
     places, size, diagonal = prior.effects.ravel(), prior.size, np.diag_indices(len(y))
+    # Getting fresh memory in each call would take longer than the products. The gradient only
+    # steers the proposals, so float32 is enough for it.
+    scaled, narrow, white_x = np.empty_like(x), x.astype(np.float32), np.empty(x.shape, np.float32)
 
     def energy(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         variances, noise = prior.variances(parameters)
-        scaled = x * np.sqrt(variances)
+        np.multiply(x, np.sqrt(variances), out=scaled)
         covariance = scaled @ scaled.T + LEVEL_VARIANCE
         covariance[diagonal] += noise
         factor, failed = dpotrf(covariance, lower=True)
         if failed:
             return np.inf, parameters
         whitening, _ = dtrtri(factor, lower=True)
-        white_x, white_y = whitening @ scaled, whitening @ y
-        by_feature = (np.einsum("ij,ij->j", white_x, white_x) - (white_y @ white_x) ** 2) / 2
-        gradient = np.bincount(places, np.outer(prior.strengths, by_feature).ravel(), size)
+        white_y = whitening @ y
         dual = white_y @ whitening
+        np.matmul(whitening.astype(np.float32), narrow, out=white_x)
+        by_feature = (np.einsum("ij,ij->j", white_x, white_x) - (dual @ x) ** 2) * variances / 2
+        gradient = np.bincount(places, np.outer(prior.strengths, by_feature).ravel(), size)
         gradient[-1] = (np.vdot(whitening, whitening) - dual @ dual) * (noise - LEAST_NOISE)
         value = (white_y @ white_y + parameters @ parameters) / 2 + np.log(factor[diagonal]).sum()
         return value, gradient + parameters
