@@ -4,7 +4,6 @@ import csv
 import io
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -21,9 +20,9 @@ def as_text(cells: pd.Series) -> pd.Series:
     return text.mask(formula, "'" + text) if formula.any() else text
 
 
-def _iso(times: pd.Series) -> np.ndarray:
+def _iso(times: pd.Series) -> pa.Array:
     zone = times.dt.tz and str(times.dt.tz).replace("UTC+", "+").replace("UTC-", "-")
-    return format_times(times.dt.as_unit("ns").array.asi8, Clock(dated=True, zone=zone))
+    return format_times(times.dt.as_unit("ns").array.asi8, Clock(True, zone)).to_arrow()
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -37,7 +37,7 @@ def lag_knots(window: int, count: int) -> np.ndarray:
 def lag_averages(window: int, count: int) -> tuple[Tensor, Tensor]:
     """Triangular averages around the knots (knots x window), and the rows that each stands for.
 
-    `averages @ windows` is cases x knots x tags. A single knot is the current row.
+    A single knot is the current row.
     """
     knots, lags = lag_knots(window, count), np.arange(window - 1, -1, -1)
     if len(knots) == 1:
@@ -45,3 +45,14 @@ def lag_averages(window: int, count: int) -> tuple[Tensor, Tensor]:
     hats = torch.tensor(np.array([np.interp(lags, knots, one) for one in np.eye(len(knots))]))
     widths = hats.sum(dim=1)
     return (hats / widths[:, None]).float(), widths.float()
+
+
+def averaged(windows: Tensor, averages: Tensor, tags: Tensor | None = None) -> Tensor:
+    """Cases x knots x tags; with `tags`, which ascend, for those only.
+
+    This is `averages @ windows` as one large product, which is faster than many small ones.
+    """
+    if tags is not None and len(tags) < windows.shape[2]:
+        windows = windows.index_select(2, tags)
+    product = averages @ windows.transpose(0, 1).flatten(1)
+    return product.view(len(averages), -1, windows.shape[2]).transpose(0, 1)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.features.lags import averaged
 from softsensor.storage import Stored
 
 
@@ -31,7 +32,7 @@ class WindowInputs(Stored):
         means = torch.zeros(len(edges) - 1, window)
         for span, (newest, oldest) in enumerate(pairwise(edges)):
             means[span, window - oldest : window - newest] = 1 / (oldest - newest)
-        columns = (means @ windows).flatten(1).double()
+        columns = averaged(windows, means).flatten(1).double()
         centre = columns.mean(0)
         _, spreads, axes = torch.linalg.svd(columns - centre, full_matrices=False)
         spreads = (spreads / len(columns) ** 0.5)[:most]
@@ -43,4 +44,4 @@ class WindowInputs(Stored):
 
     def __call__(self, windows: Tensor) -> Tensor:
         """Cases x inputs."""
-        return ((self.spans @ windows).flatten(1) - self.centre) @ self.projection
+        return (averaged(windows, self.spans).flatten(1) - self.centre) @ self.projection

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import lag_averages
+from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.dynamic_kernel import KNOTS, fit_kernel
 from softsensor.models.lagged import time_folds
 from softsensor.models.matern import matern
@@ -39,7 +39,7 @@ class GpPredictor(Stored):
         return self.expand(windows)[:2]
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = (windows.mT.index_select(1, self.tags) @ self.averages).flatten(1)
+        x = averaged(windows, self.averages.T, self.tags).mT.flatten(1)
         near = matern(x @ self.to_places, self.landmarks) @ self.whitening
         outputs = x @ self.from_readings + near @ self.from_landmarks + self.offsets
         basis, unreached = outputs[:, 1:], (1 - (near * near).sum(dim=1)).clamp(min=0)
@@ -80,7 +80,7 @@ class _Training:
         self.tags = tags = torch.from_numpy(screen(task, labels, gp.most_tags))
         self.averages = averages = lag_averages(task.window, KNOTS)[0].T.contiguous()
         rows, y = task.rows[labels], torch.from_numpy(task.labels[labels])
-        x = torch.from_numpy(task.apply(lambda w: w[:, :, tags].mT @ averages, rows)).float()
+        x = torch.from_numpy(task.apply(lambda w: averaged(w, averages.T, tags).mT, rows)).float()
         # With no feedback to follow the residual, it is best taken for noise.
         self.steps = task.steps[rows] * (1000 if task.delay is None else 1)
         self.centre, self.spread = x.mean(dim=0), torch.ones(x.shape[1:])

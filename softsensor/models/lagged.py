@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import lag_averages
+from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.linear import LinearFit
 from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
@@ -38,7 +38,7 @@ def fit_lagged(
     tags = task.readings.shape[1]
     averages, widths = lag_averages(task.window, min(knots, max(2, _MOST_COLUMNS // tags)))
     averages = averages * (widths / widths.mean()).sqrt()[:, None]  # as if each lag were a column
-    columns = task.apply(lambda windows: (averages @ windows).flatten(1), task.rows)
+    columns = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows)
     fit = regress(columns, task.labels, time_folds(len(task.labels)))
     response = averages.T @ torch.from_numpy(fit.weights).float().view(-1, tags)
     return Fit(Lagged(response, fit.intercept, max(fit.error, 1e-12)), fit.held_out)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from softsensor.features.lags import lag_averages
+from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.task import Task
 
 _KNOTS, _LABELS = 8, 2000
@@ -24,7 +24,7 @@ def screen(task: Task, labels: np.ndarray, most: int) -> np.ndarray:
         return np.arange(tags)
     labels = spread_out(labels, _LABELS)
     averages = lag_averages(task.window, _KNOTS)[0]
-    lagged = task.apply(lambda windows: (averages @ windows).flatten(1), task.rows[labels])
+    lagged = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows[labels])
     x = torch.from_numpy(lagged).float()
     x = torch.cat([x, (x - x.mean(dim=0)) ** 2], dim=1)
     x -= x.mean(dim=0)

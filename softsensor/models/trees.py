@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import lag_averages
+from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
@@ -30,7 +30,8 @@ class Forest(Stored):
     variance: float = 1.0
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        mean = self.parts(_columns(windows, self.tags, self.averages)).sum(dim=0) + self.level
+        x = averaged(windows, self.averages, self.tags).flatten(1)
+        mean = self.parts(x).sum(dim=0) + self.level
         return mean, torch.full_like(mean, self.variance)
 
     def parts(self, x: Tensor) -> Tensor:
@@ -62,15 +63,11 @@ class Trees:
         averages = lag_averages(task.window, 1)[0]
         if task.window > 1:
             averages = torch.cat([averages, lag_averages(task.window, _KNOTS)[0]])
-        x = task.apply(lambda windows: _columns(windows, tags, averages), task.rows[labels])
+        x = task.apply(lambda w: averaged(w, averages, tags).flatten(1), task.rows[labels])
         level = float(task.labels[labels].mean())
         columns, thresholds, leaves = boost(x, task.labels[labels] - level, self.count, task.seed)
         as_tensors = torch.from_numpy(thresholds).float(), torch.from_numpy(leaves).float()
         return Forest(tags, averages, torch.from_numpy(columns).flatten(), *as_tensors, level)
-
-
-def _columns(windows: Tensor, tags: Tensor, averages: Tensor) -> Tensor:
-    return (averages @ windows.index_select(2, tags)).flatten(1)
 
 
 def boost(x: np.ndarray, y: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, ...]:

@@ -26,7 +26,7 @@ class Timeline:
 
     def places(self, times: np.ndarray) -> np.ndarray:
         """Positions on the axis. Plotly shows a time as written, and ignores its offset."""
-        return format_times(times, self.clock) if self.clock.dated else times
+        return format_times(times, self.clock).to_numpy() if self.clock.dated else times
 
     def chart(self) -> Chart:
         run, form = self.run, charts.digits(self.run["prediction"])

@@ -46,7 +46,7 @@ def test_training_settles_what_a_short_file_leaves_open(plant):
     record = plant.load(plant.trends.to_csv(**german))
     path = plant.save("new.csv", "Time\tTI101\tFI102\tPI103\n01/04/2024 00:00\t1,234\t2\t3\n")
     readings = read(record, path).readings
-    assert format_times(readings.times, readings.clock).tolist() == ["2024-04-01T00:00:00"]
+    assert format_times(readings.times, readings.clock).to_list() == ["2024-04-01T00:00:00"]
     assert readings.values.tolist() == [[1.234, 2, 3]]
 
 
@@ -71,7 +71,7 @@ def test_a_later_autumn_hour_extends_the_clock(plant, make_plant):
     autumn = make_plant(start="2024-10-26", zone="Europe/Berlin").trends.tz_localize(None)
     readings = read(plant.load(), autumn).readings
     assert set(np.diff(readings.times)) == {10 * MINUTE}
-    assert pd.to_datetime(format_times(readings.times, readings.clock)).equals(autumn.index)
+    assert pd.to_datetime(format_times(readings.times, readings.clock).to_list()).equals(autumn.index)
 
 
 def test_rows_with_no_times_go_on_from_the_first_row_given(plant):

@@ -48,8 +48,8 @@ def test_one_time_in_any_type():
 
 def test_offsets_are_written_only_with_a_zone():
     times = np.array(["2024-03-31T00:30", "2024-03-31T01:30"], "datetime64[ns]").view(np.int64)
-    assert format_times(times, LOCAL).tolist() == ["2024-03-31T00:30:00", "2024-03-31T01:30:00"]
-    assert format_times(times, Clock(True, "Europe/Berlin")).tolist() == [
+    assert format_times(times, LOCAL).to_list() == ["2024-03-31T00:30:00", "2024-03-31T01:30:00"]
+    assert format_times(times, Clock(True, "Europe/Berlin")).to_list() == [
         "2024-03-31T01:30:00+01:00",
         "2024-03-31T03:30:00+02:00",
     ]

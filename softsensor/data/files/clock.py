@@ -13,6 +13,7 @@ from softsensor.errors import SoftSensorError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 SECOND = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -145,19 +146,21 @@ def to_pandas(times: np.ndarray, clock: Clock) -> "pd.Index":
     return index if clock.zone is None else index.tz_localize(UTC).tz_convert(zone_of(clock.zone))
 
 
-def format_times(times: np.ndarray, clock: Clock) -> np.ndarray:
+def format_times(times: np.ndarray, clock: Clock) -> "pl.Series":
     """ISO 8601 text, with an offset only if the clock has a zone; or row numbers as text."""
+    import polars as pl
+
     times = np.asarray(times, np.int64)
     if not clock.dated or not len(times):
-        return times.astype(str)
-    sizes = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
-    unit: Any = next(unit for unit, size in sizes.items() if not (times % size).any())
+        return pl.Series(times).cast(pl.String)
+    fractions = {SECOND: "", 10**6: "%.3f", 1000: "%.6f", 1: "%.9f"}
+    form = "%FT%T" + next(text for size, text in fractions.items() if not (times % size).any())
     if clock.zone is None:
-        return np.datetime_as_string(_fold(times, clock), unit)
+        return pl.Series(_fold(times, clock)).dt.to_string(form)
     local = to_pandas(times, clock).tz_localize(None).to_numpy()
-    offsets, which = np.unique((local.view(np.int64) - times) // SECOND, return_inverse=True)
-    suffixes = np.array([format_offset(offset) for offset in offsets.tolist()])
-    return np.strings.add(np.datetime_as_string(local, unit), suffixes[which])
+    offsets = pl.Series((local.view(np.int64) - times) // SECOND)
+    suffixes = {offset: format_offset(offset) for offset in offsets.unique()}
+    return pl.Series(local).dt.to_string(form) + offsets.replace_strict(suffixes)
 
 
 def format_time(time: int, clock: Clock) -> str:
