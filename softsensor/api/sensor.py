@@ -217,6 +217,7 @@ def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict)
         lab_delay=core.lab_delay,
         file_options=core.file_options,
         options=options,
+        running=core.intake.running,
     )
 
 

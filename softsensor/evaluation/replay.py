@@ -15,7 +15,7 @@ from softsensor.models.network import Fitting, together
 from softsensor.models.ridge import Ridge
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
-from softsensor.sensor.fit import fit_sensor
+from softsensor.sensor.fit import LEAST_LABELS, fit_sensor
 from softsensor.sensor.predictions import Predictions
 
 LEVELS = (0.95, 0.5, 0.8, 0.9, 0.99)  # the first is that of predictions.csv
@@ -47,6 +47,12 @@ def evaluate_record(
     trained = (kept.lab.sampled < record.test_start) & (kept.lab.known <= held_out.times[0])
     training = replace(kept, readings=record.readings[:split], lab=kept.lab[trained])
     pending = kept.lab[~trained & (kept.lab.sampled < record.test_start)]
+    if len(training.lab) < LEAST_LABELS <= len(training.lab) + len(pending):
+        raise SoftSensorError(
+            f"Too few lab results to train on: {len(pending)} are not yet known when the held-out "
+            f"period begins, which leaves {len(training.lab)}. Check lab_delay, or give a longer "
+            "record."
+        )
     arriving = kept.lab[~trained] if protocol.feedback else pending
 
     fits = [fit_sensor(method, training, seed, protocol.paper, cache)]
@@ -60,7 +66,7 @@ def evaluate_record(
     said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS)
 
     rows = held_out.times.searchsorted(lab.sampled, "right") - 1
-    near = lab.sampled - held_out.times[rows] <= sensor.grid.gap
+    near = lab.sampled - held_out.times[rows] <= max(sensor.grid.gap, sensor.grid.step)
     scored = (rows >= 0) & near & (said.status[rows] != "off")
     if not scored.any():
         raise SoftSensorError(

@@ -126,9 +126,8 @@ def _prepared(record: Record, paper: bool, cache: dict[Any, Any]) -> _Prepared:
         intake = Intake.start(grid, readings.tags, record.running)
         points = intake.push(readings.times, readings.values)
         if points is None or points.idle.all():
-            raise SoftSensorError(
-                "No training row has readings while the unit runs. Check the running condition."
-            )
+            mend = "Check running." if record.running else "Give a later start, or other tags."
+            raise SoftSensorError(f"No training row has readings while the unit runs. {mend}")
         ran = ~points.idle if points.idle.any() else slice(None)
         health = fit_health(points.values[ran], points.repeats[ran], standardise=not paper)
         columns = history_columns(points, grid.window, health, np.zeros(len(readings.tags)))

@@ -61,8 +61,10 @@ class Belief(Stored):
 
     def updated(self, surprise: float, variance: float, basis: np.ndarray) -> "Belief":
         """After such a result."""
-        spread = math.sqrt(variance)
-        gain = self.covariance @ _loadings(basis) / spread
+        spread, loadings = math.sqrt(variance), _loadings(basis)
+        gain = self.covariance @ loadings / spread
+        if gain @ loadings <= 0:  # nothing is left to learn but rounding, which would explode
+            return self
         mean = self.mean + gain * (surprise / spread)
         return Belief(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
 

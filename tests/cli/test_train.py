@@ -92,6 +92,7 @@ def test_a_failed_job_spares_its_stack(softsensor):
         ("label_fraction=0", "(0, 1]"),
         ("label_fraction=half", "(0, 1]"),
         ("label_fraction=0.001", "Too few"),
+        ("lab_delay=2d", "lab_delay"),
         ("seed=-1", "seed"),
         ("seed=0,1", "-m"),
         ("model=ae_hnn", "batches"),

@@ -71,12 +71,14 @@ def test_a_later_autumn_hour_extends_the_clock(plant, make_plant):
     autumn = make_plant(start="2024-10-26", zone="Europe/Berlin").trends.tz_localize(None)
     readings = read(plant.load(), autumn).readings
     assert set(np.diff(readings.times)) == {10 * MINUTE}
-    assert pd.to_datetime(format_times(readings.times, readings.clock).to_list()).equals(autumn.index)
+    assert pd.to_datetime(format_times(readings.times, readings.clock).to_list()).equals(
+        autumn.index
+    )
 
 
-def test_rows_with_no_times_go_on_from_the_first_row_given(plant):
+def test_rows_with_no_times_keep_the_numbers_of_their_index(plant):
     table = plant.trends.join(plant.lab).reset_index(drop=True)
     record = plant.load(table.to_csv(index=False), False, lab_delay=2)
-    data = read(record, table[:10], first_row=300)
-    assert (data.readings.times[0], data.lab.sampled.tolist()) == (300, [306])
-    assert read(record, table[20:30], first_row=300).readings.times[0] == 20
+    data = read(record, table[:10])
+    assert (data.readings.times[0], data.lab.sampled.tolist()) == (0, [6])
+    assert read(record, table[20:30]).readings.times[0] == 20

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.files import continuous
+from softsensor.data.files import continuous, new
 from softsensor.data.options import DataOptions
 
 
@@ -31,3 +31,20 @@ def test_otherwise_and_in_the_held_out_period_it_is_only_suggested(down, lab_pau
     record = load(down, lab_pauses)
     assert record.running is None
     assert "give 'running=feed>20'" in record.notes[-1]
+
+
+def test_new_results_from_a_shutdown_are_left_out_as_in_training():
+    record = load(slice(500, 700), lab_pauses=True)
+    times = pd.date_range("2024-06-13", periods=6, freq="10min", name="time")
+    process = pd.DataFrame({"feed": [50, 50, 0, 0, 50, 50], "temperature": 50.0}, times)
+    data = new.read_continuous(
+        process,
+        pd.DataFrame({"y": [1.0, 2.0, 3.0]}, times[[1, 2, 5]]),
+        tags=record.readings.tags,
+        clock=record.readings.clock,
+        target=record.target,
+        lab_delay=record.lab_delay,
+        file_options=record.file_options,
+        running=record.running,
+    )
+    assert data.lab.values.tolist() == [1, 3]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -82,3 +84,13 @@ def test_trees_learn_thresholds_and_their_interaction():
     )
     errors = forest(torch.tensor(x[1500:, None]).float())[0].numpy() - y[1500:]
     assert np.sqrt(np.mean(errors**2)) < 0.25 * y.std()
+
+
+def test_exact_results_at_one_step_do_not_blow_the_filter_up():
+    residual = Residual(noise=3.3e-12, drift=1669334196.1930387, drift_time=1e12)
+    for scale in np.geomspace(0.5, 2, 20):  # rounding leaves a negative variance at some
+        belief = first_belief(replace(residual, drift=scale * residual.drift), 0, step=0)
+        for error in (1.0, 1.5, 0.5, 1.2, 0.8):
+            surprise = belief.surprise(error, np.empty(0), residual.noise)
+            belief = belief.updated(*surprise, np.empty(0))
+        assert 0.4 < belief.mean.sum() < 1.6

@@ -16,9 +16,9 @@ from softsensor.data.files.clock import (
     usual_gap,
 )
 from softsensor.data.files.notes import Notes
-from softsensor.data.files.running import is_off, parse_running
+from softsensor.data.files.running import is_off, parse_running, sampled_while_off
 from softsensor.data.options import DataOptions, parse_number, parse_range
-from softsensor.data.record import Clock, Lab, Readings, Record, Target
+from softsensor.data.record import Clock, Lab, Readings, Record, Running, Target
 from softsensor.errors import SoftSensorError
 
 MIN_RESULTS = 12
@@ -61,8 +61,7 @@ def narrow_record(record: Record, options: DataOptions, notes: Notes, split: boo
     if running is not None and split:
         off = is_off(readings, running)
         notes.count(f"Rows while the unit was off ({options.running}), not trained on", off.sum())
-        sampled_off = off[np.maximum(np.searchsorted(readings.times, lab.sampled, "right") - 1, 0)]
-        lab = _without(lab, sampled_off, "Lab results sampled while the unit was off", notes)
+        lab = while_running(lab, readings, running, notes)
     record = replace(
         record,
         readings=readings,
@@ -146,6 +145,11 @@ def _within_periods(
     return readings[rows], _without(
         lab, ~kept(lab.sampled), "Lab results outside the periods chosen", notes
     )
+
+
+def while_running(lab: Lab, readings: Readings, running: Running, notes: Notes) -> Lab:
+    off = sampled_while_off(lab, readings, running)
+    return _without(lab, off, "Lab results sampled while the unit was off", notes)
 
 
 def _without(lab: Lab, unused: np.ndarray, reason: str, notes: Notes) -> Lab:

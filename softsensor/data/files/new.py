@@ -8,9 +8,9 @@ import numpy as np
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.files import names
-from softsensor.data.files.apply import within_bounds
+from softsensor.data.files.apply import while_running, within_bounds
 from softsensor.data.files.batch import assemble
-from softsensor.data.files.clock import parse_duration, usual_gap
+from softsensor.data.files.clock import parse_duration, reading_gap
 from softsensor.data.files.continuous import read_process, split_off
 from softsensor.data.files.lab import (
     Layout,
@@ -25,9 +25,9 @@ from softsensor.data.files.outcomes import read_outcomes
 from softsensor.data.files.results import open_lab
 from softsensor.data.files.runs import read_runs
 from softsensor.data.files.table import Source, given
-from softsensor.data.files.trends import TIMES_FROM, Request
+from softsensor.data.files.trends import Request
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Clock, Lab, Readings, Target
+from softsensor.data.record import Clock, Lab, Readings, Running, Target
 from softsensor.errors import SoftSensorError
 
 _NO_KEYS = DataOptions()
@@ -50,17 +50,14 @@ def read_continuous(
     lab_delay: int,
     file_options: Mapping[str, Any],
     options: DataOptions = _NO_KEYS,
-    first_row: int = 0,
+    running: Running | None = None,
 ) -> NewData:
-    """`first_row` is the number of the first row of a file that has neither times nor an index."""
     options, notes = recall(options, file_options)
     lab = given(lab)
     inside = [target.name] if lab is None and target.name not in tags else []
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
     readings = read_process(process, request, options, notes, clock).readings
     _check_present("tag", tags, readings.tags)
-    if not clock.dated and TIMES_FROM not in notes.entries:
-        readings = replace(readings, times=readings.times + first_row)
     results = Results(np.empty(0, np.int64), np.empty(0))
     if lab is not None:
         tables = open_lab(lab, target.name, options, notes)
@@ -72,8 +69,11 @@ def read_continuous(
     if readings.tags != tuple(tags):
         columns = [readings.tags.index(tag) for tag in tags]
         readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
-    new_lab = _lab(results, lab is None, readings.times, readings.clock, lab_delay, options, notes)
-    return NewData(readings, _admitted(new_lab, target, notes), notes.sentences())
+    new_lab = _lab(results, lab is None, readings, lab_delay, options, notes)
+    new_lab = new_lab[np.isfinite(within_bounds(new_lab.values, target, notes, training=False))]
+    if running:
+        new_lab = while_running(new_lab, readings, running, notes)
+    return NewData(readings, new_lab, notes.sentences())
 
 
 def read_batches(
@@ -127,10 +127,6 @@ def read_batches(
     )
 
 
-def _admitted(lab: Lab, target: Target, notes: Notes) -> Lab:
-    return lab[np.isfinite(within_bounds(lab.values, target, notes, training=False))]
-
-
 def _check_present(
     kind: str, needed: Sequence[str], found: Sequence[str], where: str = "process"
 ) -> None:
@@ -144,22 +140,21 @@ def _check_present(
 def _lab(
     results: Results,
     inside: bool,
-    times: np.ndarray,
-    clock: Clock,
+    readings: Readings,
     delay: int,
     options: DataOptions,
     notes: Notes,
 ) -> Lab:
-    """`inside`: the results are a column of the readings, which have these times."""
-    row = usual_gap(times)
+    """`inside`: the results are a column of the readings."""
+    row = reading_gap(readings)
     if options.lab_delay is not None:
-        delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
+        delay = parse_duration(options.lab_delay, readings.clock, "lab_delay", row)
     layout = layout_of(results, row, options)
     trained = Layout(notes.hints.get("layout", Layout.SPARSE))
     if options.lab_column is not None or not len(results.times):
         return to_lab(results, layout.held, delay, notes)
     # A short file cannot show whether its values are held, so training tells.
-    at_end = inside and results.times[-1] == times[-1]
+    at_end = inside and results.times[-1] == readings.times[-1]
     if layout in (Layout.DENSE, Layout.HELD) and (len(results.times) > 1 or at_end):
         if trained in (Layout.DENSE, Layout.HELD, Layout.LINES):
             layout = trained

@@ -8,7 +8,7 @@ import numpy as np
 
 from softsensor.data.files import names
 from softsensor.data.options import parse_number, parse_range
-from softsensor.data.record import Readings, Record, Running
+from softsensor.data.record import Lab, Readings, Record, Running
 from softsensor.errors import SoftSensorError
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -71,6 +71,11 @@ def is_off(readings: Readings, running: Running) -> np.ndarray:
     return (last < running.lower) | (last > running.upper)
 
 
+def sampled_while_off(lab: Lab, readings: Readings, running: Running) -> np.ndarray:
+    rows = readings.times.searchsorted(lab.sampled, "right")
+    return np.append(False, is_off(readings, running))[rows]
+
+
 def with_shutdowns(record: Record) -> tuple[Record, tuple[str, ...]]:
     """Sets a running condition if the lab, too, paused while a tag was near zero. Else suggests it.
 
@@ -79,10 +84,9 @@ def with_shutdowns(record: Record) -> tuple[Record, tuple[str, ...]]:
     readings = record.readings[: record.readings.times.searchsorted(record.test_start)]
     if found := find_shutdowns(readings):
         running = Running(found.tag, float(np.nextafter(found.level, np.inf)))
-        off, sampled = is_off(readings, running), record.lab.sampled
-        rows = readings.times.searchsorted(sampled[sampled < record.test_start], "right") - 1
-        expected = off.mean() * len(rows)
-        if expected >= 3 and off[rows.clip(0)].sum() <= expected / 5:
+        lab = record.lab[record.lab.sampled < record.test_start]
+        expected = is_off(readings, running).mean() * len(lab)
+        if expected >= 3 and sampled_while_off(lab, readings, running).sum() <= expected / 5:
             note = (
                 f"{found.finding} before the held-out period, and the lab paused then, so the "
                 f"unit is taken to be off: {found.key}. To keep those rows, give running=none."

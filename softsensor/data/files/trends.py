@@ -28,7 +28,6 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 
-TIMES_FROM = "Times from"
 NO_TIME = "Rows with no readable time, left out"
 _FAR_DAYS = 180
 
@@ -65,7 +64,7 @@ def read_parts(table: Table, request: Request, options: DataOptions, notes: Note
         late = table.named(names.REPORTED) + table.named(names.LAB)
         time = min(times, key=lambda own: own[0] in late, default=None) or row_column(table, taken)
     if time:
-        notes.name(TIMES_FROM, [" + ".join(table.names[at] for at in time)])
+        notes.name("Times from", [" + ".join(table.names[at] for at in time)])
     free = [at for at in range(len(table.names)) if at not in {*taken, *time}]
     if columns := long_columns(table, time, free, options, notes):
         return [_read_long(table, time, columns, request, options, notes)]
