@@ -11,7 +11,6 @@ from scipy.stats import gmean
 
 from scripts.batch_plants import PLANTS, simulate
 from softsensor import config
-from softsensor.cli.display import console
 from softsensor.data.batch_benchmarks import SBR_TARGETS, fmc_dryer, sbr
 from softsensor.data.batches import Batch, BatchSet
 from softsensor.data.mixer import mixer
@@ -19,6 +18,7 @@ from softsensor.data.options import DataOptions
 from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.evaluation.metrics import rmse
 from softsensor.models.network import together
+from softsensor.report.terminal import console
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.training.stacks import drive

@@ -10,7 +10,6 @@ from rich.table import Table
 from scripts.live.peers import best_peer
 from scripts.live.plants import PLANTS
 from scripts.measure import geometric_mean
-from softsensor.cli.display import console
 from softsensor.data import benchmarks
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Record
@@ -19,6 +18,7 @@ from softsensor.evaluation.published import FRACTIONS
 from softsensor.evaluation.replay import evaluate_record
 from softsensor.models.auto import Auto
 from softsensor.models.task import Fit, Task
+from softsensor.report.terminal import console
 from softsensor.training.stacks import drive
 from softsensor.training.threads import one_thread
 

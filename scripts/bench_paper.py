@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from rich.table import Table
 
 from scripts.measure import PAPER_GRID, geometric_mean, output_folder, sweep
-from softsensor.cli.display import console
 from softsensor.evaluation.published import FRACTIONS, PUBLISHED_RMSE
+from softsensor.report.terminal import console
 
 MODELS = ["ssvaer", "svaer", "ssae", "fcnn", "sssmm", "ridge"]
 

@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from rich.table import Table
 
 from scripts import speed
-from softsensor.cli.display import console
+from softsensor.report.terminal import console
 
 
 def measure(part: str) -> list[tuple[str, str, str]]:

@@ -6,8 +6,8 @@ import pandas as pd
 from rich.table import Table
 
 from scripts.measure import EVERY_FRACTION, geometric_mean, output_folder, sweep
-from softsensor.cli.display import console
 from softsensor.evaluation.published import PUBLISHED_RMSE
+from softsensor.report.terminal import console
 
 NO_VARIATION = "model.network.variation_weight=0"
 VARIANTS = {

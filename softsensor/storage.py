@@ -64,9 +64,14 @@ def locked(folder: Path, mend: str) -> Iterator[None]:
     except Timeout:
         raise SoftSensorError(f"Another run is writing to {folder}. {mend}") from None
     with lock:
-        for partial in folder.glob(".*.partial"):
-            partial.unlink()  # left by a kill
+        remove_partials(folder)
         yield
+
+
+def remove_partials(folder: Path) -> None:
+    """Removes what killed writes have left. Nothing else may be writing to the folder."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
 
 
 def to_bytes(value: Any) -> bytes:

@@ -14,13 +14,11 @@ from softsensor.evaluation.replay import thinned
 from softsensor.models.auto import Auto
 from softsensor.sensor.fit import fit_sensor
 from softsensor.training.stacks import drive
-from softsensor.training.threads import one_thread
 
 
 def fit_seconds(record: Record) -> float:
     started = time.process_time()
-    with one_thread():
-        drive(fit_sensor(Auto(), record))
+    drive(fit_sensor(Auto(), record))
     return time.process_time() - started
 
 

@@ -11,7 +11,6 @@ from scipy.signal import lfilter
 
 import softsensor
 from softsensor import config
-from softsensor.training.threads import one_thread
 
 Data = tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]
 
@@ -46,8 +45,7 @@ def seconds(model: str, data: Data) -> np.ndarray:
     marks = [time.process_time()]
     sensor = softsensor.fit(process, lab, target="y", model=model, score=False, **keys)
     marks.append(time.process_time())
-    with one_thread():
-        sensor.predict(process, lab)
+    sensor.predict(process, lab)
     return np.diff([*marks, time.process_time()])
 
 

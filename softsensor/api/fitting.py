@@ -21,7 +21,6 @@ from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.network import Fitting
 from softsensor.training.stacks import drive
-from softsensor.training.threads import one_thread
 
 
 def fit(
@@ -61,11 +60,10 @@ def fit(
         group = "model.batch"
     chosen = config.resolve(config.compose([*overrides, *_overrides(group, settings or {})]))
     trainer = config.build(chosen["trainer"], "trainer")
-    with one_thread():
-        if not score:
-            core = drive(_fit_only(chosen, data), trainer)
-            return Sensor(core, data.notes + getattr(core, "notes", ()))
-        outcome = drive(evaluate(chosen, data, {}), trainer)
+    if not score:
+        core = drive(_fit_only(chosen, data), trainer)
+        return Sensor(core, data.notes + core.notes)
+    outcome = drive(evaluate(chosen, data, {}), trainer)
     return Sensor(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
 
 

@@ -202,7 +202,7 @@ def load(path: PathLike, state: str = "final") -> Sensor:
         core = core.sensor
     if not isinstance(core, ContinuousSensor | BatchSensor):
         raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
-    return Sensor(core, getattr(core, "notes", ()))
+    return Sensor(core, core.notes)
 
 
 def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, unknown_name
 
@@ -56,6 +58,17 @@ def parse_text(words: Sequence[str], keys: Mapping[str, bool]) -> dict[str, Any]
     for override in arguments.overrides:
         raise unknown_name("key", override.partition("=")[0], keys)
     return {key: value for key, (value,) in arguments.texts.items() if value is not None}
+
+
+def read_yaml(given: str, loader: type) -> dict[str, Any]:
+    """The file that `config=` names."""
+    try:
+        settings = yaml.load(Path(given).expanduser().read_bytes(), loader)
+    except yaml.YAMLError:
+        settings = None
+    if not isinstance(settings, dict):
+        raise SoftSensorError(f"config={given} is not a YAML file of settings.")
+    return settings
 
 
 def _value(text: str, is_list: bool) -> str | tuple[str, ...] | None:

@@ -8,18 +8,15 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 from softsensor import config
 from softsensor.cli.display import Display
 from softsensor.cli.main import describe
-from softsensor.cli.plan import StackPlan, share_out
+from softsensor.cli.plan import Errors, StackPlan, share_out
 from softsensor.errors import SoftSensorError, require_extra
 from softsensor.evaluation.run_folder import METRICS
 from softsensor.storage import write_atomically
-
-Errors = dict[str, str | None]  # by the job's folder
 
 
 @dataclass(frozen=True)
@@ -101,15 +98,11 @@ def run_with_launcher(
 def _run(stack: StackPlan, out: Path) -> Errors:
     from softsensor.cli.jobs import run_stack
 
-    errors: Errors = {}
-
-    def finished(job: Any, error: str | None) -> None:
-        errors[job.folder] = error
+    def finished(folder: str, error: str | None) -> None:
         if error:
-            print(f"Failed: {job.folder}: {error}", file=sys.stderr, flush=True)
+            print(f"Failed: {folder}: {error}", file=sys.stderr, flush=True)
 
-    run_stack(stack, out, finished, lambda name, share: None)
-    return errors
+    return run_stack(stack, out, finished, lambda name, share: None)
 
 
 def _run_and_pack(stack: StackPlan) -> Parcel:

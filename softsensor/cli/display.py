@@ -5,17 +5,12 @@ import time
 from typing import Any, Self
 
 import pandas as pd
-from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
+from softsensor.report.terminal import console
+
 LOG_SECONDS = 15  # between progress lines, where the output is no terminal
-
-
-def console() -> Console:
-    """Users' text is never read as markup."""
-    width = None if sys.stdout.isatty() else 160
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
 
 
 class Display:

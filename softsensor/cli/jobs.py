@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 import yaml
-from threadpoolctl import threadpool_limits
 
 from softsensor import config, storage
 from softsensor.api.evaluate import evaluate
 from softsensor.cli.main import describe
 from softsensor.cli.out_folder import IDENTITY
-from softsensor.cli.plan import JobPlan, StackPlan
+from softsensor.cli.plan import Errors, JobPlan, StackPlan
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
@@ -28,19 +26,15 @@ from softsensor.evaluation.outcome import Outcome
 from softsensor.models.network import Fitting, Trained
 from softsensor.report.tensorboard import write_events
 from softsensor.training.stacks import Job, Progress, drive_all
+from softsensor.training.threads import one_thread
 
-Finished = Callable[[JobPlan, str | None], None]  # a job, and its error if it failed
-
-
-def use_one_thread() -> None:
-    """Results then do not depend on the number of cores, which sweeps fill with processes."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's copy, which loads later
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+Finished = Callable[[str, str | None], None]  # a job's folder, and its error if it failed
 
 
-def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progress) -> None:
-    use_one_thread()
+@one_thread()
+def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progress) -> Errors:
+    """`finished` hears of each job as it ends."""
+    errors: Errors = {}
     cache: dict[Any, Any] = {}
     plans = {}
     for plan in stack.jobs:
@@ -56,10 +50,13 @@ def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progres
             except Exception as failure:
                 error = failure
         is_fault = not isinstance(error, SoftSensorError | OSError | MemoryError)
-        if error and (is_fault or os.environ.get("SOFTSENSOR_DEBUG")):
+        message = describe(error) if error else None
+        is_new = message not in errors.values()  # a stack's failure is that of all its jobs
+        if error and is_new and (is_fault or os.environ.get("SOFTSENSOR_DEBUG")):
             traceback.print_exception(error)
-        job.result, job.trained = None, []
-        finished(plan, describe(error) if error else None)
+        job.result, job.trained, errors[plan.folder] = None, [], message
+        finished(plan.folder, message)
+    return errors
 
 
 def settings_text(settings: Settings) -> str:
@@ -69,6 +66,10 @@ def settings_text(settings: Settings) -> str:
 
 
 def _start(plan: JobPlan, folder: Path, fitting: Fitting[Outcome]) -> Fitting[Outcome]:
+    for part in (folder, folder / run_folder.CHECKPOINTS, folder / run_folder.TENSORBOARD):
+        storage.remove_partials(part)
+    for name in run_folder.SENSORS.values():  # of an unfinished run, whose settings may differ
+        (folder / name).unlink(missing_ok=True)
     storage.write_atomically(folder / IDENTITY, plan.identity)
     storage.write_atomically(folder / run_folder.CONFIG, settings_text(plan.settings))
     return (yield from fitting)

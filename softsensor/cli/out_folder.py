@@ -1,5 +1,8 @@
 """Claims the folder that a command writes to, so that no earlier or running work is lost."""
 
+import shlex
+import shutil
+import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -13,6 +16,7 @@ from softsensor.storage import locked
 
 IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
 SWEEP = ".sweep"
+_BEFORE_ANY_WORK = {".lock", IDENTITY, run_folder.CONFIG}
 
 
 @contextmanager
@@ -24,8 +28,16 @@ def claim(given: str | None) -> Iterator[Path]:
         out = Path(given).expanduser()
         if out.exists() and not out.is_dir():
             raise SoftSensorError(f"out={out} is a file. Name a folder.")
-    with locked(out, "Choose another out."):
-        yield out
+    try:
+        with locked(out, "Choose another out."):
+            yield out
+    except (KeyboardInterrupt, SystemExit):
+        print(f"To go on, repeat the command with {shlex.quote(f'out={out}')}", file=sys.stderr)
+        raise
+    except SoftSensorError:
+        if given is None and {path.name for path in out.iterdir()} <= _BEFORE_ANY_WORK:
+            shutil.rmtree(out)
+        raise
 
 
 def finished_jobs(out: Path, jobs: list[JobPlan]) -> set[str]:

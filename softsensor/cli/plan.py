@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -14,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from softsensor import config
-from softsensor.cli.arguments import Arguments
+from softsensor.cli.arguments import Arguments, read_yaml
 from softsensor.cli.main import describe
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
@@ -26,6 +25,8 @@ STACKED = ("label_fraction", "seed")  # jobs that differ only in these train tog
 INCIDENTAL = ("trainer", "workers")  # these do not make it another job
 MOST_JOBS = 100_000
 STACK_JOBS = 50
+
+Errors = dict[str, str | None]  # by the job's folder; None for a job that succeeded
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class StackPlan:
 
 
 def plan_jobs(arguments: Arguments, saved_file: str | None) -> list[JobPlan]:
-    saved = _read_saved(Path(saved_file)) if saved_file else None
+    saved = read_yaml(saved_file, yaml.SafeLoader) if saved_file else None
     choices = dict(_choices(arguments))
     count = math.prod(map(len, [*choices.values(), *arguments.texts.values()]))
     if count > MOST_JOBS:
@@ -149,13 +150,3 @@ def _without(settings: Settings, keys: tuple[str, ...]) -> Settings:
 def _folder(settings: Settings, identity: str) -> str:
     name = "{dataset[name]}-{model[name]}-f{label_fraction}-s{seed}".format_map(settings)
     return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:100]}-{identity[:8]}"
-
-
-def _read_saved(path: Path) -> Settings:
-    try:
-        saved = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError:
-        saved = None
-    if not isinstance(saved, dict):
-        raise SoftSensorError(f"config={path} is not a YAML file of settings.")
-    return saved

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
-from softsensor.cli.arguments import parse_text
+from softsensor.cli.arguments import parse_text, read_yaml
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor
 from softsensor.deploy.live.folder import claim
 from softsensor.deploy.live.settings import KEYS, NODE, PASSWORD, read_settings
 from softsensor.errors import SoftSensorError, require_extra
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.training.threads import one_thread
 
 
+@one_thread()
 def main(words: Sequence[str]) -> None:
     keys = read_keys(words)
     require_extra("opcua", "asyncua")
@@ -28,7 +29,6 @@ def main(words: Sequence[str]) -> None:
     if not isinstance(sensor, ContinuousSensor):
         raise SoftSensorError("run is for continuous sensors. For batches, use softsensor predict.")
     settings = read_settings(keys, sensor)
-    torch.set_num_threads(1)
     logging.basicConfig(format="%(asctime)s %(message)s", stream=sys.stdout)
     logging.getLogger("softsensor").setLevel(logging.INFO)
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs a traceback for each outage
@@ -47,13 +47,7 @@ def read_keys(words: Sequence[str]) -> dict[str, Any]:
     keys = _parse(words)
     if "config" not in keys:
         return keys
-    path = Path(keys.pop("config")).expanduser()
-    try:
-        saved = yaml.load(path.read_bytes(), yaml.BaseLoader)  # every value stays text
-    except yaml.YAMLError:
-        saved = None
-    if not isinstance(saved, dict):
-        raise SoftSensorError(f"config={path} is not a YAML file of settings.")
+    saved = read_yaml(keys.pop("config"), yaml.BaseLoader)  # every value stays text
     flat = dict(_flatten(saved))
     nodes = {key: node for key, node in flat.items() if key.startswith(NODE)}  # a tag may hold "="
     return _parse([f"{key}={flat[key]}" for key in flat if key not in nodes]) | nodes | keys

@@ -1,6 +1,5 @@
 """`softsensor train`: one job, or with -m a sweep."""
 
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,10 +16,10 @@ from softsensor.cli.plan import STACKED, JobPlan, StackPlan, load_jobs, plan_job
 from softsensor.data.tables import write_csv
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
-from softsensor.evaluation.metrics import NAMES
+from softsensor.evaluation.metrics import BASELINES, NAMES
+from softsensor.evaluation.run_folder import GROUPS
 
 OWN_KEYS = ("out", "config", "cluster")
-GROUPS = ("dataset", "model", "protocol")
 
 
 def main(words: Sequence[str]) -> int:
@@ -47,10 +46,6 @@ def main(words: Sequence[str]) -> int:
                     if job.error or job.identity in done:
                         progress.finished(job.folder, job.error)
                 _run([stack for stack in stacks if stack.jobs], out, progress, cluster, launcher)
-        except (KeyboardInterrupt, SystemExit):
-            resume = shlex.quote(f"out={out}")
-            print(f"To go on, repeat the command with {resume}", file=sys.stderr)
-            raise
         finally:
             if arguments.multirun:
                 results = pd.DataFrame([_result(out, job, progress.errors) for job in jobs])
@@ -101,7 +96,7 @@ def _result(out: Path, job: JobPlan, errors: dict[str, str | None]) -> dict[str,
     status = errors.get(job.folder, "not finished") or "ok"
     metrics = run_folder.read_metrics(out / job.folder) if status == "ok" else {}
     row |= {name: metrics.get(name, float("nan")) for name in (*NAMES, "fit_seconds")}
-    for name in ("mean", "last_lab", "ridge"):
+    for name in BASELINES:
         row[f"baseline_{name}_rmse"] = metrics.get("baselines", {}).get(name, {}).get("rmse")
     return row | {"status": " ".join(status.split()), "run": job.folder}
 

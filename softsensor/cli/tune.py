@@ -7,7 +7,7 @@ from typing import Any
 from softsensor import config
 from softsensor.api.evaluate import evaluate
 from softsensor.cli.arguments import DATA_KEYS, parse
-from softsensor.cli.jobs import settings_text, use_one_thread
+from softsensor.cli.jobs import settings_text
 from softsensor.cli.out_folder import claim
 from softsensor.cli.plan import load_jobs, plan_jobs
 from softsensor.config import Settings
@@ -17,21 +17,20 @@ from softsensor.evaluation.search import open_study, run_trials, searched_batche
 from softsensor.storage import fingerprint, write_atomically
 from softsensor.training.stacks import drive
 
+OWN_KEYS = ("out", "config", "trials", "search")
 SPACES = {"network": "network", "encoder": "autoencoder"}  # by a key that the model has
 INNER_FOLDS = 5
 
 
 def main(words: Sequence[str]) -> None:
-    arguments = parse(words, DATA_KEYS | dict.fromkeys(("out", "trials", "search"), False))
+    arguments = parse(words, DATA_KEYS | dict.fromkeys(OWN_KEYS, False))
     if arguments.multirun:
         raise SoftSensorError("`softsensor tune` searches one model at a time. Leave out -m.")
-    given_out, trials, search = (
-        arguments.texts.pop(k, [None])[0] for k in ("out", "trials", "search")
-    )
+    given_out, saved, trials, search = (arguments.texts.pop(key, [None])[0] for key in OWN_KEYS)
     trials = trials or "30"
     if not trials.isdecimal() or int(trials) < 1:
         raise SoftSensorError(f"trials must be a whole number above zero, not {trials!r}.")
-    (job,), (stack,) = load_jobs(plan_jobs(arguments, None), sweep=False)
+    (job,), (stack,) = load_jobs(plan_jobs(arguments, saved), sweep=False)
     settings, model = job.settings, job.settings["model"]
     search = search or next((name for key, name in SPACES.items() if key in model), None)
     if search is None:
@@ -41,7 +40,6 @@ def main(words: Sequence[str]) -> None:
         )
     space = config.resolve(config.compose([f"+search={search}"], arguments.config_dir))["search"]
 
-    use_one_thread()
     inner = settings | {"label_fraction": 1.0}  # the labels are thinned here, once
     data: Any = stack.data
     if isinstance(data, BatchSet):
@@ -63,11 +61,13 @@ def main(words: Sequence[str]) -> None:
 
     with claim(given_out) as out:
         path = out / "tuned.yaml"
-        study = open_study(out / "study.db", fingerprint([job.identity, space]))
-        for trial in run_trials(study, model, space, score, int(trials), settings["seed"]):
-            said = trial.user_attrs.get("error") or f"validation RMSE {trial.value:.4g}"
-            print(f"Trial {trial.number + 1}: {said}", flush=True)
-        best = study.best_trial
+        if path.exists() and not (out / "study.db").exists():
+            raise SoftSensorError(f"{out} already holds {path.name}. Choose another out.")
+        with open_study(out / "study.db", fingerprint([job.identity, space])) as study:
+            for trial in run_trials(study, model, space, score, int(trials), settings["seed"]):
+                said = trial.user_attrs.get("error") or f"validation RMSE {trial.value:.4g}"
+                print(f"Trial {trial.number + 1}: {said}", flush=True)
+            best = study.best_trial
         write_atomically(path, settings_text(settings | {"model": best.user_attrs["model"]}))
     print(
         f"Trial {best.number + 1} is best, with a validation RMSE of {best.value:.4g}. To train it:"

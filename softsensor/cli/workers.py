@@ -15,7 +15,7 @@ from typing import Any
 
 from softsensor.cli.display import Display
 from softsensor.cli.main import describe
-from softsensor.cli.plan import StackPlan
+from softsensor.cli.plan import Errors, StackPlan
 from softsensor.config import Settings
 
 _messages: Any = None  # a worker's queue to the main process
@@ -44,12 +44,7 @@ def run_here(stacks: list[StackPlan], out: Path, display: Display) -> None:
 
     for stack in stacks:
         folders = [job.folder for job in stack.jobs]
-        run_stack(
-            stack,
-            out,
-            lambda job, error: display.finished(job.folder, error),
-            partial(display.progress, folders),
-        )
+        run_stack(stack, out, display.finished, partial(display.progress, folders))
 
 
 def run_in_processes(stacks: list[StackPlan], out: Path, display: Display, workers: int) -> None:
@@ -92,11 +87,10 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _work(stack: StackPlan, out: Path) -> dict[str, str | None]:
+def _work(stack: StackPlan, out: Path) -> Errors:
     from softsensor.cli.jobs import run_stack
 
     folders = [job.folder for job in stack.jobs]
-    errors: dict[str, str | None] = {}
     sent_at = 0.0
 
     def progress(name: str, share: float) -> None:
@@ -105,9 +99,4 @@ def _work(stack: StackPlan, out: Path) -> dict[str, str | None]:
             sent_at = time.monotonic()
             _messages.put(("progress", folders, name, share))
 
-    def finished(job: Any, error: str | None) -> None:
-        errors[job.folder] = error
-        _messages.put(("finished", job.folder, error))
-
-    run_stack(stack, out, finished, progress)
-    return errors
+    return run_stack(stack, out, lambda *job: _messages.put(("finished", *job)), progress)

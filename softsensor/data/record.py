@@ -11,6 +11,8 @@ import numpy as np
 
 from softsensor.storage import Stored
 
+HUGE = 1e30  # control systems and historians write the largest float where they have no reading
+
 
 @dataclass(frozen=True)
 class Clock(Stored):

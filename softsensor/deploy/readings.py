@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-_HUGE = 1e30  # control systems write the largest float where they have no reading
+from softsensor.data.record import HUGE
 
 
 def as_readings(values: Sequence[Any], file_options: Mapping[str, Any]) -> np.ndarray:
     """NaN for None, status words, infinities and the sentinels of training."""
     numbers = np.array([_number(value) for value in values], float)
-    numbers[np.abs(numbers) >= _HUGE] = np.nan
+    numbers[np.abs(numbers) >= HUGE] = np.nan
     for code in file_options.get("sentinels", ()):
         numbers[(numbers == code) | (numbers == float(np.float32(code)))] = np.nan
     return numbers

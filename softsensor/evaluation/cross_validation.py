@@ -10,7 +10,7 @@ import pandas as pd
 from softsensor.data.batches import BatchSet
 from softsensor.evaluation import batch_details
 from softsensor.evaluation.folds import Folds, keep_results, make_folds
-from softsensor.evaluation.metrics import rmse, score
+from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.verdict import verdict, verdict_notes
 from softsensor.features.batch.trace import Trace
@@ -18,13 +18,12 @@ from softsensor.models.batch.baselines import Ridge
 from softsensor.models.batch.latent import LatentModel
 from softsensor.models.batch.task import BatchMethod
 from softsensor.models.network import Fitting, together
-from softsensor.sensor.batch.fit import Training, check_method, prepare_training, training_traces
+from softsensor.sensor.batch.fit import Training, prepare_training, training_traces
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
 from softsensor.sensor.batch.stage import calibrate
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
-BASELINES = ("mean", "last_lab", "ridge")
 SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
 
 
@@ -38,7 +37,6 @@ def evaluate_batches(
 ) -> Fitting[Outcome]:
     """`cache` may be shared by jobs with the same batches."""
     options = options or BatchOptions()
-    check_method(method)
     cache = ({} if cache is None else cache).setdefault(("batches", options), {})
     if "traces" not in cache:
         cache["traces"] = training_traces(batches, options)

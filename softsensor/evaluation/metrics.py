@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 NAMES = ("rmse", "mae", "r2", "mape", "coverage95", "interval_width", "nll", "crps", "ppu", "cp")
+BASELINES = ("mean", "last_lab", "ridge")
 
 
 def rmse(measured: np.ndarray, prediction: np.ndarray) -> float:

@@ -20,6 +20,7 @@ RESULTS = "results.csv"
 SENSORS = {"final": "sensor.safetensors", "split": "sensor_split.safetensors"}
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
+GROUPS = ("dataset", "model", "protocol")  # the first columns of results.csv
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,10 @@ class Details(storage.Stored):
 def read_metrics(run: Path) -> dict[str, Any]:
     if not (run / METRICS).is_file():
         raise SoftSensorError(f"{run} holds no finished run: it has no {METRICS}.")
-    return json.loads((run / METRICS).read_bytes())
+    try:
+        return json.loads((run / METRICS).read_bytes())
+    except ValueError as error:  # a power cut can leave it empty
+        raise SoftSensorError(f"{run / METRICS} is damaged. Delete it, and train again.") from error
 
 
 def sensor_path(path: Path, state: str = "final") -> Path:

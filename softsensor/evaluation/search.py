@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,16 +52,21 @@ def searched_batches(
     return replace(batches, batches=tuple(kept)), folds.scheme
 
 
-def open_study(path: Path, identity: str) -> optuna.Study:
+@contextmanager
+def open_study(path: Path, identity: str) -> Iterator[optuna.Study]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     url = sqlalchemy.URL.create("sqlite", database=str(path)).render_as_string()
-    study = optuna.create_study(storage=url, study_name="softsensor", load_if_exists=True)
-    if study.user_attrs.get("identity", identity) != identity:
-        raise SoftSensorError(
-            f"{path} holds a search with other settings or data. Choose another out."
-        )
-    study.set_user_attr("identity", identity)
-    return study
+    try:
+        study = optuna.create_study(storage=url, study_name="softsensor", load_if_exists=True)
+        if study.user_attrs.get("identity", identity) != identity:
+            raise SoftSensorError(
+                f"{path} holds a search with other settings or data. Choose another out."
+            )
+        study.set_user_attr("identity", identity)
+        yield study
+    except (optuna.exceptions.StorageInternalError, sqlalchemy.exc.DBAPIError) as error:
+        cause = error.__cause__  # SQLite's own, such as "database or disk is full"
+        raise SoftSensorError(f"Cannot use {path}: {getattr(cause, 'orig', cause)}.") from error
 
 
 def run_trials(

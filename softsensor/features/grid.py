@@ -5,6 +5,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from softsensor.data.files.clock import HOUR, MINUTE, SECOND
 from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError
 from softsensor.storage import Stored
@@ -15,16 +16,14 @@ FOREVER = 2**60  # a hold that never ends
 
 Ints = TypeVar("Ints", int, np.ndarray)
 
-_NEVER = -(2**62)
+NEVER = -(2**62)
 _BLOCK = 2**16  # cells worked on at once, to stay in the cache
 _USUAL_WINDOW, _LONGEST_WINDOW = 48, 128
 _HOLD_STEPS = 6
-_SECOND = 10**9
-_HOUR = 3600 * _SECOND
 _ROUND_STEPS = np.array(
     [m * 10**power for power in (6, 7, 8) for m in (1, 2, 5)]
-    + [m * unit for unit in (_SECOND, 60 * _SECOND) for m in (1, 2, 3, 5, 10, 15, 20, 30)]
-    + [m * _HOUR for m in (1, 2, 3, 4, 6, 8, 12, 24, 48, 168)]
+    + [m * unit for unit in (SECOND, MINUTE) for m in (1, 2, 3, 5, 10, 15, 20, 30)]
+    + [m * HOUR for m in (1, 2, 3, 4, 6, 8, 12, 24, 48, 168)]
 )
 
 
@@ -101,7 +100,7 @@ def _native_step(readings: Readings, usual: np.ndarray) -> int:
         return 1
     usual = np.sort(usual[usual < FOREVER])
     if not len(usual):
-        return 60 * _SECOND
+        return MINUTE
     native = int(usual[len(usual) // 4])  # that of the faster tags
     if 2 * np.sum(np.diff(readings.times) == native) >= len(readings) - 1:
         return native
@@ -114,7 +113,7 @@ def _memory(record: Record, step: int, span: int) -> int:
     if not record.readings.clock.dated:
         return memory
     lab_gap = int(np.median(np.diff(record.lab.sampled))) if len(record.lab) > 1 else 0
-    return max(memory, min(max(4 * lab_gap, 6 * _HOUR), 48 * _HOUR, span // 10))
+    return max(memory, min(max(4 * lab_gap, 6 * HOUR), 48 * HOUR, span // 10))
 
 
 def _coarser_step(native: int, memory: int, dated: bool) -> int:
@@ -148,15 +147,15 @@ class Gridder(Stored):
     total: np.ndarray  # of the readings that count towards point `next`
     count: np.ndarray
     next: int  # the first point that is not complete
-    latest: int = _NEVER  # the time of the last row pushed
+    latest: int = NEVER  # the time of the last row pushed
     # For the rows of the last push: which tags had a reading of their own there.
     fresh: np.ndarray = field(init=False, repr=False, default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
     def start(cls, grid: Grid) -> Self:
         tags = len(grid.hold)
-        last, seen = np.full(tags, np.nan), np.full(tags, _NEVER)
-        return cls(grid, last, seen, np.zeros(tags), np.zeros(tags), grid.ceil(_NEVER // 2))
+        last, seen = np.full(tags, np.nan), np.full(tags, NEVER)
+        return cls(grid, last, seen, np.zeros(tags), np.zeros(tags), grid.ceil(NEVER // 2))
 
     def push(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and rows of the points that these later readings complete."""
@@ -189,7 +188,7 @@ class Gridder(Stored):
 
     def _is_on_grid(self, times: np.ndarray) -> bool:
         """Whether the times are exactly the next points."""
-        first = self.grid.floor(int(times[0])) if self.latest == _NEVER else self.next
+        first = self.grid.floor(int(times[0])) if self.latest == NEVER else self.next
         return (
             times[0] == self.grid.times(first)
             and not self.count.any()

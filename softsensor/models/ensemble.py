@@ -73,14 +73,13 @@ class Ensemble:
     def fit(self, task: Task) -> Fitting[Fit]:
         _, x = self.inputs.of(task)
         network = self.network.sized(len(x), task.paper)
-        places = np.searchsorted(task.usable, task.rows)
         held = [self._held_labels(task, index) for index in range(self.members)]
-        members = [self._member(task, network, x, places, held[i], i) for i in range(self.members)]
+        members = [self._member(task, network, x, held[i], i) for i in range(self.members)]
         ridge = torch.zeros(self.members, len(x) + 1)
         if network.starts_from_ridge():
             for index, member in enumerate(members):
                 ridge[index] = _add_ridge(
-                    member, x, places[~held[index]], task.labels[~held[index]]
+                    member, x, task.rows[~held[index]], task.labels[~held[index]]
                 )
         members = yield from together(fitting(network.pretrain(member)) for member in members)
         trained = yield members
@@ -95,7 +94,6 @@ class Ensemble:
         ridge: Tensor,
     ) -> Fit:
         transform, x = self.inputs.of(task)
-        places = np.searchsorted(task.usable, task.rows)
         parts = (network.encoder, network.quality_mean, network.quality_log_variance)
         used = {part.name for part in parts if part}
         weights = stack([each.weights for each in trained])
@@ -106,7 +104,7 @@ class Ensemble:
         predictor = EnsemblePredictor(
             transform, *parts, weights, variance, self.weighting, ridge, latent
         )
-        means = predictor.each(x[:, places])[0].double().numpy()
+        means = predictor.each(x[:, task.rows])[0].double().numpy()
         unseen = np.ma.masked_array(means, ~np.array(held))
         errors = ((unseen - task.labels) ** 2).mean(axis=1).filled()
         variance[:, 0] = torch.from_numpy(errors).clamp(min=1e-12)
@@ -132,27 +130,24 @@ class Ensemble:
         task: Task,
         network: QualityNetwork,
         x: Tensor,
-        places: np.ndarray,
         held: np.ndarray,
         index: int,
     ) -> Member:
-        """`places` are the labels' columns in `x`."""
-
         def data(start: int, stop: int, labels: np.ndarray) -> Tensors:
             y, labelled = np.zeros((2, 1, stop - start), dtype=np.float32)
-            y[0, places[labels] - start] = task.labels[labels]
-            labelled[0, places[labels] - start] = 1
+            y[0, task.rows[labels] - start] = task.labels[labels]
+            labelled[0, task.rows[labels] - start] = 1
             key = ("rows", self.inputs, network.pairs, start, stop)
             rows = task.shared(key, lambda: _rows(task, x, start, stop, network.pairs))
             return rows | {"y": torch.from_numpy(y), "labelled": torch.from_numpy(labelled)}
 
         total = x.shape[1]
         if task.paper:
-            split = int(np.searchsorted(task.usable, task.validation_start))
+            split = task.validation_start
             train, validation = data(0, split, ~held), data(split, total, held)
         else:
             split, train = total, data(0, total, ~held)
-            rows = _validation_rows(places[held], total)
+            rows = _validation_rows(task.rows[held], total)
             validation = {name: values[:, rows] for name, values in data(0, total, held).items()}
 
         epochs = self.epochs
@@ -169,7 +164,7 @@ class Ensemble:
 def _rows(task: Task, x: Tensor, start: int, stop: int, pairs: bool) -> Tensors:
     rows = {"x": x[:, start:stop].contiguous()}
     if pairs:
-        paired = np.append(np.diff(task.steps[task.usable[start:stop]]) == 1, False)
+        paired = np.append(np.diff(task.steps[start:stop]) == 1, False)
         rows["x_next"] = rows["x"][:, np.arange(stop - start) + paired]
         rows["paired"] = torch.from_numpy(paired).float()[None]
     return rows

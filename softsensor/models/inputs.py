@@ -1,7 +1,8 @@
-"""The inputs of the semi-supervised models, for every usable row of a task."""
+"""The inputs of the semi-supervised models, for every row of a task."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,19 +22,17 @@ class Inputs:
     whitening: float = 0.25
 
     def of(self, task: Task) -> tuple[WindowInputs, Tensor]:
-        """The fitted transform, and its values as inputs x usable rows."""
+        """The fitted transform, and its values as inputs x rows."""
         return task.shared(self, lambda: self._fit(task))
 
     def _fit(self, task: Task) -> tuple[WindowInputs, Tensor]:
         if self.spans < 1 or self.most < 1:
             raise SoftSensorError("model.inputs.spans and model.inputs.most must be 1 or more.")
-        tags = task.readings.shape[1]
+        rows, tags = np.arange(len(task.steps)), task.readings.shape[1]
         if task.paper:
             transform = WindowInputs.identity(tags)
         else:
             cases = max(500, SAMPLE // (task.window * tags))
-            sample = task.windows(task.usable[:: len(task.usable) // cases + 1])
+            sample = task.windows(rows[:: len(rows) // cases + 1])
             transform = WindowInputs.fit(sample, self.spans, self.most, self.whitening)
-        return transform, torch.from_numpy(
-            task.apply(transform, task.usable)
-        ).T.float().contiguous()
+        return transform, torch.from_numpy(task.apply(transform, rows)).T.float().contiguous()

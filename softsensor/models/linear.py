@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softsensor.features.axes import principal_axes
+
 PENALTIES = np.logspace(3, -7, 31)  # times the mean square norm of a column, or of a row if larger
 
 
@@ -28,13 +30,9 @@ def fit_ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None) -> 
     x = np.asarray(x, dtype=np.float64)
     centred, target = x - x.mean(axis=0), y - y.mean()
     penalties = PENALTIES * (np.vdot(centred, centred) / min(x.shape) or 1.0)
-    # Principal axes, from the smaller of the two Gram matrices.
-    wide = x.shape[1] > len(x)
-    squares, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-    kept = squares > 1e-12 * squares[-1]
-    squares, vectors = squares[kept], vectors[:, kept]
-    axes = centred.T @ vectors / np.sqrt(squares) if wide else vectors
+    axes = principal_axes(centred, min(x.shape))
     scores = centred @ axes
+    squares = np.sum(scores**2, axis=0)
     shrink = 1 / (squares[:, None] + penalties)
     paths = (scores.T @ target)[:, None] * shrink
     residuals = target[:, None] - scores @ paths

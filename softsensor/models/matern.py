@@ -30,7 +30,7 @@ class _Matern(torch.autograd.Function):
         return kernel
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         a, b, slope = context.saved_tensors
         pull = gradient * slope
         return (

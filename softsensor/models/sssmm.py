@@ -70,11 +70,10 @@ class Sssmm:
 
     def fit(self, task: Task) -> Fit:
         transform, every = self.inputs.of(task)
-        places = np.searchsorted(task.usable, task.rows)
-        others = np.setdiff1d(np.arange(every.shape[1]), places)
+        others = np.setdiff1d(np.arange(every.shape[1]), task.rows)
         others = others[:: len(others) // MOST_ROWS + 1]
-        x = every.T[np.concatenate([places, others])].double()
-        y, labelled = torch.from_numpy(task.labels), slice(len(places))
+        x = every.T[np.concatenate([task.rows, others])].double()
+        y, labelled = torch.from_numpy(task.labels), slice(len(task.rows))
         count = self.components or QualityNetwork().sized(x.shape[1], task.paper).sizes[-1]
         if count < 1 or self.iterations < 1:
             raise SoftSensorError("model.components and model.iterations must be 1 or more.")

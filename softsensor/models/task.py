@@ -27,8 +27,7 @@ class Task:
     readings: Tensor  # rows x tags, float32, gaps filled
     steps: np.ndarray  # each row's number on the grid; it jumps over shutdowns and long gaps
     window: int  # rows that a prediction may look at, its own included
-    usable: np.ndarray  # ascending rows that a model may train on
-    rows: np.ndarray  # the usable row of each label, ascending
+    rows: np.ndarray  # the row of each label, ascending
     labels: np.ndarray  # float64
     validation_start: int  # a row
     seed: int

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from softsensor.data.files import batch, continuous
@@ -16,6 +15,7 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError
 from softsensor.features.dead_time import dead_times
+from softsensor.report.terminal import console
 
 _STUCK_ROWS = 12
 _GAP_STEPS = 6
@@ -23,17 +23,13 @@ _GAP_STEPS = 6
 
 def inspect_files(options: DataOptions, batches: bool = False) -> None:
     """The files are taken for batches if `batches` says so, or a key that only batches have."""
-    # Names from the files stay plain text, and long lines are left for the terminal to wrap.
-    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    if not console.is_terminal:
-        console.width = 200
     if batches or options.names_batches():
-        _inspect_batches(options, console)
+        _inspect_batches(options)
     else:
-        _inspect_continuous(options, console)
+        _inspect_continuous(options)
 
 
-def _inspect_continuous(options: DataOptions, console: Console) -> None:
+def _inspect_continuous(options: DataOptions) -> None:
     options.check("continuous", files=True)
     notes = Notes()
     lab = continuous.lab_source(options, options.process, None)
@@ -45,23 +41,23 @@ def _inspect_continuous(options: DataOptions, console: Console) -> None:
     except SoftSensorError as error:  # the readings are worth seeing all the same
         sentences, problem = [continuous.describe_readings(readings), *notes.sentences()], error
     sentences[1:1] = _gaps(readings)
-    _print(console, sentences)
-    console.print(_tag_table(readings, process.units, record))
+    _print(sentences)
+    console().print(_tag_table(readings, process.units, record))
     if record is None and options.running is None and (shutdowns := find_shutdowns(readings)):
-        _print(console, [shutdowns.suggestion])
+        _print([shutdowns.suggestion])
     if isinstance(problem, NoTargetError):
-        _print(console, [str(problem)])
+        _print([str(problem)])
     elif problem is not None:
         raise problem
 
 
-def _inspect_batches(options: DataOptions, console: Console) -> None:
+def _inspect_batches(options: DataOptions) -> None:
     options.check("batch", files=True)
     try:
         batches, hint = batch.read(options), []
     except NoTargetError as error:
         batches, hint = batch.read(options, lab=()), [str(error)]
-    _print(console, batches.notes)
+    _print(batches.notes)
     rows = [
         [
             one.name,
@@ -73,18 +69,18 @@ def _inspect_batches(options: DataOptions, console: Console) -> None:
         ]
         for one in batches.batches
     ]
-    console.print(
+    console().print(
         _table(["Batch", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name], rows)
     )
     values = np.concatenate([one.values for one in batches.batches])
     stacked = Readings(np.arange(len(values)), values, batches.tags)
-    console.print(_tag_table(stacked, batches.units, None))
-    _print(console, hint)
+    console().print(_tag_table(stacked, batches.units, None))
+    _print(hint)
 
 
-def _print(console: Console, sentences: Iterable[str]) -> None:
+def _print(sentences: Iterable[str]) -> None:
     for sentence in sentences:
-        console.print(_plain(sentence))
+        print(_plain(sentence))
 
 
 def _plain(text: str) -> str:

@@ -13,7 +13,6 @@ from softsensor.evaluation.metrics import NAMES
 from softsensor.report.run import unguarded
 from softsensor.report.wording import BASELINES
 
-GROUPS = ("dataset", "model", "protocol")
 BASELINE_COLUMNS = {text: f"baseline_{key}_rmse" for key, text in BASELINES.items()}
 NUMBERS = ("label_fraction", *NAMES, "fit_seconds", *BASELINE_COLUMNS.values())
 # A key of these groups makes another sensor. Any other key makes another problem.

@@ -46,7 +46,7 @@ def write_sweep_page(out: Path) -> None:
     ]
     if len(failed):
         cautions.insert(0, f"{len(failed):,} of {count(len(results), 'job')} failed: see below.")
-    facts = [f"{key} {', '.join(results[key].unique())}" for key in sweep.GROUPS]
+    facts = [f"{key} {', '.join(results[key].unique())}" for key in run_folder.GROUPS]
     findings, summary = _arrange(answers)
     Page(
         f"Sweep of {count(len(results), 'job')}",

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from softsensor.features.grid import NEVER
 from softsensor.models.residual import Residual
 from softsensor.sensor.calibration import Calibration
 from softsensor.sensor.kalman import OFFSETS, Belief, first_belief, novelty
@@ -33,7 +34,7 @@ _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # surprises of one sign that
 class State(Stored):
     belief: Belief
     calibration: Calibration
-    sampled: int = -(2**62)  # the time of the last result
+    sampled: int = NEVER  # the time of the last result
     suspect: bool = False  # whether that was set aside
     surprise: float = 0.0  # and how far off it was
     run: float = 0.0  # a fading sum of the surprises, in spreads

@@ -78,7 +78,6 @@ def fit_sensor(
         readings=data.readings,
         steps=data.steps,
         window=grid.window,
-        usable=np.arange(len(data.steps)),
         rows=rows,
         labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots),
         validation_start=int(data.steps.searchsorted(grid.ceil(record.validation_start))),

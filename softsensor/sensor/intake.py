@@ -6,11 +6,9 @@ from typing import Self
 import numpy as np
 
 from softsensor.data.record import Running
-from softsensor.features.grid import Grid, Gridder
+from softsensor.features.grid import NEVER, Grid, Gridder
 from softsensor.features.lags import run_ages
 from softsensor.storage import Stored
-
-NEVER = -(2**62)
 
 
 @dataclass(frozen=True, eq=False)

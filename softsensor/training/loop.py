@@ -13,7 +13,6 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from softsensor.models.network import Member
 from softsensor.training.module import StackModule
 from softsensor.training.state import State
-from softsensor.training.threads import one_thread
 
 logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
@@ -50,7 +49,7 @@ def train_stack(
     advance: Callable[[], None],
 ) -> list[State]:
     module = StackModule(members, states)
-    with warnings.catch_warnings(), one_thread():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = pl.Trainer(
             accelerator=accelerator,

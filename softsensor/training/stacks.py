@@ -15,6 +15,7 @@ from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.models.network import Fitting, Member, Result, Trained
 from softsensor.training.feed import first_weights, widths
 from softsensor.training.state import State, result
+from softsensor.training.threads import one_thread
 
 # The most values (weights with Adam's moments, and activations) that one stack holds in a step.
 # On a CPU, larger stacks fall out of the cache and are slower.
@@ -69,6 +70,7 @@ class _Order:
 Progress = Callable[[str, float], None]  # what is being trained, and the share that is done
 
 
+@one_thread()
 def drive(fitting: Fitting[Result], trainer: Trainer | None = None) -> Result:
     """Runs one fit to its result."""
     (job,) = drive_all([Job(fitting)], trainer or Trainer())

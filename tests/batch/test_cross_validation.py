@@ -124,7 +124,6 @@ def test_a_batch_with_no_result_is_predicted_and_a_running_one_is_left_out(react
 
 def test_impossible_requests_get_a_clear_error(reactor):
     for arguments, options, message in [
-        ((object(),), {}, "continuous"),
         ((Mean(), 0), {}, r"\(0, 1\]"),
         ((Mean(), 0.01), {}, "raise label_fraction"),
         ((Mean(),), {"validation": "campaigns"}, "later campaign"),

@@ -112,6 +112,11 @@ def test_a_mistake_gets_a_short_message(softsensor, keys, says):
     assert says in answer.err
     assert len(answer.err.splitlines()) == 1
     assert not list(Path().glob("outputs/*/metrics.json"))
+    assert says == "diverged" or not list(Path().glob("outputs/*"))
+
+
+def test_a_continuous_model_is_refused_on_batches(softsensor):
+    assert "is for continuous data" in softsensor("train dataset=mixer model=fcnn").err
 
 
 def test_earlier_work_is_never_overwritten(softsensor):

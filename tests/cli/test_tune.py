@@ -33,6 +33,16 @@ def test_a_study_resumes_and_train_takes_its_config(softsensor):
     assert tuned == used
 
 
+def test_a_search_starts_from_a_config_and_spares_other_files(softsensor):
+    Path("start.yaml").write_text("seed: 7")
+    assert softsensor(f"{TUNE} trials=1 config=start.yaml out=search").status == 0
+    assert yaml.safe_load(Path("search/tuned.yaml").read_bytes())["seed"] == 7
+    for name in ("tuned.yaml", "study.db"):
+        Path(name).write_text("precious" * 100)
+        assert name in softsensor(f"{TUNE} trials=1 out=.").err
+        assert Path(name).read_text() == "precious" * 100
+
+
 def test_a_closed_form_model_has_nothing_to_tune(softsensor):
     assert "nothing to tune" in softsensor("tune dataset.rows=800 model=ridge").err
 
@@ -49,9 +59,9 @@ def test_the_search_finds_a_known_optimum(tmp_path):
             "absent": {"low": 1, "high": 2},
         },
     }
-    study = open_study(tmp_path / "study.db", "one")
-    assert len(list(run_trials(study, model, space, score, 25, 0))) == 25
-    assert study.best_value < 0.3
+    with open_study(tmp_path / "study.db", "one") as study:
+        assert len(list(run_trials(study, model, space, score, 25, 0))) == 25
+        assert study.best_value < 0.3
 
 
 def test_the_search_sees_no_held_out_row_and_no_hidden_label():

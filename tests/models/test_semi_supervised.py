@@ -27,11 +27,11 @@ def make_task(paper=False, every=5, steps=None):
     truth, rows = 3 * mode * x[:, 0], np.arange(0, ROWS, every)
     steps = np.arange(ROWS) if steps is None else steps
     readings = torch.tensor(x, dtype=torch.float32)
-    return Task(readings, steps, 1, np.arange(ROWS), rows, truth[rows], 450, 0, paper), truth
+    return Task(readings, steps, 1, rows, truth[rows], 450, 0, paper), truth
 
 
 def error(fit, task, truth):
-    return np.sqrt(np.mean((fit.predictor(task.windows(task.usable))[0].numpy() - truth) ** 2))
+    return np.sqrt(np.mean((fit.predictor(task.windows(np.arange(ROWS)))[0].numpy() - truth) ** 2))
 
 
 def test_no_pair_crosses_a_split_or_a_gap():

@@ -11,6 +11,7 @@ import polars as pl
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.table import OVERFLOW, Table, check_size
 from softsensor.data.options import DataOptions, parse_number
+from softsensor.data.record import HUGE
 from softsensor.errors import SoftSensorError
 
 _MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
@@ -29,7 +30,6 @@ _STATUS = re.compile(
     re.IGNORECASE,
 )
 _USUAL_SENTINELS = (-999, -999.25, -999.9, -9999, -9999.9, -9999.99, -32768, -99999, -999999)
-_HUGE = 1e30  # historians write the largest float for "no value"
 _BLOCK = 2**21  # cells converted at once
 
 
@@ -236,10 +236,10 @@ def blank_sentinels(values: np.ndarray, options: DataOptions, notes: Notes) -> N
     lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
     for column, low, high in zip(values.T, lows, highs, strict=True):
         codes = [code for code in named if low - 1 <= code <= high + 1]
-        if not codes and low > -_HUGE and high < _HUGE and low not in _USUAL_SENTINELS:
+        if not codes and low > -HUGE and high < HUGE and low not in _USUAL_SENTINELS:
             continue
         single = np.array(codes, np.float32)  # as a historian of 32-bit values exports them
-        bad = np.isin(column, [*codes, *single]) | (np.abs(column) >= _HUGE)
+        bad = np.isin(column, [*codes, *single]) | (np.abs(column) >= HUGE)
         rest = column[~bad & (column > low)]
         if low in _USUAL_SENTINELS and len(rest) and rest.min() > low / 2:
             bad |= column == low

@@ -82,6 +82,9 @@ async def _secure(client: Client, access: Access, folder: Path) -> Path:
     certificate, key = access.certificate, access.private_key
     if certificate is None or key is None:
         (folder / "pki").mkdir(mode=0o700, exist_ok=True)
+        for file in (folder / "pki").iterdir():
+            if not file.stat().st_size:  # left by a kill or a full disk
+                file.unlink()
         certificate, key = await client.setup_self_signed_certificate(
             folder / "pki/private_key.pem", folder / "pki/certificate.der"
         )

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from softsensor.data.batches import Batch, BatchSet
+from softsensor.data.record import HUGE
 from softsensor.errors import SoftSensorError
 
-LARGEST = 1e30  # a reading beyond it is a logger's mark for a bad one
 SHORT_GAP = 3.5  # of a tag's usual spacing
 LEAST_COVERED = 0.25  # of a period, for its mean to count
 
@@ -60,7 +60,7 @@ def read_traces(batches: BatchSet) -> list[Trace]:
     if count > 1:
         raise SoftSensorError(f"{count} batches are named {name!r}. Give each its own id.")
     for batch in batches.batches:
-        if not (np.abs(batch.values) < LARGEST).any():
+        if not (np.abs(batch.values) < HUGE).any():
             raise SoftSensorError(
                 f"Batch {batch.name!r} has no readings. Add them, or leave that batch out."
             )
@@ -77,7 +77,7 @@ def _running_sum(values: np.ndarray) -> np.ndarray:
 
 def _bridge_short_gaps(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Also serves a tag that is logged more slowly than the others."""
-    good = np.abs(values) < LARGEST
+    good = np.abs(values) < HUGE
     if good.all():
         return values
     values = np.where(good, values, np.nan)

@@ -83,16 +83,6 @@ def _unless_constant(variance: Tensor, size: Tensor) -> Tensor:
     return torch.where(spread > 1e-12 * size, spread, CONSTANT_SCALE * size + (size == 0))
 
 
-def principal_axes(rows: np.ndarray, most: int) -> np.ndarray:
-    """Columns x axes, the strongest first. Axes beyond the rank of `rows` are zero."""
-    wide = rows.shape[1] > len(rows)
-    squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-    squares, vectors = squares[::-1][:most], vectors[:, ::-1][:, :most]
-    squares = np.where(squares > 1e-12 * squares[0], squares, np.inf)
-    axes = rows.T @ (vectors / np.sqrt(squares)) if wide else vectors * np.isfinite(squares)
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-
-
 def segment_edges(steps: int, count: int) -> np.ndarray:
     return np.unique(np.linspace(0, steps, count + 1).round().astype(int))
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.unfolding import even_segments, principal_axes
+from softsensor.features.axes import principal_axes
+from softsensor.features.batch.unfolding import even_segments
 from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.models.linear import fit_pls, fit_ridge
 from softsensor.storage import Stored

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.unfolding import principal_axes
+from softsensor.features.axes import principal_axes
 from softsensor.models.batch.baselines import check_positive
 from softsensor.models.layers import Mlp, initial_weights, row_mean, squared_error, stack
 from softsensor.models.linear import pls_components

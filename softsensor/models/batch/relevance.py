@@ -9,7 +9,6 @@ from torch import Tensor
 
 from softsensor.features.batch.unfolding import Segments, even_segments, segment_edges
 from softsensor.models.batch.baselines import check_positive, held_out_error
-from softsensor.models.batch.shrinkage import Prior, fit_shrinkage, grouped_prior
 from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.storage import Stored
 
@@ -59,6 +58,8 @@ class Relevance:
         check_positive(draws=self.draws)
 
     def fit(self, task: BatchTask) -> BatchFit:
+        from softsensor.models.batch.shrinkage import fit_shrinkage, grouped_prior  # and SciPy
+
         layout, rows = task.layout, torch.from_numpy(task.rows)
         counts = {len(segment_edges(layout.steps, scale)) - 1 for scale in SCALES}
         scales = [n for n in sorted(counts) if n <= 2 or 2 * n * layout.tags <= MOST_FEATURES]
@@ -73,7 +74,7 @@ class Relevance:
 
         x, y = terms(rows)[task.labelled].numpy(), task.labels[task.labelled]
         centre = x.mean(axis=0)
-        prior = _prior(terms, scale, x.var(axis=0))
+        prior = grouped_prior(*_prior(terms, scale, x.var(axis=0)))
         fitted, held_out = fit_shrinkage(x - centre, y, prior, FOLDS, self.draws, task.seed)
         weights, error = fitted[:-1], held_out_error(task, held_out)
         intercept = float(fitted[-1] - centre @ weights)
@@ -81,7 +82,7 @@ class Relevance:
         return BatchFit(predictor, held_out, np.full(len(y), error))
 
 
-def _prior(terms: Terms, scale: np.ndarray, variance: np.ndarray) -> Prior:
+def _prior(terms: Terms, scale: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, list]:
     """Terms that share a tag, a time scale, a segment or a shape tend to matter together."""
     layout, inputs = terms.segments.layout, terms.segments.inputs()
     parts = [np.arange(len(scale)), terms.saturated.numpy(), terms.bent.numpy()]
@@ -102,4 +103,4 @@ def _prior(terms: Terms, scale: np.ndarray, variance: np.ndarray) -> Prior:
         (1.5, shape),
         (1.0, 3 * tag + shape),
     ]
-    return grouped_prior(usual, groupings)
+    return usual, groupings

@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 LEVEL_VARIANCE = 1.0  # of the intercept
 USUAL_NOISE, LEAST_NOISE = 0.25, 1e-5
@@ -47,8 +50,6 @@ def grouped_prior(usual: np.ndarray, groupings: Sequence[tuple[float, np.ndarray
 
 
 def posterior_energy(x: np.ndarray, y: np.ndarray, prior: Prior) -> Energy:
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
     places, size, diagonal = prior.effects.ravel(), prior.size, np.diag_indices(len(y))
     # Getting fresh memory in each call would take longer than the products. The gradient only
     # steers the proposals, so float32 is enough for it.
@@ -77,8 +78,6 @@ def posterior_energy(x: np.ndarray, y: np.ndarray, prior: Prior) -> Energy:
 
 def sample(energy: Energy, size: int, draws: int, random: np.random.Generator) -> list[np.ndarray]:
     """Starts near the mode. The step shrinks after a rejection and grows after an acceptance."""
-    from scipy.optimize import minimize
-
     point = minimize(energy, np.zeros(size), jac=True, method="L-BFGS-B", options={"maxiter": 12}).x
     value, gradient = energy(point)
     step, points = 0.25, []
@@ -114,6 +113,7 @@ def condition(
     return spread * weights, y - (y - scaled @ weights) / np.maximum(1 - leverage, 1e-12)
 
 
+@threadpool_limits.wrap(1)  # SciPy's own BLAS may have loaded after the caller set its limit
 def fit_shrinkage(
     x: np.ndarray, y: np.ndarray, prior: Prior, folds: int, draws: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -103,7 +103,6 @@ def fit_batch_sensor(
     method: BatchMethod, batches: BatchSet, options: BatchOptions | None = None, seed: int = 0
 ) -> Fitting[BatchSensor]:
     options = options or BatchOptions()
-    check_method(method)
     traces = training_traces(batches, options)
     results = np.array([trace.quality for trace in traces])
     return (yield from prepare_training(batches, options, traces).fit(method, results, seed))
@@ -144,14 +143,6 @@ def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[
         indicator = batches.tags.index(batches.indicator)
     alignment = fit_alignment(traces, options.steps, by == "phase", indicator)
     return Training(batches, options, traces, alignment, prepare(*unfolded(alignment, traces)))
-
-
-def check_method(method: object) -> None:
-    if not getattr(method, "for_batches", False):
-        raise SoftSensorError(
-            f"{type(method).__name__} is a model of continuous processes, and this data is in "
-            "batches. Use model=auto, ae_hnn, ae_bnn, ae_gp, mpls_gp, pls, ridge or mean."
-        )
 
 
 def check_results(results: np.ndarray) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.batch.unfolding import Layout, Segments, even_segments, principal_axes
+from softsensor.features.axes import principal_axes
+from softsensor.features.batch.unfolding import Layout, Segments, even_segments
 from softsensor.storage import Stored
 
 SEGMENTS = 10
