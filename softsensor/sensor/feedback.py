@@ -152,7 +152,9 @@ class Feedback(Stored):
         run = 0.0
         if self.guarded:
             wild = abs(surprise) > max(_SUSPECT * math.sqrt(variance * calibration.recent), _LEAST)
-            if wild and not 0.4 < state.surprise / surprise < 2.5:  # the one before does not agree
+            # It is believed if it is like the one before, or back at the level before a step.
+            undoes_step = abs(surprise + belief.level) < abs(surprise) / 4
+            if wild and not (undoes_step or 0.4 < state.surprise / surprise < 2.5):
                 return replace(state, sampled=sampled, suspect=True, surprise=surprise)
             # A step must outlast the short residual, so results close together count for less.
             news = novelty(self.residual, step - state.belief.step)

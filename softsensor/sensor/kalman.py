@@ -24,6 +24,11 @@ class Belief(Stored):
     mean: np.ndarray
     covariance: np.ndarray
 
+    @property
+    def level(self) -> float:
+        """What steps and excursions have added to the correction."""
+        return self.mean.item(0) + self.mean.item(_LEVEL)
+
     def forecast(
         self, residual: Residual, steps: np.ndarray, basis: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -149,6 +149,14 @@ def test_a_typo_is_flagged_and_a_step_is_followed(sensor, new):
     assert sensor.suspects == [lab.sampled[20]]
 
 
+def test_the_first_result_back_from_a_step_is_believed(sensor, new):
+    readings, lab = new
+    away = np.isin(np.arange(len(lab)), range(20, 26))
+    moved = sensor.predict(readings, replace(lab, values=lab.values + 8 * away)).prediction
+    moved = (moved - sensor.predict(readings, lab).prediction)[lab.known - 900]
+    assert moved[[20, 21, 25, 26]] == pytest.approx([0, 8, 8, 0], abs=0.6)
+
+
 def test_a_typo_in_training_is_left_out(training, new):
     values = training.lab.values.copy()
     values[[30, -1]] *= 10
