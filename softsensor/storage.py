@@ -19,7 +19,7 @@ import safetensors.numpy
 
 from softsensor.errors import SoftSensorError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it adds a class to version 1, whose files need no migration
 
 
 class Stored:

@@ -1,8 +1,15 @@
-"""How each model's time grows when the rows, tags, lab results or batches grow tenfold."""
+"""Every command and Python call for every model, and its growth when the input grows tenfold.
 
+The commands run in this process, so that their start-up does not hide the growth.
+"""
+
+import io
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +18,12 @@ from scipy.signal import lfilter
 
 import softsensor
 from softsensor import config
+from softsensor.cli.main import run
+from softsensor.deploy.live.engine import Engine, Sample
+from softsensor.deploy.live.settings import read_settings
+from softsensor.deploy.live.state import LiveState
 
+STREAMED = 200  # rows
 Data = tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]
 
 
@@ -39,28 +51,90 @@ LARGER: dict[Callable[..., Data], dict[str, dict[str, int]]] = {
 }
 
 
-def seconds(model: str, data: Data) -> np.ndarray:
-    """Of fitting, and of predicting for all the data."""
+def seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    with redirect_stdout(io.StringIO()):
+        work()
+    return time.process_time() - started
+
+
+def command(*words: str) -> float:
+    def checked() -> None:
+        if run(words):
+            raise RuntimeError(f"softsensor {' '.join(words)} failed")
+
+    return seconds(checked)
+
+
+def commands(model: str, tunable: bool, data: Data, folder: Path) -> dict[str, float]:
     process, lab, keys = data
-    marks = [time.process_time()]
-    sensor = softsensor.fit(process, lab, target="y", model=model, score=False, **keys)
-    marks.append(time.process_time())
-    sensor.predict(process, lab)
-    return np.diff([*marks, time.process_time()])
+    kind = "batch" if "batch_id" in keys else "continuous"
+    for name, frame in {"process": process, "lab": lab}.items():
+        frame.to_csv(folder / f"{name}.csv", index=kind == "continuous")
+    files = f"process={folder}/process.csv", f"lab={folder}/lab.csv"
+    reading = (f"dataset={kind}", *files, *(f"{key}={value}" for key, value in keys.items()))
+    fitting, sensor = (*reading, f"model={model}"), f"sensor={folder}/run"
+    found = {
+        "inspect": command("inspect", *reading),
+        "train": command("train", *fitting, f"out={folder}/run"),
+        "report": command("report", f"{folder}/run"),
+        "predict": command("predict", sensor, *files, f"out={folder}/out.csv"),
+        "export": command("export", sensor, f"out={folder}/out.onnx"),
+    }
+    if tunable:
+        found["tune, a trial"] = command("tune", *fitting, "trials=1", f"out={folder}/search")
+    return found
+
+
+def calls(model: str, data: Data, folder: Path) -> dict[str, float]:
+    process, lab, keys = data
+    sensor = softsensor.load(folder / "run")
+    found = {
+        "fit": seconds(lambda: softsensor.fit(process, lab, model=model, score=False, **keys)),
+        "load": seconds(lambda: softsensor.load(folder / "run")),
+        "save": seconds(lambda: sensor.save(folder / "saved")),
+        "Sensor.predict": seconds(lambda: sensor.predict(process, lab)),
+    }
+    return found if "batch_id" in keys else found | streaming(sensor, process)
+
+
+def streaming(sensor: softsensor.Sensor, process: pd.DataFrame) -> dict[str, float]:
+    """Seconds a call. A poll is the work of `run` between the server's answer and its write."""
+    times = (
+        process.index[:STREAMED] + (process.index[-1] - process.index[0]) + pd.Timedelta("10min")
+    )
+    rows, core = list(zip(times, process.to_numpy(), strict=False)), sensor.core.copy()  # type: ignore[union-attr]
+    keys = {"opcua.endpoint": "opc.tcp://127.0.0.1:4840", "opcua.nodes": "{tag}", "timezone": "UTC"}
+    engine = Engine(LiveState(core, "", 1), read_settings(keys, core))
+    polls = [(at.value, [Sample(at.value, value) for value in row]) for at, row in rows]
+    return {
+        "add_row": seconds(lambda: [sensor.add_row(*row) for row in rows]) / STREAMED,
+        "add_lab": seconds(lambda: [sensor.add_lab(at, 0.1) for at in times]) / STREAMED,
+        "run, a poll": seconds(lambda: [engine.poll(*poll) for poll in polls]) / STREAMED,
+    }
+
+
+def timings(model: str, tunable: bool, data: Data) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return commands(model, tunable, data, Path(folder)) | calls(model, data, Path(folder))
 
 
 def measure() -> list[tuple[str, str, str]]:
     found = []
+    timings("fcnn", True, plant())  # the imports
+    timings("mpls_gp", True, batches())
     for path in sorted((config.CONF / "model").glob("*.yaml")):
         node = config.resolve(config.compose([f"model={path.stem}"]))["model"]
         kinds = [batches] if "encoder" in node else [plant, batches][: 1 + ("batch" in node)]
         for make in kinds:
-            timing = partial(seconds, path.stem)
-            usual = np.minimum(timing(make()), timing(make()))  # the first has the imports
-            growth = {name: timing(make(**size)) / usual for name, size in LARGER[make].items()}
-            times = "; ".join(
-                f"{name} {fit:.1f}x, {use:.1f}x" for name, (fit, use) in growth.items()
-            )
-            what = f"{path.stem} on {make.__name__}: fit {usual[0]:.2f} s, predict {usual[1]:.2f} s"
-            found.append((what, times, "10x"))
+            timing = partial(timings, path.stem, bool({"network", "encoder"} & set(node)))
+            usual = timing(make())
+            larger = {name: timing(make(**size)) for name, size in LARGER[make].items()}
+            for what, base in usual.items():
+                growth = ", ".join(
+                    f"{name} {own[what] / base:.1f}x" for name, own in larger.items()
+                )
+                found.append(
+                    (f"{path.stem} on {make.__name__}: {what}", f"{base:.2g} s; {growth}", "10x")
+                )
     return found

@@ -19,6 +19,7 @@ _PRIOR = {"static ridge": 0.3, "dynamic ridge": 0.3, "dynamic_gp": 1.5, "trees":
 _DRAWS = 20_000
 _ALIKE = 6  # steps within which errors count as one
 _LEAST_SHARE = 0.03
+_SLOPE_DOUBT, _SHARE_DOUBT = 0.07, 0.2  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,19 @@ class Blend(Stored):
         variance = (torch.stack(variances, dim=1) + (each - mean[:, None]) ** 2) @ self.shares
         scales = self.shares.sqrt()
         basis = [basis * scales[index] for index, basis in enumerate(bases) if basis.shape[1]]
+        basis += self.own_basis(each, mean[:, None])
         return mean, variance, torch.cat(basis, dim=1) if basis else bases[0]
+
+    def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class LearningBlend(Blend):
+    """Lab feedback also goes on teaching it its overall slope, and each member's share."""
+
+    def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:
+        return [_SLOPE_DOUBT * mean, _SHARE_DOUBT * (each - mean)]
 
 
 @dataclass(frozen=True)
@@ -63,7 +76,9 @@ def blend(task: Task, fits: dict[str, Fit]) -> Fit:
     shares /= shares.sum()
     named = dict(sorted(zip(fits, shares.tolist(), strict=True), key=lambda item: -item[1]))
     used = {name: share for name, share in named.items() if share}
-    predictor = Blend(tuple(fits[name].predictor for name in used), torch.tensor([*used.values()]))
+    predictor = LearningBlend(
+        tuple(fits[name].predictor for name in used), torch.tensor([*used.values()])
+    )
     note = "auto relied on " + ", ".join(f"{name} ({share:.0%})" for name, share in used.items())
     return Fit(predictor, held_out @ shares, notes=(note + ".",), shares=named)
 

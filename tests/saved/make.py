@@ -1,13 +1,14 @@
-"""Adds a small sensor of each kind for the present format version: python -m tests.saved.make
+"""Adds small sensors in the present format: python -m tests.saved.make continuous-auto ...
 
 Files that exist are kept as they are, since every later release must open them.
 """
 
+import sys
 from pathlib import Path
 
 import softsensor
 from softsensor.storage import FORMAT_VERSION
-from tests.models.test_contract import CASES, MODELS, plant
+from tests.models.test_contract import MODELS, plant
 
 FOLDER = Path(__file__).parent
 
@@ -29,7 +30,7 @@ def fit(model, kind, process, lab):
 def main():
     folder = FOLDER / f"version{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for model, kind in CASES:
+    for kind, model in (name.split("-") for name in sys.argv[1:]):
         path = folder / f"{kind}-{model}.safetensors"
         if path.exists():
             continue

@@ -10,6 +10,7 @@ from scripts.live.plants import lag, plant, wander
 from softsensor import storage
 from softsensor.data.record import Clock, Lab, Readings, Running, Target
 from softsensor.errors import SoftSensorError
+from softsensor.models import auto
 from softsensor.models.ridge import Ridge
 from softsensor.sensor.fit import fit_sensor
 from softsensor.sensor.influence import influence
@@ -155,6 +156,19 @@ def test_the_first_result_back_from_a_step_is_believed(sensor, new):
     moved = sensor.predict(readings, replace(lab, values=lab.values + 8 * away)).prediction
     moved = (moved - sensor.predict(readings, lab).prediction)[lab.known - 900]
     assert moved[[20, 21, 25, 26]] == pytest.approx([0, 8, 8, 0], abs=0.6)
+
+
+def test_auto_learns_sooner_than_a_fixed_blend_that_the_response_has_weakened(
+    sensor, training, new, quick_auto, monkeypatch
+):
+    monkeypatch.setattr(auto, "LearningBlend", auto.Blend)
+    fixed, (readings, lab) = drive(fit_sensor(quick_auto, training)), new
+    lab = replace(lab, values=20 + 0.7 * (lab.values - 20))
+    ours, theirs = (
+        np.std((each.predict(readings, lab).prediction[lab.sampled - 900] - lab.values)[20:])
+        for each in (sensor, fixed)
+    )
+    assert ours < 0.95 * theirs
 
 
 def test_a_typo_in_training_is_left_out(training, new):
