@@ -22,6 +22,7 @@ from softsensor.cli.main import run
 from softsensor.deploy.live.engine import Engine, Sample
 from softsensor.deploy.live.settings import read_settings
 from softsensor.deploy.live.state import LiveState
+from softsensor.sensor.continuous import ContinuousSensor
 
 STREAMED = 200  # rows
 Data = tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]
@@ -100,10 +101,9 @@ def calls(model: str, data: Data, folder: Path) -> dict[str, float]:
 
 def streaming(sensor: softsensor.Sensor, process: pd.DataFrame) -> dict[str, float]:
     """Seconds a call. A poll is the work of `run` between the server's answer and its write."""
-    times = (
-        process.index[:STREAMED] + (process.index[-1] - process.index[0]) + pd.Timedelta("10min")
-    )
-    rows, core = list(zip(times, process.to_numpy(), strict=False)), sensor.core.copy()  # type: ignore[union-attr]
+    times = pd.date_range(process.index[-1], periods=STREAMED + 1, freq="10min")[1:]
+    assert isinstance(sensor.core, ContinuousSensor)
+    rows, core = list(zip(times, process.to_numpy(), strict=False)), sensor.core.copy()
     keys = {"opcua.endpoint": "opc.tcp://127.0.0.1:4840", "opcua.nodes": "{tag}", "timezone": "UTC"}
     engine = Engine(LiveState(core, "", 1), read_settings(keys, core))
     polls = [(at.value, [Sample(at.value, value) for value in row]) for at, row in rows]
@@ -131,10 +131,7 @@ def measure() -> list[tuple[str, str, str]]:
             usual = timing(make())
             larger = {name: timing(make(**size)) for name, size in LARGER[make].items()}
             for what, base in usual.items():
-                growth = ", ".join(
-                    f"{name} {own[what] / base:.1f}x" for name, own in larger.items()
-                )
-                found.append(
-                    (f"{path.stem} on {make.__name__}: {what}", f"{base:.2g} s; {growth}", "10x")
-                )
+                growth = [f"{name} {own[what] / base:.1f}x" for name, own in larger.items()]
+                measured = f"{base:.2g} s; {', '.join(growth)}"
+                found.append((f"{path.stem} on {make.__name__}: {what}", measured, "10x"))
     return found
