@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scripts import plain_loop
 from scripts.live.plants import lag, plant, wander
 from softsensor.data import benchmarks
 from softsensor.data.options import DataOptions
@@ -14,6 +15,7 @@ from softsensor.evaluation.replay import thinned
 from softsensor.models.auto import Auto
 from softsensor.sensor.fit import fit_sensor
 from softsensor.training.stacks import drive
+from softsensor.training.threads import one_thread
 
 
 def fit_seconds(record: Record) -> float:
@@ -33,7 +35,9 @@ def measure() -> list[tuple[str, str, str]]:
     for fraction in (0.01, 1.0):
         seconds = fit_seconds(replace(sru, lab=thinned(sru, fraction)))
         what = f"auto on SRU, {fraction:.0%} labels"
-        found.append((what, f"{seconds:.1f} s", "under one plain-loop SSVAER fit"))
+        with one_thread():
+            plain = plain_loop.fit_seconds(sru, "ssvaer", round(1 / fraction))
+        found.append((what, f"{seconds:.1f} s", f"under a plain-loop SSVAER fit: {plain:.0f} s"))
     for size in ((2000, 1, 12), (20_000, 500, 1000), (100_000, 10, 100_000), (500_000, 40, 10_000)):
         what = "auto on {:,} simulated rows, {} tags, {:,} results".format(*size)
         found.append((what, f"{fit_seconds(simulated(*size)):.1f} s", ""))

@@ -11,6 +11,7 @@ from scripts.measure import PAPER_GRID, pinned, timed
 from scripts.plain_loop import fit_seconds
 from softsensor.data.benchmarks import debutanizer, sru
 from softsensor.data.options import DataOptions
+from softsensor.training.kernels import has_small_products
 
 MODELS = ("ssvaer", "svaer", "ssae", "fcnn")
 
@@ -51,5 +52,6 @@ def measure() -> list[tuple[str, str, str]]:
         ("50 SSVAER fits on SRU", ratio(50 * single + start_up, fifty), "25x"),
         ("One SSVAER fit on SRU, start-up included", ratio(single + start_up, one), "3x"),
         ("Peak memory of the table's process", f"{memory:.2f} GB", "2 GB"),
+        ("NumPy's products, with AVX-512", "used" if has_small_products() else "not used", ""),
         ("The table on two cores against one", ratio(table, two_cores), "1.7x"),
     ]
