@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from softsensor.features.lags import averaged, lag_averages
+from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.dynamic_kernel import KNOTS, fit_kernel
 from softsensor.models.lagged import time_folds
 from softsensor.models.matern import matern
@@ -16,7 +17,7 @@ from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
 
 _BLOCK = 400  # labels whose residuals are taken to depend on each other
-_MOST_LABELS = 20_000
+_MOST_LABELS, _LEAST_KERNEL_LABELS = 20_000, 4
 _CAUTIONS = (0.0, 1.0)
 
 
@@ -55,6 +56,10 @@ class DynamicGp:
     landmarks: int = 256
     basis: int = 48
 
+    def __post_init__(self) -> None:
+        check_positive(most_tags=self.most_tags, kernel_labels=self.kernel_labels)
+        check_from_zero(iterations=self.iterations, landmarks=self.landmarks, basis=self.basis)
+
     def fit(self, task: Task) -> Fit:
         """Every fold has its own tags and kernel, so that the held-out errors are honest."""
         folds = time_folds(len(task.labels))
@@ -88,7 +93,7 @@ class _Training:
             self.spread *= task.readings[:, tags].std(dim=0).clamp(min=1e-6)[:, None]
         self.level, self.unit = float(y.mean()), max(float(y.std()), 1e-6)
         self.x, self.y = (x - self.centre) / self.spread, ((y - self.level) / self.unit).float()
-        few = spread_out(np.arange(len(y)), kernel_labels)
+        few = spread_out(np.arange(len(y)), max(kernel_labels, _LEAST_KERNEL_LABELS))
         self.kernel = kernel = fit_kernel(
             self.x[few], self.y[few], self.steps[few], task.window, gp.iterations
         )

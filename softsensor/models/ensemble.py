@@ -9,6 +9,7 @@ from torch import Tensor
 
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.features.window_inputs import WindowInputs
+from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.inputs import Inputs
 from softsensor.models.layers import Mlp, mixture, stack
 from softsensor.models.linear import fit_ridge
@@ -69,6 +70,10 @@ class Ensemble:
             raise unknown_name("weighting", self.weighting, WEIGHTINGS)
         if not 1 <= self.members <= MOST_MEMBERS:
             raise SoftSensorError(f"members must be from 1 to {MOST_MEMBERS}.")
+        check_positive(epochs=self.epochs, rate=self.rate, batch_size=self.batch_size)
+        check_from_zero(most_steps=self.most_steps or 0, least_rate=self.least_rate)
+        check_from_zero(weight_decay=self.weight_decay)
+        check_from_zero(1, warmup_share=self.warmup_share)
 
     def fit(self, task: Task) -> Fitting[Fit]:
         _, x = self.inputs.of(task)
@@ -151,7 +156,7 @@ class Ensemble:
             validation = {name: values[:, rows] for name, values in data(0, total, held).items()}
 
         epochs = self.epochs
-        if self.most_steps and self.batch_size > 0:
+        if self.most_steps:
             epochs = min(epochs, math.ceil(self.most_steps / math.ceil(split / self.batch_size)))
         warmup = round(self.warmup_share * epochs)
         schedule = Schedule(

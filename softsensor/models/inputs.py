@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
 from softsensor.features.window_inputs import WindowInputs
+from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.task import Task
 
 SAMPLE = 4_000_000  # values of windows to find the principal components from
@@ -21,13 +21,15 @@ class Inputs:
     most: int = 40
     whitening: float = 0.25
 
+    def __post_init__(self) -> None:
+        check_positive(spans=self.spans, most=self.most)
+        check_from_zero(1, whitening=self.whitening)
+
     def of(self, task: Task) -> tuple[WindowInputs, Tensor]:
         """The fitted transform, and its values as inputs x rows."""
         return task.shared(self, lambda: self._fit(task))
 
     def _fit(self, task: Task) -> tuple[WindowInputs, Tensor]:
-        if self.spans < 1 or self.most < 1:
-            raise SoftSensorError("model.inputs.spans and model.inputs.most must be 1 or more.")
         rows, tags = np.arange(len(task.steps)), task.readings.shape[1]
         if task.paper:
             transform = WindowInputs.identity(tags)

@@ -13,7 +13,6 @@ import numpy as np
 from torch import Generator as Random
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
 from softsensor.storage import Stored
 
 Tensors = dict[str, Tensor]
@@ -56,14 +55,6 @@ class Schedule:
     least_rate: float | None = None  # None: the rate is constant
     batch_size: int | None = None  # None: all rows in each step
     weight_decay: float = 0.0  # decoupled, as in AdamW
-
-    def __post_init__(self) -> None:
-        if (
-            self.epochs < 1
-            or self.rate <= 0
-            or (self.batch_size is not None and self.batch_size < 1)
-        ):
-            raise SoftSensorError("A network's epochs, rate and batch_size must be above zero.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+from softsensor.models.checks import check_positive
 from softsensor.models.lagged import best_lagged
 from softsensor.models.linear import fit_pls
 from softsensor.models.task import Fit, Task
@@ -12,6 +13,9 @@ from softsensor.models.task import Fit, Task
 class Pls:
     knots: int = 16
     most_components: int = 20
+
+    def __post_init__(self) -> None:
+        check_positive(knots=self.knots, most_components=self.most_components)
 
     def fit(self, task: Task) -> Fit:
         return best_lagged(task, partial(fit_pls, most=self.most_components), self.knots)

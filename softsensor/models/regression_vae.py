@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from softsensor.models.checks import check_from_zero
 from softsensor.models.layers import Mlp
 from softsensor.models.network import Tensors
 from softsensor.models.quality_network import QualityNetwork
@@ -42,6 +43,10 @@ class RegressionVae(QualityNetwork):
     reconstruction_weight: float = 1.0
     kl_weight: float = 1.0
     kl_warmup: int = 0  # epochs over which the KL terms rise from zero to their weight
+
+    def __post_init__(self) -> None:
+        check_from_zero(reconstruction_weight=self.reconstruction_weight)
+        check_from_zero(kl_weight=self.kl_weight, kl_warmup=self.kl_warmup)
 
     @property
     def quality_log_variance(self) -> Mlp:

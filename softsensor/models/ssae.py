@@ -5,8 +5,17 @@ from itertools import pairwise
 
 from torch import Generator
 
+from softsensor.errors import unknown_name
+from softsensor.models.checks import check_positive
 from softsensor.models.fcnn import Fcnn
-from softsensor.models.layers import Mlp, initial_weights, row_mean, squared_error, stack
+from softsensor.models.layers import (
+    ACTIVATIONS,
+    Mlp,
+    initial_weights,
+    row_mean,
+    squared_error,
+    stack,
+)
 from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
 
 
@@ -48,6 +57,11 @@ class Ssae(Fcnn):
     pretrain_epochs: int = 10
     pretrain_rate: float = 0.01
     decoder_output: str = "linear"  # of the first layer; tanh suits only inputs within -1..1
+
+    def __post_init__(self) -> None:
+        check_positive(pretrain_epochs=self.pretrain_epochs, pretrain_rate=self.pretrain_rate)
+        if self.decoder_output not in ACTIVATIONS:
+            raise unknown_name("decoder_output", self.decoder_output, ACTIVATIONS)
 
     @property
     def encoder(self) -> Mlp:

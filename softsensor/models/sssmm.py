@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
 from softsensor.features.window_inputs import WindowInputs
+from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.inputs import Inputs
 from softsensor.models.layers import gaussian_nll
 from softsensor.models.quality_network import QualityNetwork
@@ -68,6 +68,11 @@ class Sssmm:
     prior: float = 3.0  # ridge penalty that draws each regression to the pooled one
     floor: float = 1e-3  # on each scale, as a share of the input's variance
 
+    def __post_init__(self) -> None:
+        check_positive(components=self.components, iterations=self.iterations)
+        check_positive(prior=self.prior, floor=self.floor)
+        check_from_zero(tolerance=self.tolerance)
+
     def fit(self, task: Task) -> Fit:
         transform, every = self.inputs.of(task)
         others = np.setdiff1d(np.arange(every.shape[1]), task.rows)
@@ -75,8 +80,6 @@ class Sssmm:
         x = every.T[np.concatenate([task.rows, others])].double()
         y, labelled = torch.from_numpy(task.labels), slice(len(task.rows))
         count = self.components or QualityNetwork().sized(x.shape[1], task.paper).sizes[-1]
-        if count < 1 or self.iterations < 1:
-            raise SoftSensorError("model.components and model.iterations must be 1 or more.")
 
         centre, scale = x.mean(0), x.std(0).clamp(min=1e-6)
         design = torch.cat([(x[labelled] - centre) / scale, torch.ones(len(y), 1)], dim=1)

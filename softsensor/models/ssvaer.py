@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from softsensor.models.checks import check_from_zero
 from softsensor.models.layers import LOG_TWO_PI, Mlp, gaussian_nll, row_mean, squared_error
 from softsensor.models.network import Tensors
 from softsensor.models.regression_vae import Gaussian, RegressionVae
@@ -17,6 +18,10 @@ class Ssvaer(RegressionVae):
     linear_skip: bool = False
 
     pairs = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_from_zero(variation_weight=self.variation_weight)
 
     def starts_from_ridge(self) -> bool:
         return self.linear_skip

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from softsensor.features.lags import averaged, lag_averages
+from softsensor.models.checks import check_positive
 from softsensor.models.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
@@ -45,6 +46,9 @@ class Forest(Stored):
 @dataclass(frozen=True)
 class Trees:
     count: int = 100
+
+    def __post_init__(self) -> None:
+        check_positive(count=self.count)
 
     def fit(self, task: Task) -> Fit:
         folds, held_out = time_folds(len(task.labels)), np.empty(len(task.labels))

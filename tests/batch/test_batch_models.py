@@ -217,5 +217,5 @@ def test_a_single_member_is_one_chain_on_every_batch(method_for):
 
 @pytest.mark.parametrize("key", ["encoder.latent=0", "regressor.hidden=[0]", "members=0"])
 def test_a_senseless_setting_is_refused(method_for, key):
-    with pytest.raises(SoftSensorError, match="must be above 0"):
+    with pytest.raises(SoftSensorError, match="must be above zero"):
         method_for("model=ae_hnn", f"model.{key}")

@@ -66,6 +66,23 @@ def test_it_learns_repeats_and_reloads(model, kind, tmp_path):
     pd.testing.assert_frame_equal(reloaded, sensor.predict(process), rtol=1e-9, atol=0)
 
 
+def numbers(node, prefix=""):
+    for key, value in node.items():
+        if isinstance(value, dict) and key != "batch":
+            yield from numbers(value, f"{prefix}{key}.")
+        elif type(value) in (int, float):
+            yield prefix + key
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_negative_setting_is_refused_by_name(model):
+    for key in set(numbers(MODELS[model])) - {"network.entropy_weight"}:
+        node = config.resolve(config.compose([f"model={model}", f"model.{key}=-1"]))["model"]
+        node.pop("batch", None)
+        with pytest.raises(softsensor.SoftSensorError, match=key.split(".")[-1]):
+            config.build(node, "model")
+
+
 @every_model
 def test_a_constant_target_is_predicted_or_refused(model, kind):
     process, lab = plant(kind)

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import check_positive, held_out_error
+from softsensor.models.batch.baselines import held_out_error
 from softsensor.models.batch.relevance import Relevance
 from softsensor.models.batch.similarity import Similarity
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
+from softsensor.models.checks import check_positive
 from softsensor.storage import Stored
 
 TEMPERING = 0.3  # of the held-out likelihood: errors on few batches are weak evidence

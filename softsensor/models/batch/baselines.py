@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
 from softsensor.features.axes import principal_axes
 from softsensor.features.batch.unfolding import even_segments
 from softsensor.models.batch.task import BatchFit, BatchTask
+from softsensor.models.checks import check_positive
 from softsensor.models.linear import fit_pls, fit_ridge
 from softsensor.storage import Stored
 
@@ -43,12 +43,6 @@ def linear_fit(
 
 def mean_of_others(values: np.ndarray) -> np.ndarray:
     return (values.sum() - values) / (len(values) - 1)
-
-
-def check_positive(**settings: float) -> None:
-    for name, value in settings.items():
-        if not value > 0:
-            raise SoftSensorError(f"The model's {name} must be above 0; not {value}.")
 
 
 @dataclass(frozen=True)

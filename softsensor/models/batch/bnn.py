@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import check_positive
 from softsensor.models.batch.latent import Examples
+from softsensor.models.checks import check_positive
 from softsensor.models.layers import Mlp, gaussian_nll, row_mean
 from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
 from softsensor.storage import Stored
@@ -89,7 +89,7 @@ class Bnn:
 
     def __post_init__(self) -> None:
         check_positive(rate=self.rate, kl_weight=self.kl_weight, hidden=min(self.hidden or (1,)))
-        check_positive(epochs=1 if self.epochs is None else self.epochs)
+        check_positive(epochs=self.epochs)
 
     def fit(self, train: Examples, validation: Examples | None, seed: int) -> Fitting[BnnPredictor]:
         cases, latent = train.latent.shape

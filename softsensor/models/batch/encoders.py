@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.errors import SoftSensorError
 from softsensor.features.axes import principal_axes
-from softsensor.models.batch.baselines import check_positive
+from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.layers import Mlp, initial_weights, row_mean, squared_error, stack
 from softsensor.models.linear import pls_components
 from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
@@ -66,8 +65,7 @@ class Autoencoder:
     def __post_init__(self) -> None:
         check_positive(latent=self.latent, rate=self.rate, epochs=self.epochs)
         check_positive(hidden=min(self.hidden, default=1))
-        if min(self.corruption, self.weight_decay) < 0:
-            raise SoftSensorError("The encoder's corruption and weight_decay cannot be negative.")
+        check_from_zero(corruption=self.corruption, weight_decay=self.weight_decay)
 
     def member(self, x: np.ndarray, seed: int) -> tuple[Member, Tensor]:
         """What to train, and the axes (columns x coordinates) that give its input."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import check_positive
 from softsensor.models.batch.latent import Examples
+from softsensor.models.checks import check_positive
 from softsensor.models.layers import Mlp, gaussian_nll, row_mean, stack
 from softsensor.models.network import Fitting, Member, Network, Schedule, Tensors
 from softsensor.storage import Stored

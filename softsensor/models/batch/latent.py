@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import LEAST_VARIANCE, check_positive
+from softsensor.models.batch.baselines import LEAST_VARIANCE
 from softsensor.models.batch.screening import REGIONS, screen
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
+from softsensor.models.checks import check_positive
 from softsensor.models.layers import mixture
 from softsensor.models.network import Fitting, Tensors, fitting, together
 from softsensor.storage import Stored

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from softsensor.features.batch.unfolding import Segments, even_segments, segment_edges
-from softsensor.models.batch.baselines import check_positive, held_out_error
+from softsensor.models.batch.baselines import held_out_error
 from softsensor.models.batch.task import BatchFit, BatchTask
+from softsensor.models.checks import check_positive
 from softsensor.storage import Stored
 
 SCALES = (1, 2, 4, 8, 16)  # segments to a batch
