@@ -15,7 +15,7 @@ from softsensor.report.accuracy import FLAGS
 
 # What `train` has imported anyway is left out of both times.
 _START = """
-import sys, time, pathlib, pandas, pyarrow.csv, yaml, softsensor.sensor.continuous
+import sys, time, pathlib, pandas, polars, pyarrow.csv, yaml, softsensor.sensor.continuous
 folder, started = pathlib.Path(sys.argv[1]), time.process_time()
 """
 _END = """

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ def _fit_only(settings: Settings, data: Record | BatchSet) -> Fitting[Any]:
         return fit_batch_sensor(method, data, config.build(settings["batch"], "batch"), seed)
     from softsensor.sensor.fit import fit_sensor
 
-    return fit_sensor(method, replace(data, validation_start=data.test_start), seed)
+    return fit_sensor(method, data.whole(), seed)
 
 
 def _kind(process: Source, options: DataOptions) -> str:

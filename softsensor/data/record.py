@@ -101,3 +101,10 @@ class Record:
     notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
     simulated: bool = False
     paper: "Record | None" = None  # the same data as the paper's fixed inputs, one a tag
+    # What a shutdown in the held-out period shows. It follows from the rest.
+    late_running: Running | None = field(default=None, compare=False)
+
+    def whole(self) -> "Record":
+        """For the final sensor, which learns from the held-out period too."""
+        running = self.running or self.late_running
+        return replace(self, validation_start=self.test_start, running=running)

@@ -57,8 +57,7 @@ def evaluate_record(
 
     fits = [fit_sensor(method, training, seed, protocol.paper, cache)]
     if protocol.feedback and protocol.refit:
-        everything = replace(kept, validation_start=record.test_start)
-        fits.append(fit_sensor(method, everything, seed, protocol.paper, cache))
+        fits.append(fit_sensor(method, kept.whole(), seed, protocol.paper, cache))
     split_sensor, *refitted = yield from together(fits)
     if split_sensor.desk:
         split_sensor.desk.expect(pending)

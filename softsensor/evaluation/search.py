@@ -34,6 +34,7 @@ def searched_record(record: Record, label_fraction: float) -> Record:
         lab=lab[lab.sampled < record.test_start],
         validation_start=int(training[len(training) * 3 // 4]),
         test_start=record.validation_start,
+        late_running=None,
         paper=record.paper and searched_record(record.paper, label_fraction),
     )
 

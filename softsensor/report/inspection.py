@@ -10,7 +10,7 @@ from softsensor.data.files import batch, continuous
 from softsensor.data.files.clock import SECOND, format_duration, format_period, usual_gap
 from softsensor.data.files.notes import Notes
 from softsensor.data.files.results import NoTargetError
-from softsensor.data.files.running import find_shutdowns
+from softsensor.data.files.shutdowns import find_shutdowns
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError

@@ -52,6 +52,16 @@ def test_rounded_results_that_repeat_are_not_held(plant):
     plant.check(plant.load(plant.trends.join(plant.lab), False))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rounded_analyser_is_not_held_but_its_hourly_samples_are(plant, seed):
+    random, rows = np.random.default_rng(seed), np.arange(len(plant.trends))
+    analyser = (6 + 0.3 * np.sin(rows / 20) + random.normal(0, 0.02, len(rows))).round(1)
+    assert np.mean(np.diff(analyser) == 0) > 0.6
+    lab = plant.load(plant.trends.assign(C4=analyser), False).lab
+    assert lab.values.tolist() == analyser.tolist() and (lab.known - lab.sampled == HOUR).all()
+    assert noted(plant.load(plant.trends.assign(C4=analyser[rows // 6 * 6]), False), "held value")
+
+
 def test_ids_and_other_lab_columns_are_no_inputs(plant):
     lab = plant.lab.assign(C5=np.arange(48.0), Comment="ok", **{"Sample ID": np.arange(48)})
     plant.check(plant.load(plant.trends.join(lab).assign(Batch=7), False))

@@ -2,19 +2,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import softsensor
 from softsensor.data.files import continuous, new
 from softsensor.data.options import DataOptions
 
 
-def load(down, lab_pauses, **keys):
+def frames(down, lab_pauses, falling=1):
+    """`falling` of the six tags fall in the spell: the feed to nothing, and the others by half."""
     random = np.random.default_rng(0)
     times = pd.date_range("2024-05-13", periods=2000, freq="10min", name="time")
-    process = pd.DataFrame(50 + random.normal(size=(2000, 2)), times, ["feed", "temperature"])
+    process = pd.DataFrame(50 + random.normal(size=(2000, 6)), times, ["feed", *"abcde"])
     process.iloc[down, 0] = 0.1
+    process.iloc[down, 1:falling] /= 2
     lab = pd.DataFrame({"y": random.normal(size=2000)}, times)[::12]
     if lab_pauses:
         lab = lab.drop(times[down], errors="ignore")
-    return continuous.load(DataOptions(target="y", lab_delay="1h", **keys), process, lab)
+    return process, lab
+
+
+def load(down, lab_pauses, falling=1, **keys):
+    options = DataOptions(target="y", lab_delay="1h", **keys)
+    return continuous.load(options, *frames(down, lab_pauses, falling))
 
 
 def test_a_shutdown_that_the_lab_confirms_is_left_out_by_default():
@@ -24,19 +32,37 @@ def test_a_shutdown_that_the_lab_confirms_is_left_out_by_default():
     assert load(slice(500, 700), lab_pauses=True, running="none").running is None
 
 
-@pytest.mark.parametrize(
-    ("down", "lab_pauses"), [(slice(500, 700), False), (slice(1700, 1900), True)]
-)
-def test_otherwise_and_in_the_held_out_period_it_is_only_suggested(down, lab_pauses):
-    record = load(down, lab_pauses)
-    assert record.running is None
+def test_so_is_one_that_most_tags_show_with_the_results_that_were_taken_in_it():
+    record = load(slice(480, 720), lab_pauses=False, falling=5)
+    assert record.running.tag == "feed" and "most tags" in record.notes[-1]
+    rows = record.readings.times.searchsorted(record.lab.sampled)
+    assert rows.tolist() == [*range(0, 480, 12), *range(720, 2000, 12)]
+
+
+@pytest.mark.parametrize(("rows", "falling"), [(200, 1), (200, 3), (700, 6)])
+def test_an_idle_part_or_a_second_way_to_run_is_only_suggested(rows, falling):
+    record = load(slice(500, 500 + rows), False, falling)
+    assert record.whole().running is None
     assert "give 'running=feed>20'" in record.notes[-1]
+
+
+@pytest.mark.parametrize(("lab_pauses", "falling"), [(True, 1), (False, 6)])
+def test_a_shutdown_in_the_held_out_period_informs_only_the_final_sensor(lab_pauses, falling):
+    down = slice(1700, 1900)
+    assert load(down, lab_pauses, falling).running is None
+    assert load(down, lab_pauses, falling, running="none").whole().running is None
+    process, lab = frames(down, lab_pauses, falling)
+    for score in (False, True):
+        sensor = softsensor.fit(process, lab, model="ridge", lab_delay="1h", score=score)
+        off = sensor.predict(process)["status"] == "off"
+        assert np.flatnonzero(off).tolist() == [*range(1700, 1900)]
+    assert "off" not in set(sensor.held_out["status"])
 
 
 def test_new_results_from_a_shutdown_are_left_out_as_in_training():
     record = load(slice(500, 700), lab_pauses=True)
     times = pd.date_range("2024-06-13", periods=6, freq="10min", name="time")
-    process = pd.DataFrame({"feed": [50, 50, 0, 0, 50, 50], "temperature": 50.0}, times)
+    process = pd.DataFrame({"feed": [50, 50, 0, 0, 50, 50], **dict.fromkeys("abcde", 50)}, times)
     data = new.read_continuous(
         process,
         pd.DataFrame({"y": [1.0, 2.0, 3.0]}, times[[1, 2, 5]]),

@@ -27,7 +27,7 @@ from softsensor.data.files.leaks import copies, other_lab_columns
 from softsensor.data.files.notes import Notes, listed
 from softsensor.data.files.part import REPLICATES, Part, as_slice, merge, with_same_names
 from softsensor.data.files.results import NoTargetError, choose_target, open_lab, quantities
-from softsensor.data.files.running import with_shutdowns
+from softsensor.data.files.shutdowns import with_shutdowns
 from softsensor.data.files.sources import open_tables
 from softsensor.data.files.table import MAX_VALUES, Source, given
 from softsensor.data.files.trends import Request, read_parts, sound_times
@@ -208,7 +208,7 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
         readings, results_lab, quality, delay, 0, 0, process.units, process.descriptions
     )
     record = narrow_record(record, options, lab_notes, split=True)
-    record, shutdowns = (record, ()) if options.running else with_shutdowns(record)
+    record, shutdowns = (record, ()) if options.running else with_shutdowns(record, lab_notes)
     hints = notes.file_options(options) | {"layout": layout.value, "lab_file": lab is not None}
     sentences = (
         describe_readings(record.readings),

@@ -178,6 +178,7 @@ def layout_of(results: Results, row: int, options: DataOptions) -> Layout:
         held = False
     else:
         held = same.mean() >= 0.45 if dense else len(same) > 100 and _even_runs(same)
+        held = held and not _flickers(results.values)
     if dense and not held and options.lab_column is None and _corners(results) is not None:
         return Layout.LINES
     if held:
@@ -189,6 +190,16 @@ def _even_runs(same: np.ndarray) -> bool:
     """A held value changes at the lab's rhythm; a coarsely rounded one repeats at random."""
     runs = np.diff(np.flatnonzero(~same))
     return len(runs) > 5 and np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2
+
+
+def _flickers(values: np.ndarray) -> bool:
+    """A rounded measurement moves by its last digit, and often for one row only."""
+    changes = np.flatnonzero(np.diff(values))
+    if len(changes) < 20:
+        return False
+    jumps = np.abs(np.diff(values)[changes])
+    by_one_digit = np.abs(jumps / np.median(jumps) - 1) < 0.01
+    return bool(by_one_digit.mean() > 0.6 and np.mean(np.diff(changes) == 1) > 0.1)
 
 
 def _corners(results: Results) -> np.ndarray | None:
