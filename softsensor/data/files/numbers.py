@@ -209,13 +209,12 @@ def settle_words(values: np.ndarray, words: pl.DataFrame, name: str, notes: Note
     )
     states = text.str.to_lowercase().replace_strict(_STATES, default=np.nan).to_numpy()
     is_state = np.isfinite(states)
-    numbers = values[np.isfinite(values)]
-    if is_state.any() and np.isin(numbers, (0, 1)).all():
+    if is_state.any() and np.isin(values[np.isfinite(values)], (0, 1)).all():
         values[rows[is_state]] = states[is_state]
         notes.name("Read states such as On and Off as 1 and 0", [name])
     unread = np.isnan(values[rows])
     free = sum(not _STATUS.search(word) for word in text.filter(unread).head(50))
-    if free * unread.sum() > 2 * min(50, unread.sum()) * np.isfinite(values).sum():
+    if free and free * unread.sum() > 2 * min(50, unread.sum()) * np.isfinite(values).sum():
         values[:] = np.nan
     else:
         notes.count("Status words, read as missing", unread.sum(), examples(text, unread))
