@@ -23,6 +23,7 @@ from softsensor.deploy.live.engine import Engine, Sample
 from softsensor.deploy.live.settings import read_settings
 from softsensor.deploy.live.state import LiveState
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.training.threads import one_thread
 
 STREAMED = 200  # rows
 Data = tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]
@@ -107,10 +108,12 @@ def streaming(sensor: softsensor.Sensor, process: pd.DataFrame) -> dict[str, flo
     keys = {"opcua.endpoint": "opc.tcp://127.0.0.1:4840", "opcua.nodes": "{tag}", "timezone": "UTC"}
     engine = Engine(LiveState(core, "", 1), read_settings(keys, core))
     polls = [(at.value, [Sample(at.value, value) for value in row]) for at, row in rows]
+    with one_thread():  # as in the command
+        polled = seconds(lambda: [engine.poll(*poll) for poll in polls])
     return {
         "add_row": seconds(lambda: [sensor.add_row(*row) for row in rows]) / STREAMED,
         "add_lab": seconds(lambda: [sensor.add_lab(at, 0.1) for at in times]) / STREAMED,
-        "run, a poll": seconds(lambda: [engine.poll(*poll) for poll in polls]) / STREAMED,
+        "run, a poll": polled / STREAMED,
     }
 
 

@@ -22,7 +22,7 @@ from softsensor.evaluation.run_folder import sensor_path
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.desk import Receipt
-from softsensor.training.threads import one_thread
+from softsensor.training.threads import one_thread, one_torch_thread
 
 PathLike = str | os.PathLike[str]
 
@@ -111,6 +111,7 @@ class Sensor:
         said = core.predict(new.readings, new.lab, level)
         return _noted(said.table(new.readings, new.lab), new.notes)
 
+    @one_torch_thread()
     def add_row(self, time: Any, readings: Any, *, level: float = 0.95) -> Prediction:
         """Takes the next row of readings, and predicts for it.
 
@@ -144,6 +145,7 @@ class Sensor:
         core.clock = readings.clock
         return _noted(said.table(readings, results), new.notes)
 
+    @one_torch_thread()
     def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:
         """Takes the result of the sample drawn at `sampled`, in any order, or corrects it.
 

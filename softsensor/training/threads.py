@@ -13,10 +13,16 @@ from threadpoolctl import threadpool_limits
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    with one_torch_thread(), threadpool_limits(1):
+        yield
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For a single row, which takes less time than finding the other libraries' threads."""
     threads = torch.get_num_threads()
     try:
         torch.set_num_threads(1)
-        with threadpool_limits(1):
-            yield
+        yield
     finally:
         torch.set_num_threads(threads)

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import softsensor
+from softsensor.sensor.model import Model
 
 
 def plant(seed):
@@ -38,3 +40,23 @@ def test_every_row_gets_a_finite_prediction_however_it_comes(seed):
     streamed = pd.DataFrame([sensor.add_row(time, row) for time, row in new.iterrows()])
     assert list(streamed["status"]) == list(continued["status"])
     np.testing.assert_allclose(streamed["prediction"], continued["prediction"], atol=1e-3)
+
+
+def test_predicting_uses_one_thread_and_keeps_the_callers_setting(monkeypatch):
+    process, lab, keys = plant(0)
+    past, new = process[:570], process[570:]
+    sensor = softsensor.fit(past, lab[: past.index[-1]], target="y", **keys)
+    threads, expand = [], Model.expand
+    monkeypatch.setattr(
+        Model, "expand", lambda *given: threads.append(torch.get_num_threads()) or expand(*given)
+    )
+    torch.set_num_threads(2)
+    try:
+        sensor.predict(new)
+        for time, row in new.iterrows():
+            sensor.add_row(time, row)
+        sensor.add_lab(new.index[0], lab["y"].median())
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert set(threads) == {1}
