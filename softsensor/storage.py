@@ -141,8 +141,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], strict: bool = True) -> A
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays, strict) for key, item in value.items()}}
     if dataclasses.is_dataclass(value) and (isinstance(value, Stored) or not strict):
-        kind = type(value)
-        names = [field.name for field in dataclasses.fields(value) if field.init and field.compare]
+        kind, stored = type(value), isinstance(value, Stored)
+        names = [f.name for f in dataclasses.fields(value) if f.init and (stored or f.compare)]
         fields = {name: _encode(getattr(value, name), arrays, strict) for name in names}
         return {"class": f"{kind.__module__}.{kind.__name__}", "fields": fields}
     name = str(len(arrays))

@@ -1,6 +1,6 @@
 import csv
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -96,3 +96,13 @@ def test_times_are_written_in_iso_8601(tmp_path, zone, offset):
         pd.DataFrame({"time": pd.date_range("2024-06-01", periods=1, tz=zone)}), tmp_path / "t"
     )
     assert (tmp_path / "t").read_text() == f"time\n2024-06-01T00:00:00{offset}\n"
+
+
+@dataclass(frozen=True)
+class Uncompared(storage.Stored):
+    weight: float = field(default=0.0, compare=False)
+
+
+def test_a_field_that_is_not_compared_is_saved_all_the_same(tmp_path):
+    storage.save(Uncompared(2.5), tmp_path / "file")
+    assert storage.load(tmp_path / "file").weight == 2.5
