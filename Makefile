@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: install demo demo-live test lint tensorboard bench \
-	bench-paper bench-unlabelled bench-batch bench-live bench-speed
+	bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed
 
 install: $(INSTALLED)
 
@@ -32,7 +32,7 @@ lint: install
 tensorboard: install
 	$(BIN)/tensorboard --logdir outputs
 
-bench: bench-paper bench-unlabelled bench-batch bench-live bench-speed
+bench: bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed
 
-bench-paper bench-unlabelled bench-batch bench-live bench-speed: install
+bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed: install
 	$(BIN)/python -m scripts.$(subst -,_,$@) $(ARGS)

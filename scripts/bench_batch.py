@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ from scipy.stats import gmean
 
 from scripts.batch_plants import PLANTS, simulate
 from softsensor import config
-from softsensor.data.batch_benchmarks import SBR_TARGETS, fmc_dryer, sbr
 from softsensor.data.batches import Batch, BatchSet
-from softsensor.data.mixer import mixer
 from softsensor.data.options import DataOptions
+from softsensor.data.public.batch import SBR_TARGETS, fmc_dryer, sbr
+from softsensor.data.simulated.mixer import mixer
 from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.evaluation.metrics import rmse
-from softsensor.models.network import together
 from softsensor.report.terminal import console
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.training.stacks import drive
 from softsensor.training.threads import one_thread
+from softsensor.training.together import fit_together
 
 MODELS = ("mean", "ridge", "pls", "mpls_gp", "ae_hnn", "ae_bnn", "ae_gp", "auto")
 FINAL_ONLY = BatchOptions(early_stages=0)
@@ -33,7 +33,7 @@ def method(data: BatchSet, model: str, *overrides: str) -> Any:
 
 
 def scores(data: BatchSet, chosen: Any, **options: Any) -> dict[str, Any]:
-    return drive(evaluate_batches(data, chosen, replace(FINAL_ONLY, **options))).metrics
+    return (evaluate_batches(data, chosen, replace(FINAL_ONLY, **options))).metrics
 
 
 def covered(table: pd.DataFrame) -> float:
@@ -86,8 +86,11 @@ def plants() -> list[Table]:
         trainings = [simulate(plant, 40, seed) for seed in range(100, 105)]
         test, found = simulate(plant, 200, 200), {}
         for model in MODELS:
-            fits = (fit_batch_sensor(method(test, model), each, FINAL_ONLY) for each in trainings)
-            lines = pd.concat(each.predict(test, finished=True) for each in drive(together(fits)))
+            fits = (
+                partial(fit_batch_sensor, method(test, model), each, FINAL_ONLY)
+                for each in trainings
+            )
+            lines = pd.concat(each.predict(test, finished=True) for each in (fit_together(fits)))
             found[model] = rmse(lines["measured"], lines["prediction"]), covered(lines)
         constant, _ = found.pop("mean")
         table.add_row(name, *(f"{e / constant:.2f} ({share:.0%})" for e, share in found.values()))
@@ -104,7 +107,7 @@ def first_part(batch: Batch, share: float) -> Batch:
 def early() -> list[Table]:
     data = mixer(DataOptions())
     alpha, later = replace(data, batches=data.batches[:30]), data.batches[30:]
-    sensor = drive(fit_batch_sensor(method(data, "auto"), alpha))
+    sensor = fit_batch_sensor(method(data, "auto"), alpha)
     table = Table("Share of the batch", "Predicted", "RMSE", "95% coverage", "Width")
     table.title = "mixer (simulated): auto on running batches of beta and gamma"
     for share in (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 1):

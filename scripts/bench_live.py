@@ -10,8 +10,8 @@ from rich.table import Table
 from scripts.live.peers import best_peer
 from scripts.live.plants import PLANTS
 from scripts.measure import geometric_mean
-from softsensor.data import benchmarks
 from softsensor.data.options import DataOptions
+from softsensor.data.public import continuous as benchmarks
 from softsensor.data.record import Record
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.published import FRACTIONS
@@ -19,7 +19,6 @@ from softsensor.evaluation.replay import evaluate_record
 from softsensor.models.auto import Auto
 from softsensor.models.task import Fit, Task
 from softsensor.report.terminal import console
-from softsensor.training.stacks import drive
 from softsensor.training.threads import one_thread
 
 LIVE = Protocol(refit=False)
@@ -45,7 +44,7 @@ class AutoOnce:
 def scores(
     record: Record, protocol: Protocol, fraction: float, cache: dict[Any, Any]
 ) -> list[float]:
-    metrics = drive(evaluate_record(record, AutoOnce(), protocol, fraction, 0, cache)).metrics
+    metrics = (evaluate_record(record, AutoOnce(), protocol, fraction, 0, cache)).metrics
     peer, _ = best_peer(record, protocol, fraction)
     baselines = [metrics["baselines"][name]["rmse"] for name in ("ridge", "last_lab")]
     spread = [metrics["coverage95"], metrics["interval_width"]]

@@ -13,8 +13,8 @@ import pandas as pd
 
 import softsensor
 from scripts.plant_server import PlantServer, until
-from softsensor.data.column import simulate
-from softsensor.data.files.clock import to_pandas
+from softsensor.data.clock import to_pandas
+from softsensor.data.simulated.column import simulate
 
 TRAINING_ROWS, LIVE_ROWS = 6000, 576
 FAULT = range(300, 330)  # rows in which one transmitter reports Bad

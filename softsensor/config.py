@@ -4,6 +4,7 @@ Settings leave this module as plain dictionaries, and nothing below it knows Hyd
 """
 
 import dataclasses
+import functools
 import pkgutil
 import re
 import types
@@ -24,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from softsensor.data.batches import BatchSet
-from softsensor.data.files.apply import apply_options
+from softsensor.data.cleaning.selection import apply_options
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, unknown_name
@@ -133,6 +134,8 @@ def build(node: Any, where: str) -> Any:
     if arguments.pop("_target_", None) is None:
         return arguments
     target = _target(node)
+    if arguments.pop("_partial_", False):
+        return functools.partial(target, **arguments)
     if "name" not in _hints(target):
         arguments.pop("name", None)
     _check_arguments(target, arguments, where)

@@ -28,3 +28,11 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"This needs {module}, from the {extra!r} extra. "
                 f'In the softsensor folder, run: pip install ".[{extra}]"'
             ) from error
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, SoftSensorError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror + (f": {error.filename}" if error.filename else "")
+    return f"{type(error).__name__}: {error}"

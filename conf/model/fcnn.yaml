@@ -4,4 +4,4 @@ defaults:
   - _self_
 name: fcnn
 network:
-  _target_: softsensor.models.fcnn.Fcnn
+  _target_: softsensor.models.neural.fcnn.Fcnn

@@ -3,6 +3,6 @@ defaults:
   - batch: pls
   - _self_
 name: pls
-_target_: softsensor.models.pls.Pls
+_target_: softsensor.models.linear.pls.Pls
 knots: 16  # lags around which each tag is averaged
 most_components: 20

@@ -3,5 +3,5 @@ defaults:
   - batch: ridge
   - _self_
 name: ridge
-_target_: softsensor.models.ridge.Ridge
+_target_: softsensor.models.linear.ridge.Ridge
 knots: 16  # lags around which each tag is averaged

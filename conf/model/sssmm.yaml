@@ -7,7 +7,7 @@ tolerance: 1e-4
 prior: 3.0
 floor: 1e-3
 inputs:
-  _target_: softsensor.models.inputs.Inputs
+  _target_: softsensor.models.neural.inputs.Inputs
   spans: 12
   most: 40
   whitening: 0.25

@@ -4,7 +4,7 @@ defaults:
   - _self_
 name: ssvaer
 network:
-  _target_: softsensor.models.ssvaer.Ssvaer
+  _target_: softsensor.models.neural.ssvaer.Ssvaer
   learnt_variance: false
   reconstruction_weight: 1.0
   kl_weight: ${paper:1.0,0.05}

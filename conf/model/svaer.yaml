@@ -4,7 +4,7 @@ defaults:
   - _self_
 name: svaer
 network:
-  _target_: softsensor.models.svaer.Svaer
+  _target_: softsensor.models.neural.svaer.Svaer
   learnt_variance: false
   reconstruction_weight: 1.0
   kl_weight: ${paper:1.0,0.05}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import lfilter
 
-from softsensor.data.files.clock import HOUR, SECOND
+from softsensor.data.clock import HOUR, SECOND
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
 
 Random = np.random.Generator

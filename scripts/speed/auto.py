@@ -8,19 +8,18 @@ import numpy as np
 
 from scripts import plain_loop
 from scripts.live.plants import lag, plant, wander
-from softsensor.data import benchmarks
 from softsensor.data.options import DataOptions
+from softsensor.data.public import continuous as benchmarks
 from softsensor.data.record import Record
 from softsensor.evaluation.replay import thinned
 from softsensor.models.auto import Auto
 from softsensor.sensor.fit import fit_sensor
-from softsensor.training.stacks import drive
 from softsensor.training.threads import one_thread
 
 
 def fit_seconds(record: Record) -> float:
     started = time.process_time()
-    drive(fit_sensor(Auto(), record))
+    (fit_sensor(Auto(), record))
     return time.process_time() - started
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -13,20 +14,19 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from scripts.bench_batch import method
 from scripts.plain_loop import layers, nll
-from softsensor.data.batch_benchmarks import fmc_dryer
 from softsensor.data.batches import BatchSet
-from softsensor.data.mixer import mixer
 from softsensor.data.options import DataOptions
+from softsensor.data.public.batch import fmc_dryer
+from softsensor.data.simulated.mixer import mixer
 from softsensor.evaluation.cross_validation import evaluate_batches
-from softsensor.features.batch.trace import read_traces
 from softsensor.models.batch.latent import Examples
 from softsensor.models.batch.task import BatchTask
-from softsensor.models.layers import stack
-from softsensor.models.network import Fitting, together
+from softsensor.preprocessing.batch.trace import read_traces
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.training.stacks import drive
+from softsensor.training.member import stack
 from softsensor.training.threads import one_thread
+from softsensor.training.together import fit_together, train_members
 
 Row = tuple[str, str, str]
 PLAIN_FOLDS = 30  # of the 435, timed and scaled up
@@ -65,16 +65,16 @@ def autoencoder() -> list[Row]:
     rows = rows - rows[~held].mean(axis=0)
     train, test = torch.from_numpy(rows[~held]).float(), torch.from_numpy(rows[held]).float()
 
-    def ours() -> Fitting[float]:
+    def ours() -> float:
         member, axes = encoder.member(rows[~held], 0)
-        (trained,) = yield [member]
+        (trained,) = train_members([member])
         network, weights = member.network, stack([trained.weights])
         rebuilt = network.decoder(weights, network.encoder(weights, (test @ axes).T[None]))
         return float((rebuilt[0].T @ torch.linalg.pinv(axes) - test).square().mean())
 
     widths = (rows.shape[1], *encoder.hidden, encoder.latent)
     network = layers((*widths, *widths[-2::-1]), nn.ELU)
-    error, seconds = timed(lambda: drive(ours()))
+    error, seconds = timed(lambda: ours())
     plain_error, plain = timed(
         lambda: plain_loop(network, nn.MSELoss(), encoder, (train, train), (test, test))
     )
@@ -88,7 +88,7 @@ def hnn_folds() -> list[Row]:
     data = mixer(DataOptions())
     data = replace(data, batches=data.batches[:30])
     model, task = method(data, "ae_hnn", "model.encoder.latent=16"), task_of(data)
-    encoding = drive(model.with_fitted_encoder(task)).encoder
+    encoding = (model.with_fitted_encoder(task)).encoder
     x, y = encoding(torch.from_numpy(task.rows)).float(), torch.from_numpy(task.labels).float()
     masks = [torch.tensor(np.isin(range(30), pair)) for pair in combinations(range(30), 2)]
     folds = [((x[~held], y[~held]), (x[held], y[held])) for held in masks]
@@ -99,11 +99,11 @@ def hnn_folds() -> list[Row]:
             network = layers((16, *hnn.hidden, 2), nn.Sigmoid)
             plain_loop(network, lambda out, y: nll(y, *out.T).mean(), hnn, *fold)
 
-    fits = (hnn.fit(Examples(*train), Examples(*held), 0) for train, held in folds)
-    _, seconds = timed(lambda: drive(together(fits)))
+    fits = (partial(hnn.fit, Examples(*train), Examples(*held), 0) for train, held in folds)
+    _, seconds = timed(lambda: fit_together(fits))
     plain = timed(plain_folds)[1] * len(folds) / PLAIN_FOLDS
     options = BatchOptions(validation="leave_two_out", share_encoder=True, early_stages=0)
-    _, whole = timed(lambda: drive(evaluate_batches(data, model, options)))
+    _, whole = timed(lambda: evaluate_batches(data, model, options))
     return [
         ("435 HNN folds", f"{plain / seconds:.0f}x ({seconds:.2f} s; {plain:.0f} s)", "30x"),
         ("leave-two-out, 5 HNNs a fold, with all scoring", f"{whole:.1f} s", ""),

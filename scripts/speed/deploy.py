@@ -15,7 +15,7 @@ import torch
 import softsensor
 from scripts.demo_live import column
 from scripts.measure import pinned, timed
-from softsensor.data.tables import write_csv
+from softsensor.io.writing import write_csv
 
 MODELS = ("auto", "ssvaer")
 TRAINING_ROWS, ROWS, BLOCK = 6000, 1_000_000, 5000

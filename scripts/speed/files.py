@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from scripts.measure import timed
-from softsensor.data.examples import write_examples
+from softsensor.data.simulated.examples import write_examples
 
 ROWS, TAGS = 1_000_000, 50
 _CHUNK = 50_000
@@ -26,7 +26,7 @@ print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read
 """
 _PANDAS = _TIMED.format(setup="import pandas", work="pandas.read_csv(sys.argv[1])")
 _OURS = _TIMED.format(
-    setup="from softsensor.data.files.continuous import DataOptions, load",
+    setup="from softsensor.io.continuous import DataOptions, load",
     work="load(DataOptions(process=sys.argv[1], lab=sys.argv[2], target='C4'))",
 )
 

@@ -4,9 +4,10 @@ import time
 
 import torch
 
-from softsensor.models.network import Fitting, Member, Schedule, Tensors, Trained
-from softsensor.models.ssvaer import Ssvaer
-from softsensor.training.stacks import Trainer, drive
+from softsensor.models.neural.ssvaer import Ssvaer
+from softsensor.training.member import Member, Schedule, Tensors, Trained
+from softsensor.training.stacks import Trainer, run_fit
+from softsensor.training.together import train_members
 
 
 def rows(count: int) -> Tensors:
@@ -21,17 +22,17 @@ def seconds(members: int, epochs: int, accelerator: str) -> float:
     network, schedule = Ssvaer().sized(20, paper=True), Schedule(epochs, 1e-2, batch_size=200)
     train, validation = rows(6000), rows(2000)
 
-    def fit() -> Fitting[list[Trained]]:
+    def fit() -> list[Trained]:
         labels = [{"y": train["y"] + index * 1e-3} for index in range(members)]
-        return (
-            yield [
+        return train_members(
+            [
                 Member(network, schedule, index % 5, train | labels[index], validation)
                 for index in range(members)
             ]
         )
 
     started = time.perf_counter()
-    drive(fit(), Trainer(accelerator))
+    run_fit(fit, Trainer(accelerator))
     return time.perf_counter() - started
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from scripts.measure import timed
 from softsensor import storage
-from softsensor.data.tables import write_csv
 from softsensor.evaluation import run_folder
+from softsensor.io.writing import write_csv
 from softsensor.report.accuracy import FLAGS
 
 # What `train` has imported anyway is left out of both times.

@@ -9,8 +9,8 @@ import torch
 
 from scripts.measure import PAPER_GRID, pinned, timed
 from scripts.plain_loop import fit_seconds
-from softsensor.data.benchmarks import debutanizer, sru
 from softsensor.data.options import DataOptions
+from softsensor.data.public.continuous import debutanizer, sru
 from softsensor.training.kernels import has_small_products
 
 MODELS = ("ssvaer", "svaer", "ssae", "fcnn")

@@ -3,24 +3,24 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from softsensor import config
-from softsensor.api.evaluate import evaluate, seed_of
 from softsensor.api.keys import data_options
 from softsensor.api.sensor import Sensor
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
-from softsensor.data.files import batch as batch_files
-from softsensor.data.files import continuous as continuous_files
-from softsensor.data.files.table import Source
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
-from softsensor.models.network import Fitting
-from softsensor.training.stacks import drive
+from softsensor.experiments.evaluate import evaluate, seed_of
+from softsensor.io import batch as batch_files
+from softsensor.io import continuous as continuous_files
+from softsensor.io.tables.table import Source
+from softsensor.training.stacks import run_fit
 
 
 def fit(
@@ -61,13 +61,13 @@ def fit(
     chosen = config.resolve(config.compose([*overrides, *_overrides(group, settings or {})]))
     trainer = config.build(chosen["trainer"], "trainer")
     if not score:
-        core = drive(_fit_only(chosen, data), trainer)
+        core = run_fit(partial(_fit_only, chosen, data), trainer)
         return Sensor(core, data.notes + core.notes)
-    outcome = drive(evaluate(chosen, data, {}), trainer)
+    outcome = run_fit(partial(evaluate, chosen, data, {}), trainer)
     return Sensor(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
 
 
-def _fit_only(settings: Settings, data: Record | BatchSet) -> Fitting[Any]:
+def _fit_only(settings: Settings, data: Record | BatchSet) -> Any:
     method, seed = config.build_method(settings, data), seed_of(settings)
     if isinstance(data, BatchSet):
         from softsensor.sensor.batch.fit import fit_batch_sensor

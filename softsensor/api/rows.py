@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softsensor.data.files import names
-from softsensor.data.files.clock import HOUR, MINUTE, format_time, parse_time
-from softsensor.data.files.notes import listed
-from softsensor.data.files.zones import may_repeat
+from softsensor.data import names
+from softsensor.data.clock import HOUR, MINUTE, format_time, parse_time
+from softsensor.data.notes import listed
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
+from softsensor.io.times.zones import may_repeat
 from softsensor.sensor.continuous import ContinuousSensor
 
 

@@ -12,16 +12,16 @@ from softsensor import storage
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.rows import next_time, row_values, time_of
 from softsensor.data.batches import BatchSet
-from softsensor.data.files.clock import format_duration, format_time, to_pandas
-from softsensor.data.files.new import NewData, read_batches, read_continuous
-from softsensor.data.files.table import Source
+from softsensor.data.clock import format_duration, format_time, to_pandas
 from softsensor.deploy.live.state import LiveState
-from softsensor.deploy.readings import as_readings
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.run_folder import sensor_path
+from softsensor.io.for_prediction import NewData, read_batches, read_continuous
+from softsensor.io.tables.table import Source
+from softsensor.io.values.streamed import as_readings
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
-from softsensor.sensor.desk import Receipt
+from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.training.threads import one_thread, one_torch_thread
 
 PathLike = str | os.PathLike[str]
@@ -137,7 +137,7 @@ class Sensor:
         new = _read_rows(core, process, lab, keys)
         readings, results = new.readings, new.lab
         if not core.clock.dated:
-            shift = core.landmarks.shift(readings, core.latest)
+            shift = core.fingerprints.shift(readings, core.latest)
             readings = replace(readings, times=readings.times + shift)
             results = replace(results, sampled=results.sampled + shift, known=results.known + shift)
         readings = readings[int(readings.times.searchsorted(core.latest, "right")) :]
@@ -219,7 +219,7 @@ def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict)
         lab_delay=core.lab_delay,
         file_options=core.file_options,
         options=options,
-        running=core.intake.running,
+        running=core.stream.running,
     )
 
 

@@ -12,10 +12,9 @@ from unittest import mock
 
 from softsensor import config
 from softsensor.cli.display import Display
-from softsensor.cli.main import describe
-from softsensor.cli.plan import Errors, StackPlan, share_out
-from softsensor.errors import SoftSensorError, require_extra
+from softsensor.errors import SoftSensorError, describe, require_extra
 from softsensor.evaluation.run_folder import METRICS
+from softsensor.experiments.plan import Errors, StackPlan, share_out
 from softsensor.storage import write_atomically
 
 
@@ -96,7 +95,7 @@ def run_with_launcher(
 
 
 def _run(stack: StackPlan, out: Path) -> Errors:
-    from softsensor.cli.jobs import run_stack
+    from softsensor.experiments.jobs import run_stack
 
     def finished(folder: str, error: str | None) -> None:
         if error:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.errors import SoftSensorError, describe, unknown_name
 
 HELP = Path(__file__).parent / "help"  # one text for each command, whose module has its name
 
@@ -46,14 +46,6 @@ def run(arguments: Sequence[str]) -> int:
             raise
         print(f"Error: {describe(error)}", file=sys.stderr)
         return 1
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, SoftSensorError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror + (f": {error.filename}" if error.filename else "")
-    return f"{type(error).__name__}: {error}"
 
 
 def _help(command: str) -> str:

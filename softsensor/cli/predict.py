@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
-from softsensor.data.files.table import paths
 from softsensor.data.options import parse_number
-from softsensor.data.tables import write_csv
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.experiments.arguments import DATA_KEYS, parse_text
+from softsensor.io.tables.table import paths
+from softsensor.io.writing import write_csv
 
 _FINISHED = {"auto": None, "true": True, "false": False}
 

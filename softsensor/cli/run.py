@@ -10,12 +10,13 @@ from typing import Any
 
 import yaml
 
-from softsensor.cli.arguments import parse_text, read_yaml
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor
 from softsensor.deploy.live.folder import claim
 from softsensor.deploy.live.settings import KEYS, NODE, PASSWORD, read_settings
 from softsensor.errors import SoftSensorError, require_extra
+from softsensor.experiments.arguments import parse_text, read_yaml
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.storage import saved_fingerprint
 from softsensor.training.threads import one_thread
 
 
@@ -25,7 +26,8 @@ def main(words: Sequence[str]) -> None:
     require_extra("opcua", "asyncua")
     from softsensor.deploy.live.loop import Loop
 
-    sensor = open_sensor(keys)[0].core
+    opened, file = open_sensor(keys)
+    sensor, identity = opened.core, saved_fingerprint(file, "sensor")
     if not isinstance(sensor, ContinuousSensor):
         raise SoftSensorError("run is for continuous sensors. For batches, use softsensor predict.")
     settings = read_settings(keys, sensor)
@@ -33,7 +35,7 @@ def main(words: Sequence[str]) -> None:
     logging.getLogger("softsensor").setLevel(logging.INFO)
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs a traceback for each outage
     out = Path(keys["out"]).expanduser() if "out" in keys else None
-    with claim(out, sensor, settings.unit) as folder, asyncio.Runner() as runner:
+    with claim(out, sensor, identity, settings.unit) as folder, asyncio.Runner() as runner:
         outputs = ", ".join(settings.outputs) or "nothing, as no opcua.output is named"
         print(f"The state and the logs are in {folder.path}. Publishing {outputs}.", flush=True)
         loop, events = Loop(settings, folder), runner.get_loop()

@@ -10,14 +10,14 @@ import pandas as pd
 
 from softsensor import storage
 from softsensor.cli import display, workers
-from softsensor.cli.arguments import DATA_KEYS, parse
-from softsensor.cli.out_folder import claim, finished_jobs
-from softsensor.cli.plan import STACKED, JobPlan, StackPlan, load_jobs, plan_jobs, share_out
-from softsensor.data.tables import write_csv
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.metrics import BASELINES, NAMES
 from softsensor.evaluation.run_folder import GROUPS
+from softsensor.experiments.arguments import DATA_KEYS, parse
+from softsensor.experiments.out_folder import claim, finished_jobs
+from softsensor.experiments.plan import STACKED, JobPlan, StackPlan, load_jobs, plan_jobs, share_out
+from softsensor.io.writing import write_csv
 
 OWN_KEYS = ("out", "config", "cluster")
 

@@ -2,20 +2,21 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from softsensor import config
-from softsensor.api.evaluate import evaluate
-from softsensor.cli.arguments import DATA_KEYS, parse
-from softsensor.cli.jobs import settings_text
-from softsensor.cli.out_folder import claim
-from softsensor.cli.plan import load_jobs, plan_jobs
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
-from softsensor.evaluation.search import open_study, run_trials, searched_batches, searched_record
+from softsensor.experiments.arguments import DATA_KEYS, parse
+from softsensor.experiments.evaluate import evaluate
+from softsensor.experiments.jobs import settings_text
+from softsensor.experiments.out_folder import claim
+from softsensor.experiments.plan import load_jobs, plan_jobs
+from softsensor.experiments.search import open_study, run_trials, searched_batches, searched_record
 from softsensor.storage import fingerprint, write_atomically
-from softsensor.training.stacks import drive
+from softsensor.training.stacks import run_fit
 
 OWN_KEYS = ("out", "config", "trials", "search")
 SPACES = {"network": "network", "encoder": "autoencoder"}  # by a key that the model has
@@ -57,7 +58,8 @@ def main(words: Sequence[str]) -> None:
     trainer, cache = config.build(settings["trainer"], "trainer"), {}  # type: ignore[var-annotated]
 
     def score(candidate: Settings) -> float:
-        return drive(evaluate(inner | {"model": candidate}, data, cache), trainer).metrics["rmse"]
+        fit = partial(evaluate, inner | {"model": candidate}, data, cache)
+        return run_fit(fit, trainer).metrics["rmse"]
 
     with claim(given_out) as out:
         path = out / "tuned.yaml"

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from softsensor.cli.display import Display
-from softsensor.cli.main import describe
-from softsensor.cli.plan import Errors, StackPlan
 from softsensor.config import Settings
+from softsensor.errors import describe
+from softsensor.experiments.plan import Errors, StackPlan
 
 _messages: Any = None  # a worker's queue to the main process
 
@@ -40,7 +40,7 @@ def _on_gpu(settings: Settings) -> bool:
 
 
 def run_here(stacks: list[StackPlan], out: Path, display: Display) -> None:
-    from softsensor.cli.jobs import run_stack
+    from softsensor.experiments.jobs import run_stack
 
     for stack in stacks:
         folders = [job.folder for job in stack.jobs]
@@ -88,7 +88,7 @@ def _end_with_parent() -> None:
 
 
 def _work(stack: StackPlan, out: Path) -> Errors:
-    from softsensor.cli.jobs import run_stack
+    from softsensor.experiments.jobs import run_stack
 
     folders = [job.folder for job in stack.jobs]
     sent_at = 0.0

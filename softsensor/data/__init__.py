@@ -1,1 +1,1 @@
-"""Files, benchmark sets and simulators, as a continuous record or a set of batches."""
+"""The data types, public sets, simulators and cleaning."""

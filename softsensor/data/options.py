@@ -44,6 +44,7 @@ class DataOptions:
     bounds: str | None = _key("The target's bounds: 0..100, 0.. or ..100")
     log: str | None = _key("true models the logarithm of a positive, skewed target")
 
+    typos: str | None = _key("keep uses every lab result; by default, likely typos are set aside")
     time: tuple[str, ...] = _file_key("The time column, [Date,Time], or none", many=True)
     date_order: str | None = _file_key("dmy, mdy or ymd, for dates such as 01/04/2024")
     timezone: str | None = _file_key("The zone of times that have none: Europe/Berlin, +01:00")

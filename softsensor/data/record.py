@@ -15,7 +15,7 @@ HUGE = 1e30  # control systems and historians write the largest float where they
 
 
 @dataclass(frozen=True)
-class Clock(Stored):
+class Clock(Stored, id="clock"):
     """What the integer times mean."""
 
     dated: bool = False  # False: they are row numbers
@@ -40,7 +40,7 @@ class Readings:
 
 
 @dataclass(frozen=True, eq=False)
-class Lab(Stored):
+class Lab(Stored, id="lab"):
     """Lab results, one for each sample time."""
 
     sampled: np.ndarray  # strictly ascending
@@ -55,7 +55,7 @@ class Lab(Stored):
 
 
 @dataclass(frozen=True)
-class Running(Stored):
+class Running(Stored, id="running"):
     """The unit runs while this tag is within these bounds."""
 
     tag: str
@@ -64,14 +64,15 @@ class Running(Stored):
 
 
 @dataclass(frozen=True)
-class Target(Stored):
+class Target(Stored, id="target"):
     """The quality to predict."""
 
     name: str
     unit: str = ""
     lower: float | None = None
     upper: float | None = None
-    log: bool = False
+    log: bool | None = None  # None: training chooses
+    keep_typos: bool = False  # no result is set aside, however far off
 
     def admits(self, values: np.ndarray | float) -> Any:
         """Whether each value is finite and one that the quality can take."""

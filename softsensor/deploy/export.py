@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from softsensor.data.files.clock import SECOND, format_times
-from softsensor.data.files.notes import listed
+from softsensor.data.clock import SECOND, format_times
+from softsensor.data.notes import listed
 from softsensor.errors import SoftSensorError, require_extra
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
@@ -177,7 +177,9 @@ def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
         values |= {"step_seconds": grid.step / SECOND} if dated else {"step_rows": grid.step}
         texts["as_of"] = str(format_times(np.array([sensor.latest]), sensor.clock)[0])
         factor = (
-            abs(sensor.desk.factors((0.95,))[0]) if sensor.desk else NormalDist().inv_cdf(0.975)
+            abs(sensor.corrector.factors((0.95,))[0])
+            if sensor.corrector
+            else NormalDist().inv_cdf(0.975)
         )
     values["factor95"] = float(factor)
     return texts | {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}

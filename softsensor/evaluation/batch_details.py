@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from softsensor.features.batch.trace import Trace
 from softsensor.models.batch.latent import Ensemble
 from softsensor.models.batch.screening import screen
 from softsensor.models.batch.task import BatchTask
+from softsensor.preprocessing.batch.trace import Trace
 from softsensor.sensor.batch.sensor import BatchSensor
 
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,15 @@ from softsensor.evaluation.folds import Folds, keep_results, make_folds
 from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.verdict import verdict, verdict_notes
-from softsensor.features.batch.trace import Trace
 from softsensor.models.batch.baselines import Ridge
 from softsensor.models.batch.latent import LatentModel
 from softsensor.models.batch.task import BatchMethod
-from softsensor.models.network import Fitting, together
+from softsensor.preprocessing.batch.trace import Trace
 from softsensor.sensor.batch.fit import Training, prepare_training, training_traces
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
 from softsensor.sensor.batch.stage import calibrate
+from softsensor.training.together import fit_together
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
 SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
@@ -34,7 +35,7 @@ def evaluate_batches(
     label_fraction: float = 1.0,
     seed: int = 0,
     cache: dict[Any, Any] | None = None,
-) -> Fitting[Outcome]:
+) -> Outcome:
     """`cache` may be shared by jobs with the same batches."""
     options = options or BatchOptions()
     cache = ({} if cache is None else cache).setdefault(("batches", options), {})
@@ -47,9 +48,9 @@ def evaluate_batches(
     everything = np.arange(len(traces))
     training, results = job.training(everything), job.results(everything)
     shared = options.share_encoder and isinstance(method, LatentModel) and len(folds.held) > 1
-    scoring = job.score_shared(method) if shared else job.score(method)  # type: ignore[arg-type]
-    fits: list[Fitting[Any]] = [scoring, training.fit(method, results, seed)]
-    (table, split_sensor), sensor = yield from together(fits)
+    scoring = job.score_shared if shared else job.score
+    fits: list[Any] = [partial(scoring, method), partial(training.fit, method, results, seed)]  # type: ignore[arg-type]
+    (table, split_sensor), sensor = fit_together(fits)
 
     table["last_lab"] = pd.Series(results).ffill().shift().to_numpy()[table.index]
     table["last_lab"] = table["last_lab"].fillna(table["mean"])
@@ -107,36 +108,34 @@ class _Job:
             self.cache[key] = training
         return training
 
-    def score(self, method: BatchMethod) -> Fitting[Scores]:
+    def score(self, method: BatchMethod) -> Scores:
         size = self.training(np.arange(len(self.traces))).prepared.rows.size
         count, every = max(1, int(FOLD_VALUES / size)), self.folds.held
         parts = []
         for first in range(0, len(every), count):
-            parts += yield from together(self._refit(method, h) for h in every[first:][:count])
+            parts += fit_together(partial(self._refit, method, h) for h in every[first:][:count])
         return pd.concat([table for table, _ in parts]), parts[0][1]
 
-    def score_shared(self, method: LatentModel) -> Fitting[Scores]:
+    def score_shared(self, method: LatentModel) -> Scores:
         """Only the regressor is refitted: a fold merely hides its lab results."""
         pool = self.folds.pool
         training = self.training(pool)
-        method = yield from method.with_fitted_encoder(
-            training.task(self.results(pool), self.seed)[0]
-        )
+        method = method.with_fitted_encoder(training.task(self.results(pool), self.seed)[0])
 
-        def fold(held: np.ndarray) -> Fitting[pd.DataFrame]:
+        def fold(held: np.ndarray) -> pd.DataFrame:
             results = np.full(len(pool), np.nan)
             results[~np.isin(pool, held)] = self.results(self.folds.training(held))
-            sensor = yield from training.fit_final(method, results, self.seed)
+            sensor = training.fit_final(method, results, self.seed)
             return self._lines(sensor, training, results, held)
 
-        return pd.concat((yield from together(map(fold, self.folds.held)))), None
+        return pd.concat(fit_together(partial(fold, held) for held in self.folds.held)), None
 
-    def _refit(self, method: BatchMethod, held: np.ndarray) -> Fitting[Scores]:
+    def _refit(self, method: BatchMethod, held: np.ndarray) -> Scores:
         places = self.folds.training(held)
         training, results = self.training(places), self.results(places)
         is_split = len(self.folds.held) == 1
         fit = training.fit if is_split else training.fit_final
-        sensor = yield from fit(method, results, self.seed)
+        sensor = fit(method, results, self.seed)
         return self._lines(sensor, training, results, held), sensor if is_split else None
 
     def _lines(

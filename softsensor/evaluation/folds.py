@@ -8,7 +8,7 @@ import numpy as np
 
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.labels import kept_labels
-from softsensor.features.batch.trace import Trace
+from softsensor.preprocessing.batch.trace import Trace
 from softsensor.sensor.batch.options import BatchOptions
 
 MOST_PAIRED = 100  # batches, which make 4,950 pairs

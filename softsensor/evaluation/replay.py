@@ -1,6 +1,7 @@
 """Scores a continuous sensor by running it over the held-out period, as the plant would."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from softsensor.evaluation.labels import kept_labels
 from softsensor.evaluation.metrics import rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.protocol import Protocol
-from softsensor.models.network import Fitting, together
-from softsensor.models.ridge import Ridge
+from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.fit import LEAST_LABELS, fit_sensor
 from softsensor.sensor.predictions import Predictions
+from softsensor.training.together import fit_together
 
 LEVELS = (0.95, 0.5, 0.8, 0.9, 0.99)  # the first is that of predictions.csv
 PAPER_NOTE = (
@@ -32,7 +33,7 @@ def evaluate_record(
     label_fraction: float = 1.0,
     seed: int = 0,
     cache: dict[Any, Any] | None = None,
-) -> Fitting[Outcome]:
+) -> Outcome:
     """Jobs with the same record may share a `cache`."""
     cache = {} if cache is None else cache
     notes = _paper_notes(record) if protocol.paper else ()
@@ -55,12 +56,12 @@ def evaluate_record(
         )
     arriving = kept.lab[~trained] if protocol.feedback else pending
 
-    fits = [fit_sensor(method, training, seed, protocol.paper, cache)]
+    fits = [partial(fit_sensor, method, training, seed, protocol.paper, cache)]
     if protocol.feedback and protocol.refit:
-        fits.append(fit_sensor(method, kept.whole(), seed, protocol.paper, cache))
-    split_sensor, *refitted = yield from together(fits)
-    if split_sensor.desk:
-        split_sensor.desk.expect(pending)
+        fits.append(partial(fit_sensor, method, kept.whole(), seed, protocol.paper, cache))
+    split_sensor, *refitted = fit_together(fits)
+    if split_sensor.corrector:
+        split_sensor.corrector.expect(pending)
     sensor = split_sensor.copy()
     said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS)
 
@@ -77,7 +78,7 @@ def evaluate_record(
 
     key = ("baselines", protocol, label_fraction)
     if key not in cache:
-        peer = yield from fit_sensor(Ridge(), training, 0, protocol.paper, cache)
+        peer = fit_sensor(Ridge(), training, 0, protocol.paper, cache)
         known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
         peer_said = peer.advance(held_out.times, held_out.values, arriving)
         cache[key] = peer_said.prediction[rows], last_known(known, held_out.times)

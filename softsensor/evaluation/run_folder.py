@@ -24,7 +24,7 @@ GROUPS = ("dataset", "model", "protocol")  # the first columns of results.csv
 
 
 @dataclass(frozen=True, eq=False)
-class Details(storage.Stored):
+class Details(storage.Stored, id="run_details"):
     """What the page shows beyond the predictions and the metrics."""
 
     notes: tuple[str, ...]

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.dynamic_gp import DynamicGp
-from softsensor.models.lagged import fit_lagged
-from softsensor.models.linear import fit_ridge
-from softsensor.models.residual import unforeseen
-from softsensor.models.ridge import Ridge
+from softsensor.models.gp.dynamic import DynamicGp
+from softsensor.models.gp.residual import unforeseen
+from softsensor.models.linear.lagged import fit_lagged
+from softsensor.models.linear.regression import fit_ridge
+from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Fit, Predictor, Task, expand
 from softsensor.models.trees import Trees
 from softsensor.storage import Stored
@@ -23,7 +23,7 @@ _SLOPE_DOUBT, _SHARE_DOUBT = 0.07, 0.2  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Stored):
+class Blend(Stored, id="blend"):
     members: tuple[Predictor, ...]
     shares: Tensor
 
@@ -46,7 +46,7 @@ class Blend(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class LearningBlend(Blend):
+class LearningBlend(Blend, id="learning_blend"):
     """Lab feedback also goes on teaching it its overall slope, and each member's share."""
 
     def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:

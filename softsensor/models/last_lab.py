@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softsensor.models.gp.residual import Residual
 from softsensor.models.mean import Constant
-from softsensor.models.residual import Residual
 from softsensor.models.task import Fit, Task
 
 _FOREVER = 1e12  # steps

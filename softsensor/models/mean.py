@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from softsensor.models.residual import Residual
+from softsensor.models.gp.residual import Residual
 from softsensor.models.task import Fit, Task
 from softsensor.storage import Stored
 
 
 @dataclass(frozen=True)
-class Constant(Stored):
+class Constant(Stored, id="constant"):
     value: float
     variance: float
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.task import Task
+from softsensor.preprocessing.lags import averaged, lag_averages
 
 _KNOTS, _LABELS = 8, 2000
 

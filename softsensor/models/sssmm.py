@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.window_inputs import WindowInputs
 from softsensor.models.checks import check_from_zero, check_positive
-from softsensor.models.inputs import Inputs
-from softsensor.models.layers import gaussian_nll
-from softsensor.models.quality_network import QualityNetwork
+from softsensor.models.neural.inputs import Inputs
+from softsensor.models.neural.layers import gaussian_nll
+from softsensor.models.neural.quality_network import QualityNetwork
 from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.window_inputs import WindowInputs
 from softsensor.storage import Stored
 
 MOST_ROWS = 20_000  # unlabelled ones; more are thinned
@@ -23,7 +23,7 @@ FREEDOM = torch.logspace(math.log10(2.1), 2, 1000, dtype=torch.float64)  # the c
 
 
 @dataclass(frozen=True, eq=False)
-class StudentMixture(Stored):
+class StudentMixture(Stored, id="student_mixture"):
     """Each tensor's first axis is the component."""
 
     offset: Tensor  # the log of its weight, and of its density's constant
@@ -43,7 +43,7 @@ class StudentMixture(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class SssmmPredictor(Stored):
+class SssmmPredictor(Stored, id="sssmm"):
     inputs: WindowInputs
     components: StudentMixture
     slopes: Tensor  # components x inputs

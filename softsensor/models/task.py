@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import cut_windows, run_ages
-from softsensor.models.network import Fitting
-from softsensor.models.residual import Residual
+from softsensor.models.gp.residual import Residual
+from softsensor.preprocessing.lags import cut_windows, run_ages
 
 Shared = TypeVar("Shared")
 CHUNK = 2**19  # values of windows that are held at once
@@ -91,4 +90,4 @@ class Fit:
 class Method(Protocol):
     """A model's settings, as its YAML file gives them."""
 
-    def fit(self, task: Task) -> Fit | Fitting[Fit]: ...
+    def fit(self, task: Task) -> Fit: ...

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import averaged, lag_averages
 from softsensor.models.checks import check_positive
-from softsensor.models.lagged import time_folds
+from softsensor.models.linear.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.lags import averaged, lag_averages
 from softsensor.storage import Stored
 
 _BINS, _KNOTS, _MOST_TAGS, _MOST_LABELS = 32, 5, 16, 5000
@@ -21,7 +21,7 @@ _RATE, _PRIOR = 0.15, 3.0  # a leaf's mean is shrunk as if by this many more lab
 
 
 @dataclass(frozen=True, eq=False)
-class Forest(Stored):
+class Forest(Stored, id="forest"):
     tags: Tensor
     averages: Tensor  # lags x window
     columns: Tensor  # of the split on each level of each tree

@@ -1,6 +1,6 @@
 """The sections of a continuous sensor's page."""
 
-from softsensor.data.files.clock import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
+from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
 from softsensor.report import charts, wording
 from softsensor.report.accuracy import accuracy_blocks, flag_table
 from softsensor.report.page import Block, Cell, Chart, Notes, Table

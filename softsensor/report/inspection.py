@@ -6,15 +6,15 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
-from softsensor.data.files import batch, continuous
-from softsensor.data.files.clock import SECOND, format_duration, format_period, usual_gap
-from softsensor.data.files.notes import Notes
-from softsensor.data.files.results import NoTargetError
-from softsensor.data.files.shutdowns import find_shutdowns
+from softsensor.data.cleaning.shutdowns import find_shutdowns
+from softsensor.data.clock import SECOND, format_duration, format_period, usual_gap
+from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError
-from softsensor.features.dead_time import dead_times
+from softsensor.io import batch, continuous
+from softsensor.io.lab.records import NoTargetError
+from softsensor.preprocessing.dead_time import dead_times
 from softsensor.report.terminal import console
 
 _STUCK_ROWS = 12

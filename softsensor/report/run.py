@@ -13,9 +13,9 @@ import yaml
 
 from softsensor import storage
 from softsensor.data.record import Target
-from softsensor.data.tables import as_text
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
+from softsensor.io.writing import as_text
 from softsensor.report.thinning import extremes
 
 MOST_RESULTS = 6000  # lab results in one chart

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softsensor.data.files.clock import format_times, usual_gap
+from softsensor.data.clock import format_times, usual_gap
 from softsensor.report import charts, wording
 from softsensor.report.accuracy import FLAGS, lab_markers, thinning_note
 from softsensor.report.charts import AMBER, BAND, BLUE, GREY, Json, axis, hover, scatter

@@ -8,12 +8,12 @@ import numpy as np
 
 from softsensor.data.record import Clock, Lab, Readings, Target
 from softsensor.errors import SoftSensorError
-from softsensor.features.grid import Grid
-from softsensor.sensor.desk import NO_LAB, Desk, Receipt
+from softsensor.preprocessing.resampling import Grid
+from softsensor.preprocessing.stream import StreamPreprocessor
+from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector, Receipt
 from softsensor.sensor.history import History
-from softsensor.sensor.intake import Intake
-from softsensor.sensor.landmarks import Landmarks
 from softsensor.sensor.model import Model, history_columns
+from softsensor.sensor.monitoring.fingerprints import RowFingerprints
 from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
 from softsensor.sensor.quantiles import check_level, student_t
 from softsensor.sensor.snapshot import Snapshot
@@ -26,7 +26,7 @@ _ROWS = 8192  # of readings that are worked on at once
 
 
 @dataclass(eq=False)
-class ContinuousSensor(Stored):
+class ContinuousSensor(Stored, id="continuous_sensor"):
     """Takes readings and lab results in plant order. Times are integers, as in `Record`."""
 
     tags: tuple[str, ...]
@@ -36,10 +36,10 @@ class ContinuousSensor(Stored):
     training_period: tuple[int, int]  # the times of the first and last training rows
     file_options: dict[str, Any]
     model: Model
-    landmarks: Landmarks
-    intake: Intake
+    fingerprints: RowFingerprints
+    stream: StreamPreprocessor
     history: History
-    desk: Desk | None  # None: lab results are ignored, and the spread is the model's own
+    corrector: LabCorrector | None  # None: no lab feedback, and the spread is the model's own
     notes: tuple[str, ...] = ()
     shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
     metrics: dict[str, Any] = field(default_factory=dict)
@@ -50,22 +50,24 @@ class ContinuousSensor(Stored):
 
     @property
     def grid(self) -> Grid:
-        return self.intake.gridder.grid
+        return self.stream.resampler.grid
 
     @property
     def latest(self) -> int:
         """The time of the last row of readings."""
-        return self.intake.gridder.latest
+        return self.stream.resampler.latest
 
     @property
     def suspects(self) -> list[int]:
         """The sample times of the lab results that were set aside, in training or since."""
-        return self.desk.suspects if self.desk else []
+        return self.corrector.suspects if self.corrector else []
 
     def copy(self) -> Self:
-        desk = self.desk.copy() if self.desk else None
-        intake, history = self.intake.copy(), self.history.copy()
-        return replace(self, intake=intake, history=history, desk=desk, metrics=dict(self.metrics))
+        corrector = self.corrector.copy() if self.corrector else None
+        stream, history = self.stream.copy(), self.history.copy()
+        return replace(
+            self, stream=stream, history=history, corrector=corrector, metrics=dict(self.metrics)
+        )
 
     def advance(
         self, times: np.ndarray, values: np.ndarray, lab: Lab | None = None, level: Levels = 0.95
@@ -77,8 +79,8 @@ class ContinuousSensor(Stored):
             raise SoftSensorError(f"Give one time and {len(self.tags)} readings for each row.")
         if len(times) and (times[0] <= self.latest or (times[1:] <= times[:-1]).any()):
             raise SoftSensorError("Readings must come in time order, each time once.")
-        if lab and self.desk:
-            self.desk.expect(lab)
+        if lab and self.corrector:
+            self.corrector.expect(lab)
         parts = [
             self._advance(times[start : start + _ROWS], values[start : start + _ROWS], levels)
             for start in range(0, len(times), _ROWS)
@@ -94,7 +96,7 @@ class ContinuousSensor(Stored):
 
         Rows up to `latest` are replayed from a cold start; later ones go on from its state.
         """
-        shift = 0 if self.clock.dated else self.landmarks.shift(readings, self.latest)
+        shift = 0 if self.clock.dated else self.fingerprints.shift(readings, self.latest)
         times, values = readings.times + shift, readings.values
         lab = Lab(lab.sampled + shift, lab.known + shift, lab.values) if lab else None
         past = int(times.searchsorted(self.latest, "right"))
@@ -114,43 +116,43 @@ class ContinuousSensor(Stored):
         """
         if not math.isfinite(value):
             raise SoftSensorError(f"A lab result must be a finite number, not {value}.")
-        if self.desk is None:
+        if self.corrector is None:
             return "no_feedback"
         times = np.array([sampled, max(sampled, self.latest if known is None else known)], np.int64)
         lab = Lab(times[:1], times[1:], np.array([value], float))
         if times[1] > self.latest:
-            self.desk.expect(lab)
+            self.corrector.expect(lab)
             return "waiting"
-        return self.desk.enter(lab, self.model, self.history)
+        return self.corrector.enter(lab, self.model, self.history)
 
     def withdraw_lab(self, sampled: int) -> bool:
         """Forgets the result of that sample, and says whether there was one to forget."""
-        return self.desk is not None and self.desk.withdraw(sampled)
+        return self.corrector is not None and self.corrector.withdraw(sampled)
 
     def snapshot(self) -> Snapshot:
         """The sensor as it stands, as a pure function of windows of grid rows."""
         return Snapshot.of(
-            self.model, self.desk.feedback if self.desk else None, self.intake.step + 1
+            self.model, self.corrector.feedback if self.corrector else None, self.stream.step + 1
         )
 
     def _restarted(self, time: int) -> Self:
-        desk = self.desk
-        if desk:
-            feedback = desk.feedback.restarted(self.grid.floor(int(time)))
-            desk = replace(desk, feedback=feedback, waiting=NO_LAB)
-        intake = Intake.start(self.grid, self.tags, self.intake.running)
+        corrector = self.corrector
+        if corrector:
+            feedback = corrector.feedback.restarted(self.grid.floor(int(time)))
+            corrector = replace(corrector, feedback=feedback, waiting=NO_LAB)
+        stream = StreamPreprocessor.start(self.grid, self.tags, self.stream.running)
         history = replace(self.history, columns={}, count=0)
-        return replace(self, intake=intake, history=history, desk=desk)
+        return replace(self, stream=stream, history=history, corrector=corrector)
 
     def _advance(
         self, times: np.ndarray, values: np.ndarray, levels: tuple[float, ...]
     ) -> Predictions:
         history, wanted = self.history, self.grid.floor(times)
         factors = np.empty((0, len(levels)))
-        if wanted[0] == self.intake.step:  # the first row belongs to the last point
+        if wanted[0] == self.stream.step:  # the first row belongs to the last point
             is_issued = not np.isnan(history["issued"][-1, 0])  # training issues nothing
             factors = np.array([self._factors(levels)]) if is_issued else self._issue(1, levels)
-        if points := self.intake.push(times, values):
+        if points := self.stream.push(times, values):
             model = self.model
             history.append(
                 **history_columns(points, history.window, model.health, model.sensitivity)
@@ -172,7 +174,11 @@ class ContinuousSensor(Stored):
         )
 
     def _factors(self, levels: tuple[float, ...]) -> list[float]:
-        return self.desk.factors(levels) if self.desk else [student_t(p, 1e9) for p in levels]
+        return (
+            self.corrector.factors(levels)
+            if self.corrector
+            else [student_t(p, 1e9) for p in levels]
+        )
 
     def _issue(self, count: int, levels: tuple[float, ...]) -> np.ndarray:
         """Predicts at the history's last points, and returns the interval's factor for each."""
@@ -180,9 +186,9 @@ class ContinuousSensor(Stored):
         outputs = self.model.at(self.history, np.arange(added.start, added.stop))
         issued, status = self.history["issued"][added], self.history["status"][added]
         issued[:, 3] = np.sqrt(outputs.variance)
-        if self.desk:
-            factors, overdue = self.desk.serve(outputs, self.model, self.history, levels)
-            status[overdue & (status == Status.ok.value)] = Status.lab_overdue.value
+        if self.corrector:
+            factors, of_lab = self.corrector.correct(outputs, self.model, self.history, levels)
+            np.copyto(status, of_lab, where=status == Status.ok.value)
         else:
             issued[:, 0], issued[:, 1], issued[:, 2] = outputs.mean, issued[:, 3], 1.0
             factors = np.tile(self._factors(levels), (len(issued), 1))

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from softsensor.features.lags import cut_windows
+from softsensor.preprocessing.lags import cut_windows
 from softsensor.storage import Stored
 
 _SPARE = 256  # rows of room, so that a streamed row seldom moves the others
 
 
 @dataclass(eq=False)
-class History(Stored):
+class History(Stored, id="history"):
     """A table that forgets all but its last `horizon` rows as it grows."""
 
     window: int

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.lags import lag_averages, lag_knots
 from softsensor.models.task import CHUNK, Predictor
+from softsensor.preprocessing.lags import lag_averages, lag_knots
 
 if TYPE_CHECKING:
     from softsensor.sensor.continuous import ContinuousSensor

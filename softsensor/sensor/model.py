@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.target import TargetScale
 from softsensor.models.task import CHUNK, Predictor, expand
-from softsensor.sensor.health import Health
+from softsensor.preprocessing.stream import Points
+from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
-from softsensor.sensor.intake import Points
+from softsensor.sensor.monitoring.health import Health
 from softsensor.sensor.predictions import Status
 from softsensor.storage import Stored
 
@@ -28,7 +28,7 @@ class Outputs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Model(Stored):
+class Model(Stored, id="continuous_model"):
     predictor: Predictor
     health: Health
     scale: TargetScale

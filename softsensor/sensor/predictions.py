@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from softsensor.data.files.clock import to_pandas
+from softsensor.data.clock import to_pandas
 from softsensor.data.record import Lab, Readings
 
 BLAMED = 3  # tags that are named for a row
@@ -25,6 +25,8 @@ class Status(IntEnum):
     input_missing = 6
     in_sample = 7
     off = 8
+    lab_disagrees = 9
+    degraded = 10
 
 
 STATUS_NAMES = np.array([status.name for status in Status], dtype=object)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.sensor.feedback import Feedback
-from softsensor.sensor.kalman import OFFSETS
+from softsensor.sensor.feedback.journal import Feedback
+from softsensor.sensor.feedback.kalman import OFFSETS
 from softsensor.sensor.model import Model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.network import Member, Tensors
+from softsensor.training.member import Member, Tensors
 
 _ORDER, _NOISE, _VALIDATION, _WEIGHTS = range(4)
 BLOCK = 32  # steps whose batches are made at once

@@ -10,7 +10,7 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from softsensor.models.network import Member
+from softsensor.training.member import Member
 from softsensor.training.module import StackModule
 from softsensor.training.state import State
 

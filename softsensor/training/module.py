@@ -9,9 +9,8 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from softsensor.models.layers import stack
-from softsensor.models.network import Member, Tensors, Trained
 from softsensor.training.feed import Feed, first_weights, row_count, validation_batch
+from softsensor.training.member import Member, Tensors, Trained, stack
 from softsensor.training.state import State, rate_at
 from softsensor.training.tape import Repeated
 

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from greenlet import greenlet
 
 from softsensor import storage
 from softsensor.errors import SoftSensorError, unknown_name
-from softsensor.models.network import Fitting, Member, Result, Trained
 from softsensor.training.feed import first_weights, widths
+from softsensor.training.member import Member, Trained
 from softsensor.training.state import State, result
 from softsensor.training.threads import one_thread
 
@@ -39,11 +40,18 @@ class Trainer:
         return "cpu"
 
 
+Result = TypeVar("Result")
+
+
+class PausedFit(greenlet):
+    """A fit that hands its members to its parent, and goes on once they are trained."""
+
+
 @dataclass(eq=False)
 class Job:
     """A fit in progress. It ends with a `result` or an `error`."""
 
-    fitting: Fitting[Any]
+    fit: Callable[[], Any]
     checkpoints: Path | None = None
     trained: list[tuple[str, Trained]] = field(default_factory=list)  # histories, for the logs
     seconds: float = 0.0  # its own work, and its share of the stacks'
@@ -71,20 +79,21 @@ Progress = Callable[[str, float], None]  # what is being trained, and the share 
 
 
 @one_thread()
-def drive(fitting: Fitting[Result], trainer: Trainer | None = None) -> Result:
+def run_fit(fit: Callable[[], Result], trainer: Trainer | None = None) -> Result:
     """Runs one fit to its result."""
-    (job,) = drive_all([Job(fitting)], trainer or Trainer())
+    (job,) = run_fits([Job(fit)], trainer or Trainer())
     if job.error:
         raise job.error
     return job.result
 
 
-def drive_all(
+def run_fits(
     jobs: Sequence[Job], trainer: Trainer, progress: Progress = lambda name, share: None
 ) -> Iterator[Job]:
     """Yields each job as it ends. One job's failure does not touch the others."""
     trainer.device()
     replies: dict[Job, list[Any] | None] = dict.fromkeys(jobs)
+    paused = {job: PausedFit(job.fit) for job in jobs}
     while replies:
         orders: dict[str, _Order] = {}
         waiting: dict[Job, list[_Order]] = {}
@@ -92,11 +101,11 @@ def drive_all(
         for job, reply in replies.items():
             started = time.perf_counter()
             try:
-                members = _resume(job, reply)
-                waiting[job] = [_order(member, job, orders, digests) for member in members]
-                continue
-            except StopIteration as finished:
-                job.result = finished.value
+                latest = _resume(paused[job], reply)
+                if not paused[job].dead:
+                    waiting[job] = [_order(member, job, orders, digests) for member in latest]
+                    continue
+                job.result = latest
             except Exception as error:
                 job.error = error
             finally:
@@ -113,11 +122,12 @@ def drive_all(
             ]
 
 
-def _resume(job: Job, reply: list[Any] | None) -> list[Member]:
+def _resume(fit: PausedFit, reply: list[Any] | None) -> Any:
+    """The members that the fit asks for next, or its result."""
     if reply is None:
-        return next(job.fitting)
+        return fit.switch()
     errors = [outcome for outcome in reply if isinstance(outcome, Exception)]
-    return job.fitting.throw(errors[0]) if errors else job.fitting.send(reply)
+    return fit.throw(errors[0]) if errors else fit.switch(reply)
 
 
 def _order(member: Member, job: Job, orders: dict[str, _Order], digests: dict[int, Any]) -> _Order:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from softsensor.errors import SoftSensorError
-from softsensor.models.network import Member, Schedule, Tensors, Trained
 from softsensor.storage import Stored
+from softsensor.training.member import Member, Schedule, Tensors, Trained
 
 DIVERGED_LOSS = 1e6  # the data is of order 1
 
 
 @dataclass(frozen=True, eq=False)
-class State(Stored):
+class State(Stored, id="checkpoint"):
     epoch: int  # the number of finished epochs
     best: Trained
     best_loss: float

@@ -4,11 +4,10 @@ import pytest
 
 from scripts.batch_plants import reactor_side_product, simulate
 from softsensor import config
-from softsensor.data.mixer import mixer
 from softsensor.data.options import DataOptions
+from softsensor.data.simulated.mixer import mixer
 from softsensor.models.batch.auto import Auto
 from softsensor.sensor.batch.fit import fit_batch_sensor
-from softsensor.training.stacks import drive
 
 QUICK = {
     "auto": ["model.batch.draws=3"],
@@ -48,4 +47,4 @@ def mixed():
 
 @pytest.fixture(scope="session")
 def mixer_sensor(mixed):
-    return drive(fit_batch_sensor(Auto(6), replace(mixed, batches=mixed.batches[:30])))
+    return fit_batch_sensor(Auto(6), replace(mixed, batches=mixed.batches[:30]))

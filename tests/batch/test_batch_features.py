@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 
-from softsensor.data.batch_benchmarks import fmc_dryer, sbr
 from softsensor.data.batches import Batch
-from softsensor.data.mixer import CRITICAL_PHASE, CRITICAL_TAGS, mixer
 from softsensor.data.options import DataOptions
+from softsensor.data.public.batch import fmc_dryer, sbr
+from softsensor.data.simulated.mixer import CRITICAL_PHASE, CRITICAL_TAGS, mixer
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.alignment import fit_alignment
-from softsensor.features.batch.trace import Trace, read_traces
-from softsensor.features.batch.unfolding import Layout, even_segments, fit_scaling
 from softsensor.models.batch.screening import screen, squared_vip
+from softsensor.preprocessing.batch.alignment import fit_alignment
+from softsensor.preprocessing.batch.trace import Trace, read_traces
+from softsensor.preprocessing.batch.unfolding import Layout, even_segments, fit_scaling
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.region import fit_region

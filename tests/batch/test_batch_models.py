@@ -9,16 +9,18 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.unfolding import Layout
-from softsensor.models.batch import gp, shrinkage, similarity
+from softsensor.models.batch import _shrinkage as shrinkage
+from softsensor.models.batch import similarity
 from softsensor.models.batch.baselines import MultiwayPls
-from softsensor.models.batch.bnn import Bnn, BnnNetwork
-from softsensor.models.batch.encoders import Autoencoder
-from softsensor.models.batch.hnn import HnnNetwork
 from softsensor.models.batch.latent import Examples
 from softsensor.models.batch.task import BatchTask
-from softsensor.models.layers import Mlp, stack
-from softsensor.training.stacks import drive
+from softsensor.models.gp import exact as gp
+from softsensor.models.neural.batch.bnn import Bnn, BnnNetwork
+from softsensor.models.neural.batch.encoders import Autoencoder
+from softsensor.models.neural.batch.hnn import HnnNetwork
+from softsensor.models.neural.layers import Mlp
+from softsensor.preprocessing.batch.unfolding import Layout
+from softsensor.training.member import stack
 
 
 def seeded():
@@ -89,7 +91,7 @@ def test_the_bnns_losses_are_the_terms_of_the_elbo():
 
 def test_the_bnns_spread_includes_the_measurement_noise():
     train = examples(300, noise=0.5)
-    _, variance = drive(Bnn(0.02, 0.1).fit(train, None, 0))(train.latent)
+    _, variance = (Bnn(0.02, 0.1).fit(train, None, 0))(train.latent)
     assert 0.42 < variance.mean().sqrt() < 0.62
 
 
@@ -129,7 +131,7 @@ def test_the_stacked_gp_fit_reaches_gpytorchs_own_optimum():
         return total
 
     optimiser.step(loss)
-    fitted = drive(gp.Gp(0.3, 80).fit(train, None, 0))
+    fitted = gp.Gp(0.3, 80).fit(train, None, 0)
     found = [*fitted.length.tolist(), fitted.signal, fitted.noise]
     assert found == pytest.approx((usual * logs.exp()).tolist(), rel=0.08)
 
@@ -204,13 +206,13 @@ def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widt
 
 def test_a_wide_autoencoder_keeps_its_latent_variables_alive():
     rows = task().rows
-    code = drive(Autoencoder((400, 100, 48), 4, 0.0028, 80).fit(rows, np.zeros(24), 0))
+    code = Autoencoder((400, 100, 48), 4, 0.0028, 80).fit(rows, np.zeros(24), 0)
     spreads = code(torch.from_numpy(rows)).std(dim=0)
     assert spreads.min() > 0.2 * spreads.max()
 
 
 def test_a_single_member_is_one_chain_on_every_batch(method_for):
-    fit = drive(method_for("model=mpls_gp", "members=1", "model.regressor.epochs=5").fit(task()))
+    fit = method_for("model=mpls_gp", "members=1", "model.regressor.epochs=5").fit(task())
     (chain,) = fit.predictor.chains
     assert len(chain.regression.points) == len(fit.held_out) == 24
 

@@ -19,13 +19,12 @@ from softsensor.models.batch.auto import Auto
 from softsensor.models.batch.baselines import Ridge
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.training.stacks import drive
 
 NUMBERS = ["prediction", "std", "lower", "upper"]
 
 
 def fit(method, batches, **options):
-    return drive(fit_batch_sensor(method, batches, BatchOptions(**{"early_stages": 0} | options)))
+    return fit_batch_sensor(method, batches, BatchOptions(**{"early_stages": 0} | options))
 
 
 def changed(batches, change):

@@ -68,7 +68,7 @@ HANGING = """
 import os, time
 from dataclasses import dataclass
 from pathlib import Path
-from softsensor.models.ridge import Ridge
+from softsensor.models.linear.ridge import Ridge
 
 @dataclass(frozen=True)
 class Hanging:

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from softsensor.data.column import simulate
-from softsensor.data.mixer import mixer
 from softsensor.data.options import DataOptions
-from softsensor.evaluation.search import open_study, run_trials, searched_batches, searched_record
+from softsensor.data.simulated.column import simulate
+from softsensor.data.simulated.mixer import mixer
+from softsensor.experiments.search import open_study, run_trials, searched_batches, searched_record
 from softsensor.sensor.batch.options import BatchOptions
 
 TUNE = (

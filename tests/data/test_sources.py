@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from softsensor.data import benchmarks, column
-from softsensor.data.download import PublicFile
 from softsensor.data.options import DataOptions
+from softsensor.data.public import continuous as benchmarks
+from softsensor.data.public.download import PublicFile
+from softsensor.data.simulated import column
 from softsensor.errors import SoftSensorError
 
 

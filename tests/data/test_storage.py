@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from softsensor import storage
 from softsensor.data.record import Target
-from softsensor.data.tables import write_csv
 from softsensor.errors import SoftSensorError
+from softsensor.io.writing import write_csv
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 TREES = st.recursive(
@@ -49,7 +49,11 @@ def test_a_damaged_byte_never_goes_unnoticed(tmp_path):
 def test_a_file_cannot_name_a_class_to_run(tmp_path):
     for name in ("subprocess.Popen", "softsensor.storage.Path", "this.s"):
         tree = json.dumps({"class": name, "fields": {}})
-        metadata = {"format_version": "1", "tree": tree, "crc32": storage._checksum(tree, {})}
+        metadata = {
+            "format_version": "1",
+            "tree": tree,
+            "crc32": storage.format._checksum(tree, {}),
+        }
         safetensors.numpy.save_file({}, tmp_path / "file", metadata)
         with pytest.raises(SoftSensorError, match="not part of softsensor"):
             storage.load(tmp_path / "file")

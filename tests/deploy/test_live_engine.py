@@ -6,7 +6,7 @@ import pytest
 import softsensor
 from softsensor import SoftSensorError
 from softsensor.cli.run import read_keys
-from softsensor.data.files.clock import DAY, HOUR, MINUTE, SECOND
+from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND
 from softsensor.deploy.live.engine import Engine, Sample
 from softsensor.deploy.live.folder import claim
 from softsensor.deploy.live.settings import read_settings
@@ -196,12 +196,18 @@ def test_a_config_file_gives_text_and_no_password(tmp_path):
 
 
 def test_a_folder_serves_one_run_of_one_sensor(plant, sensor, sensor_file, tmp_path):
-    with claim(tmp_path, sensor.core, 1):  # noqa: SIM117
-        with pytest.raises(SoftSensorError, match="Another run"), claim(tmp_path, sensor.core, 1):
+    with claim(tmp_path, sensor.core, "trained", 1):  # noqa: SIM117
+        with (
+            pytest.raises(SoftSensorError, match="Another run"),
+            claim(tmp_path, sensor.core, "trained", 1),
+        ):
             pass
     sensor.add_rows(plant[1][:1])
     sensor.save(tmp_path / "run/sensor.safetensors")
     for folder in (tmp_path, tmp_path / "run"):
-        with pytest.raises(SoftSensorError, match="another sensor"), claim(folder, sensor.core, 1):
+        with (
+            pytest.raises(SoftSensorError, match="another sensor"),
+            claim(folder, sensor.core, "trained", 1),
+        ):
             pass
     assert softsensor.load(tmp_path).latest == softsensor.load(sensor_file).latest

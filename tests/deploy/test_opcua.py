@@ -48,7 +48,7 @@ class Bench:
     async def client(self, **changes):
         keys = {k: v for k, v in (self.server.keys() | FAST | changes).items() if v is not None}
         settings = read_settings(keys, self.sensor.core)
-        with claim(self.out, self.sensor.core, settings.unit) as folder:
+        with claim(self.out, self.sensor.core, "trained", settings.unit) as folder:
             loop = Loop(settings, folder)
             task = asyncio.create_task(loop.run())
             try:

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.files import continuous
-from softsensor.data.files.clock import to_pandas
+from softsensor.data.clock import to_pandas
 from softsensor.data.options import DataOptions
+from softsensor.io import continuous
 
 
 @dataclass

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.files import batch, new
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io import batch
+from softsensor.io import for_prediction as new
 
 
 @pytest.fixture

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softsensor.data.files import continuous, numbers, text
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io import continuous
+from softsensor.io.tables import text
+from softsensor.io.values import numbers
 
 DATES = [
     "%Y-%m-%d %H:%M:%S",

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from softsensor import storage
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
 from softsensor.errors import SoftSensorError
-from softsensor.features.grid import Grid, Gridder, fit_grid
+from softsensor.preprocessing.resampling import Grid, Resampler, fit_grid
 
 SECOND = 10**9
 MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
@@ -33,10 +33,10 @@ def by_definition(grid, times, values):
 
 
 def in_chunks(grid, times, values, size):
-    gridder, parts = Gridder.start(grid), []
+    resampler, parts = Resampler.start(grid), []
     for start in range(0, len(times), size):
-        steps, rows = gridder.push(times[start : start + size], values[start : start + size])
-        parts.append((steps, rows, gridder.fresh))
+        steps, rows = resampler.push(times[start : start + size], values[start : start + size])
+        parts.append((steps, rows, resampler.fresh))
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
@@ -61,10 +61,10 @@ def test_rows_follow_the_definition_in_any_chunks(seed, step, missing, regular):
 
 
 def test_a_saved_gridder_goes_on(tmp_path):
-    gridder = Gridder.start(Grid(10, 0, 4, np.array([30])))
-    gridder.push(np.array([3, 5]), np.array([[1.0], [2.0]]))
-    storage.save(gridder, tmp_path / "gridder")
-    steps, rows = storage.load(tmp_path / "gridder").push(np.array([10]), np.array([[6.0]]))
+    resampler = Resampler.start(Grid(10, 0, 4, np.array([30])))
+    resampler.push(np.array([3, 5]), np.array([[1.0], [2.0]]))
+    storage.save(resampler, tmp_path / "resampler")
+    steps, rows = storage.load(tmp_path / "resampler").push(np.array([10]), np.array([[6.0]]))
     assert (steps.tolist(), rows.tolist()) == ([1], [[3.0]])
 
 
@@ -98,13 +98,13 @@ def test_a_tag_stored_on_change_is_held_but_an_outage_is_not():
     values[:1000, 0] = values[1200:, 0] = 1
     values[[0, 1, 2, 500, 900, 1700, 2900], 1] = 2
     times = np.arange(3000) * HOUR
-    _, rows = Gridder.start(fit_grid(record(times, values))).push(times, values)
+    _, rows = Resampler.start(fit_grid(record(times, values))).push(times, values)
     assert np.isnan(rows).sum(axis=0).tolist() == [0, 0] and len(rows) == 3000 - 194
 
 
 def test_a_mistyped_year_allocates_nothing():
     times = np.append(np.arange(1000) * MINUTE, 100 * 365 * 24 * HOUR)
-    steps, _ = Gridder.start(fit_grid(record(times))).push(times, np.ones((1001, 2)))
+    steps, _ = Resampler.start(fit_grid(record(times))).push(times, np.ones((1001, 2)))
     assert len(steps) == 1007
 
 

@@ -4,13 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from softsensor.data.examples import write_examples
-from softsensor.data.files import batch, continuous
-from softsensor.data.files.clock import HOUR, MINUTE, SECOND
+from softsensor.data.clock import HOUR, MINUTE, SECOND
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
+from softsensor.data.simulated.examples import write_examples
 from softsensor.errors import SoftSensorError
-from softsensor.features.dead_time import dead_times
+from softsensor.io import batch, continuous
+from softsensor.preprocessing.dead_time import dead_times
 from softsensor.report.inspection import inspect_files
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.column import simulate
-from softsensor.data.files.apply import apply_options
-from softsensor.data.files.clock import HOUR, MINUTE
-from softsensor.data.files.running import parse_running
+from softsensor.data.cleaning.running import parse_running
+from softsensor.data.cleaning.selection import apply_options
+from softsensor.data.clock import HOUR, MINUTE
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Running, Target
+from softsensor.data.simulated.column import simulate
 from softsensor.errors import SoftSensorError
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from softsensor import storage
-from softsensor.data.files import new
-from softsensor.data.files.clock import HOUR, MINUTE, format_times
+from softsensor.data.clock import HOUR, MINUTE, format_times
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io import for_prediction as new
 
 
 def read(record, process, lab=None, **more):

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import softsensor
-from softsensor.data.files import continuous, new
 from softsensor.data.options import DataOptions
+from softsensor.io import continuous
+from softsensor.io import for_prediction as new
 
 
 def frames(down, lab_pauses, falling=1):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.files.clock import (
+from softsensor.data.clock import (
     HOUR,
     MINUTE,
     format_duration,

@@ -6,12 +6,13 @@ import torch
 from torch import distributions, nn
 
 from scripts import plain_loop
-from softsensor.models.fcnn import Fcnn
-from softsensor.models.layers import gaussian_nll, mixture, stack
-from softsensor.models.regression_vae import Gaussian
-from softsensor.models.ssae import AutoencoderLayer, Ssae
-from softsensor.models.ssvaer import Ssvaer
-from softsensor.models.svaer import Svaer
+from softsensor.models.neural.fcnn import Fcnn
+from softsensor.models.neural.layers import gaussian_nll, mixture
+from softsensor.models.neural.regression_vae import Gaussian
+from softsensor.models.neural.ssae import AutoencoderLayer, Ssae
+from softsensor.models.neural.ssvaer import Ssvaer
+from softsensor.models.neural.svaer import Svaer
+from softsensor.training.member import stack
 
 ROWS, SIZES = 30, (10, 10, 7, 4)
 NETWORKS = {

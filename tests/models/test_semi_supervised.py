@@ -7,13 +7,14 @@ import pytest
 import torch
 from scipy import stats
 
-from softsensor.features.window_inputs import WindowInputs
 from softsensor.models import sssmm
-from softsensor.models.ensemble import Ensemble
-from softsensor.models.ssae import Ssae
-from softsensor.models.ssvaer import Ssvaer
+from softsensor.models.neural.ensemble import Ensemble
+from softsensor.models.neural.ssae import Ssae
+from softsensor.models.neural.ssvaer import Ssvaer
 from softsensor.models.task import Task
-from softsensor.training.stacks import Trainer, drive
+from softsensor.preprocessing.window_inputs import WindowInputs
+from softsensor.training.stacks import PausedFit
+from softsensor.training.together import train_members
 
 ROWS = 600
 
@@ -61,7 +62,7 @@ def test_members_validate_on_labels_that_they_do_not_train_on():
 @pytest.mark.parametrize("network", [Ssvaer(entropy_weight=0, kl_weight=0.05), Ssae()])
 def test_an_ensemble_learns_what_no_line_can(network):
     task, truth = make_task(every=2)
-    fit = drive(Ensemble(network, members=5, epochs=150).fit(task), Trainer("cpu"))
+    fit = Ensemble(network, members=5, epochs=150).fit(task)
     assert error(fit, task, truth) < 0.5 * truth.std()  # a line errs by the whole spread
     assert np.isfinite(fit.held_out).all()
     windows = task.windows(task.rows)
@@ -73,19 +74,15 @@ def test_an_ensemble_learns_what_no_line_can(network):
 
 def test_ssae_tunes_the_layers_that_it_pretrained():
     task, _ = make_task(paper=True)
-    fit = Ensemble(Ssae(), epochs=2).fit(task)
-    request, layers = next(fit), []
+    fit = PausedFit(Ensemble(Ssae(), epochs=2).fit)
+    request, layers = fit.switch(task), []
     while request[0].name != "network":
-        layers += drive(ask(request), Trainer("cpu"))
-        request = fit.send(layers[-1:])
+        layers += train_members(request)
+        request = fit.switch(layers[-1:])
     assert len(layers) == 4
     for index, layer in enumerate(layers):
         assert request[0].start[f"encoder.{index}.weight"].equal(layer.weights["encoder.0.weight"])
     assert request[0].start["head.0.weight"].equal(layers[-1].weights["head.0.weight"])
-
-
-def ask(members):
-    return (yield members)
 
 
 def test_sssmm_finds_each_modes_regression():

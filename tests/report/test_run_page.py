@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from scripts.speed.report import enlarge
 from softsensor import storage
 from softsensor.cli.main import run as command
-from softsensor.data.tables import write_csv
+from softsensor.io.writing import write_csv
 from softsensor.report import continuous
 from softsensor.report.internals import project
 from softsensor.report.run import read_run

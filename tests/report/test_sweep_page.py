@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softsensor.data.tables import write_csv
 from softsensor.evaluation.published import PUBLISHED_RMSE
+from softsensor.io.writing import write_csv
 from softsensor.report import sweep, sweep_blocks
 from softsensor.report.sweep_page import write_sweep_page
 

@@ -5,11 +5,10 @@ import pytest
 
 from scripts.live.plants import lag, plant, wander
 from softsensor.models.auto import Auto
-from softsensor.models.dynamic_gp import DynamicGp
-from softsensor.models.ridge import Ridge
+from softsensor.models.gp.dynamic import DynamicGp
+from softsensor.models.linear.ridge import Ridge
 from softsensor.models.trees import Trees
 from softsensor.sensor.fit import fit_sensor
-from softsensor.training.stacks import drive
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +32,7 @@ def training(record):
 
 @pytest.fixture(scope="session")
 def fitted(training, quick_auto):
-    return drive(fit_sensor(quick_auto, training))
+    return fit_sensor(quick_auto, training)
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def sensor(fitted):
 
 @pytest.fixture(scope="session")
 def ridge_sensor(training):
-    return drive(fit_sensor(Ridge(), training))
+    return fit_sensor(Ridge(), training)
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
-from softsensor.features.target import fit_target_scale
-from softsensor.models.linear import fit_pls, fit_ridge
+from softsensor.models.linear.regression import fit_pls, fit_ridge
+from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.quantiles import interval_factor, student_t
 
 

@@ -6,11 +6,11 @@ import torch
 from sklearn.gaussian_process.kernels import Matern
 
 from softsensor.models.auto import fair_shares
-from softsensor.models.likelihood import misfit
-from softsensor.models.matern import matern
-from softsensor.models.residual import Residual, fit_residual, residual_covariance
+from softsensor.models.gp.likelihood import misfit
+from softsensor.models.gp.matern import matern
+from softsensor.models.gp.residual import Residual, fit_residual, residual_covariance
 from softsensor.models.trees import Forest, boost
-from softsensor.sensor.kalman import first_belief
+from softsensor.sensor.feedback.kalman import first_belief
 
 
 def test_the_filter_equals_exact_conditioning():

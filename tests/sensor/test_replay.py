@@ -8,14 +8,13 @@ from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import evaluate_record
-from softsensor.models.ensemble import Ensemble
 from softsensor.models.last_lab import LastLab
+from softsensor.models.linear.ridge import Ridge
 from softsensor.models.mean import Mean
-from softsensor.models.ridge import Ridge
-from softsensor.models.ssae import Ssae
+from softsensor.models.neural.ensemble import Ensemble
+from softsensor.models.neural.ssae import Ssae
+from softsensor.models.neural.ssvaer import Ssvaer
 from softsensor.models.sssmm import Sssmm
-from softsensor.models.ssvaer import Ssvaer
-from softsensor.training.stacks import drive
 
 LIVE, FROZEN = Protocol(), Protocol("frozen", feedback=False)
 PAPER = Protocol("paper", feedback=False, paper=True)
@@ -23,7 +22,7 @@ SAID = ["prediction", "std", "lower", "upper", "status"]
 
 
 def evaluate(record, method, protocol=LIVE, fraction=1.0, cache=None):
-    return drive(evaluate_record(record, method, protocol, fraction, 0, cache))
+    return evaluate_record(record, method, protocol, fraction, 0, cache)
 
 
 def poisoned(record, results):

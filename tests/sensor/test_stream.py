@@ -11,11 +11,10 @@ from softsensor import storage
 from softsensor.data.record import Clock, Lab, Readings, Running, Target
 from softsensor.errors import SoftSensorError
 from softsensor.models import auto
-from softsensor.models.ridge import Ridge
+from softsensor.models.linear.ridge import Ridge
 from softsensor.sensor.fit import fit_sensor
 from softsensor.sensor.influence import influence
 from softsensor.sensor.predictions import Predictions
-from softsensor.training.stacks import drive
 
 MINUTE = 60 * 10**9
 
@@ -51,7 +50,7 @@ def test_the_same_holds_for_uneven_times_off_the_grid(record):
     readings = Readings(times, record.readings.values, record.readings.tags, Clock(dated=True))
     lab = Lab(times[record.lab.sampled] + 1, times[record.lab.sampled] + 2, record.lab.values)
     training = replace(record, readings=readings[:900], lab=lab[:89], lab_delay=0, step=2 * MINUTE)
-    sensor = drive(fit_sensor(Ridge(), training))
+    sensor = fit_sensor(Ridge(), training)
     whole = sensor.predict(readings[900:], lab[89:])
     assert np.isfinite(whole.bounds).all()
     assert whole.status[300] == "warming_up"
@@ -162,7 +161,7 @@ def test_auto_learns_sooner_than_a_fixed_blend_that_the_response_has_weakened(
     sensor, training, new, quick_auto, monkeypatch
 ):
     monkeypatch.setattr(auto, "LearningBlend", auto.Blend)
-    fixed, (readings, lab) = drive(fit_sensor(quick_auto, training)), new
+    fixed, (readings, lab) = (fit_sensor(quick_auto, training)), new
     lab = replace(lab, values=20 + 0.7 * (lab.values - 20))
     ours, theirs = (
         np.std((each.predict(readings, lab).prediction[lab.sampled - 900] - lab.values)[20:])
@@ -174,9 +173,9 @@ def test_auto_learns_sooner_than_a_fixed_blend_that_the_response_has_weakened(
 def test_a_typo_in_training_is_left_out(training, new):
     values = training.lab.values.copy()
     values[[30, -1]] *= 10
-    sensor = drive(fit_sensor(Ridge(), replace(training, lab=replace(training.lab, values=values))))
+    sensor = fit_sensor(Ridge(), replace(training, lab=replace(training.lab, values=values)))
     assert sensor.suspects == list(training.lab.sampled[[30, -1]])
-    without = drive(fit_sensor(Ridge(), replace(training, lab=training.lab[values < 100])))
+    without = fit_sensor(Ridge(), replace(training, lab=training.lab[values < 100]))
     assert sensor.predict(*new).prediction == pytest.approx(without.predict(*new).prediction)
 
 
@@ -200,14 +199,14 @@ def test_a_failed_tag_is_named_and_widens_the_interval(sensor, new, value, statu
 
 
 def test_few_and_overdue_results_are_said(training, new):
-    sensor = drive(fit_sensor(Ridge(), replace(training, lab=training.lab[-12:])))
+    sensor = fit_sensor(Ridge(), replace(training, lab=training.lab[-12:]))
     status = sensor.predict(new[0]).status
     assert (status[0], status[50]) == ("few_labels", "lab_overdue")
     assert sensor.predict(new[0], level=0.5).status[0] == "ok"
 
 
 def test_no_window_reaches_across_a_shutdown(training, new):
-    sensor = drive(fit_sensor(Ridge(), replace(training, running=Running("tag3", lower=-10))))
+    sensor = fit_sensor(Ridge(), replace(training, running=Running("tag3", lower=-10)))
     (readings, _), said = new, []
     for before in (0.0, 1.0):
         values = readings.values.copy()
@@ -223,7 +222,7 @@ def test_no_window_reaches_across_a_shutdown(training, new):
 def test_predictions_respect_the_targets_bounds(training, new):
     lab = replace(training.lab, values=np.exp(training.lab.values - 20))
     target = Target("impurity", upper=3.0, log=True)
-    said = drive(fit_sensor(Ridge(), replace(training, lab=lab, target=target))).predict(new[0])
+    said = (fit_sensor(Ridge(), replace(training, lab=lab, target=target))).predict(new[0])
     assert said.lower.min() > 0
     assert said.upper.max() == 3.0
 
@@ -249,8 +248,8 @@ def test_with_dense_results_only_a_lasting_step_outlives_the_feedback(length, le
     random = np.random.default_rng(0)
     x, unseen = wander(random, 1400, 2, 5), lag(wander(random, 1400, 1, 3), 3)[:, 0]
     record = plant(random, x, x[:, 0] + 0.5 * unseen, every=1, noise=0.02, drift=0)
-    sensor = drive(
-        fit_sensor(Ridge(), replace(record, readings=record.readings[:1000], lab=record.lab[:990]))
+    sensor = fit_sensor(
+        Ridge(), replace(record, readings=record.readings[:1000], lab=record.lab[:990])
     )
     lab = record.lab[1000:1105]
     raised = (lab.sampled > 1101 - length) & (lab.sampled <= 1101 + left)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,14 +7,14 @@ import torch
 
 from softsensor import storage
 from softsensor.errors import SoftSensorError
-from softsensor.models.fcnn import Fcnn
-from softsensor.models.layers import stack
-from softsensor.models.network import Member, Schedule, together
-from softsensor.models.ssvaer import Ssvaer
-from softsensor.models.svaer import Svaer
+from softsensor.models.neural.fcnn import Fcnn
+from softsensor.models.neural.ssvaer import Ssvaer
+from softsensor.models.neural.svaer import Svaer
 from softsensor.training import feed, kernels
-from softsensor.training.stacks import Job, Trainer, drive, drive_all
+from softsensor.training.member import Member, Schedule, stack
+from softsensor.training.stacks import Job, Trainer, run_fit, run_fits
 from softsensor.training.state import rate_at
+from softsensor.training.together import fit_together, train_members
 
 SCHEDULE = Schedule(epochs=5, rate=1e-2, warmup=2, least_rate=1e-4, batch_size=100)
 CPU = Trainer("cpu")
@@ -40,7 +41,7 @@ def member(kind=Ssvaer, every=20, seed=0, data_seed=0, schedule=SCHEDULE):
 
 
 def ask(*members):
-    return (yield list(members))
+    return partial(train_members, list(members))
 
 
 def assert_same(a, b, tolerance=0.0):
@@ -68,7 +69,7 @@ def test_a_stack_trains_as_eager_pytorch_would(kind, numpy_products, monkeypatch
         losses.append(sum(one.network.losses(weights, held).values()).item())
         kept.append({name: weight[0].detach().clone() for name, weight in weights.items()})
 
-    (trained,) = drive(ask(one), CPU)
+    (trained,) = run_fit(ask(one), CPU)
     np.testing.assert_allclose(trained.history["validation/total"], losses, rtol=1e-4)
     torch.testing.assert_close(trained.weights, kept[np.argmin(losses)], rtol=1e-3, atol=1e-4)
 
@@ -76,7 +77,7 @@ def test_a_stack_trains_as_eager_pytorch_would(kind, numpy_products, monkeypatch
 def test_the_best_epoch_is_kept_not_the_last():
     one = member(Fcnn, every=1, schedule=Schedule(30, 1e-2))
     one.validation["y"].neg_()
-    (trained,) = drive(ask(one), CPU)
+    (trained,) = run_fit(ask(one), CPU)
     curve = trained.history["validation/total"]
     assert trained.best_epoch == curve.argmin() < 29
     again = one.network.losses(stack([trained.weights]), stack([one.validation]))["quality"]
@@ -98,7 +99,7 @@ def test_the_rate_follows_torchs_schedulers():
 def test_skipping_unlabelled_rows_changes_no_step():
     packed = member(Fcnn)
     assert feed.widths(packed)[0] < SCHEDULE.batch_size
-    assert_same(*drive(ask(packed), CPU), *drive(ask(replace(packed, needed=None)), CPU), 1e-4)
+    assert_same(*run_fit(ask(packed), CPU), *run_fit(ask(replace(packed, needed=None)), CPU), 1e-4)
 
 
 def test_an_epoch_shows_every_row_once_in_a_new_order():
@@ -114,9 +115,9 @@ def test_an_epoch_shows_every_row_once_in_a_new_order():
 
 @pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
 def test_neighbours_do_not_matter(kind):
-    (alone,) = drive(ask(member(kind)), CPU)
-    beside = drive(ask(member(kind, 25, seed=1), member(kind), member(kind, 30)), CPU)
-    others = drive(ask(member(kind, 22, 1, 5), member(kind), member(kind, 2, 0, 6)), CPU)
+    (alone,) = run_fit(ask(member(kind)), CPU)
+    beside = run_fit(ask(member(kind, 25, seed=1), member(kind), member(kind, 30)), CPU)
+    others = run_fit(ask(member(kind, 22, 1, 5), member(kind), member(kind, 2, 0, 6)), CPU)
     assert_same(alone, beside[1], 1e-4)
     assert_same(beside[1], others[1])
     assert not beside[0].weights["encoder.0.weight"].equal(alone.weights["encoder.0.weight"])
@@ -126,10 +127,10 @@ def test_a_diverged_member_fails_its_own_job_only():
     broken = member(seed=1, data_seed=1)
     broken.train["x"][0, 0] = torch.nan
     jobs = [Job(ask(broken)), Job(ask(member()))]
-    list(drive_all(jobs, CPU))
+    list(run_fits(jobs, CPU))
     assert isinstance(jobs[0].error, SoftSensorError)
     assert "diverged" in str(jobs[0].error)
-    assert_same(jobs[1].result[0], drive(ask(member(seed=1), member()), CPU)[1])
+    assert_same(jobs[1].result[0], run_fit(ask(member(seed=1), member()), CPU)[1])
 
 
 def interrupt_then_resume(folder, trainer):
@@ -139,12 +140,12 @@ def interrupt_then_resume(folder, trainer):
 
     members = [member(), member(seed=1)]
     with pytest.raises(KeyboardInterrupt):
-        list(drive_all([Job(ask(*members), folder)], trainer, stop))
+        list(run_fits([Job(ask(*members), folder)], trainer, stop))
     assert [storage.load(path).epoch for path in folder.iterdir()] == [2, 2]
     shares = []
-    (job,) = drive_all([Job(ask(*members), folder)], trainer, lambda _, s: shares.append(s))
+    (job,) = run_fits([Job(ask(*members), folder)], trainer, lambda _, s: shares.append(s))
     assert len(shares) == 3
-    return zip(job.result, drive(ask(*members), trainer), strict=True)
+    return zip(job.result, run_fit(ask(*members), trainer), strict=True)
 
 
 def test_a_resumed_stack_ends_as_an_unbroken_one(tmp_path):
@@ -153,24 +154,24 @@ def test_a_resumed_stack_ends_as_an_unbroken_one(tmp_path):
 
 
 def test_changed_data_finds_no_checkpoint(tmp_path):
-    list(drive_all([Job(ask(member()), tmp_path)], CPU))
-    (job,) = drive_all([Job(ask(member(data_seed=1)), tmp_path)], CPU)
-    assert_same(job.result[0], drive(ask(member(data_seed=1)), CPU)[0])
+    list(run_fits([Job(ask(member()), tmp_path)], CPU))
+    (job,) = run_fits([Job(ask(member(data_seed=1)), tmp_path)], CPU)
+    assert_same(job.result[0], run_fit(ask(member(data_seed=1)), CPU)[0])
 
 
 def test_fits_of_unlike_length_run_together():
     def twice():
-        (first,) = yield [member(Fcnn)]
-        return (yield [replace(member(Fcnn), start=first.weights)])
+        (first,) = train_members([member(Fcnn)])
+        return train_members([replace(member(Fcnn), start=first.weights)])
 
-    (second,), (first,) = drive(together([twice(), ask(member(Fcnn))]), CPU)
+    (second,), (first,) = run_fit(partial(fit_together, [twice, ask(member(Fcnn))]), CPU)
     assert second.history["train/total"][0] < first.history["train/total"][0]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_a_missing_gpu_is_named():
     with pytest.raises(SoftSensorError, match="trainer=cpu"):
-        drive(ask(member()), Trainer("gpu"))
+        run_fit(ask(member()), Trainer("gpu"))
 
 
 @needs_gpu
@@ -178,7 +179,7 @@ def test_a_missing_gpu_is_named():
 def test_the_gpu_trains_as_the_cpu_does(kind):
     members = [member(kind), member(kind, 25, seed=1)]
     for on_gpu, on_cpu in zip(
-        *(drive(ask(*members), Trainer(d)) for d in ("gpu", "cpu")), strict=True
+        *(run_fit(ask(*members), Trainer(d)) for d in ("gpu", "cpu")), strict=True
     ):
         assert_same(on_gpu, on_cpu, 1e-3)
 

@@ -1,5 +1,5 @@
 # A small denoising autoencoder, which a few dozen batches can train.
-_target_: softsensor.models.batch.encoders.Autoencoder
+_target_: softsensor.models.neural.batch.encoders.Autoencoder
 hidden: [32]
 latent: 6
 rate: 0.01

@@ -1,5 +1,5 @@
 # The batch paper's autoencoder 1.
-_target_: softsensor.models.batch.encoders.Autoencoder
+_target_: softsensor.models.neural.batch.encoders.Autoencoder
 hidden: [1404, 94, 50]
 latent: 16
 rate: 0.001477

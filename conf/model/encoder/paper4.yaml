@@ -1,5 +1,5 @@
 # The batch paper's autoencoder 2.
-_target_: softsensor.models.batch.encoders.Autoencoder
+_target_: softsensor.models.neural.batch.encoders.Autoencoder
 hidden: [977, 231, 48]
 latent: 4
 rate: 0.002836

@@ -1,3 +1,3 @@
 # The scores of multiway PLS.
-_target_: softsensor.models.batch.encoders.PlsEncoder
+_target_: softsensor.models.neural.batch.encoders.PlsEncoder
 latent: 3

@@ -1,5 +1,5 @@
 # A Bayesian network. For J latent variables, null means the paper's: [2J, 2] and 100 + 50J.
-_target_: softsensor.models.batch.bnn.Bnn
+_target_: softsensor.models.neural.batch.bnn.Bnn
 hidden: null
 epochs: null
 rate: 0.01

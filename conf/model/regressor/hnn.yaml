@@ -1,5 +1,5 @@
 # A heteroscedastic noise network.
-_target_: softsensor.models.batch.hnn.Hnn
+_target_: softsensor.models.neural.batch.hnn.Hnn
 hidden: [31, 3]
 rate: 0.0125
 epochs: 160

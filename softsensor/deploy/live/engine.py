@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsensor.data.files.clock import DAY, HOUR, to_pandas
+from softsensor.data.clock import DAY, HOUR, to_pandas
 from softsensor.data.record import Clock
 from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.state import LiveState
-from softsensor.deploy.readings import as_readings
-from softsensor.features.grid import FOREVER, Ints
+from softsensor.io.values.streamed import as_readings
+from softsensor.preprocessing.resampling import FOREVER, Ints
 
 # A numeric status node gets the place in this list.
 STATUSES = (
     *("ok", "warming_up", "off", "input_missing", "input_stuck", "outside_training"),
-    *("lab_overdue", "few_labels", "stopped"),
+    *("lab_overdue", "few_labels", "stopped", "lab_disagrees", "degraded"),
 )
 _PAST_RESULTS = 200  # usual gaps between lab results that are looked back over after an outage
 _PAST_ROWS = 10  # of a step, at most, that are taken from the server's history
@@ -42,7 +42,7 @@ class Engine:
         self.receipts: list[tuple[int, float, str]] = []  # for the caller to take away
         sensor, grid = state.sensor, state.sensor.grid
         self.step = grid.step * state.unit
-        self.lab_gap = int((sensor.desk.feedback.gap if sensor.desk else 1) * self.step)
+        self.lab_gap = int((sensor.corrector.feedback.gap if sensor.corrector else 1) * self.step)
         rows = min(_PAST_ROWS, grid.step, self.step // settings.period)
         self.past_spacing = grid.step // rows * state.unit
         self.lab_delay = sensor.lab_delay * state.unit
@@ -203,8 +203,10 @@ class Engine:
         continues = True
         if state.origin is None:
             state.origin, continues = self._first_origin(now)
-            if sensor.desk:  # the results that training has seen may stand on the server too
-                known = max(sensor.desk.feedback.state.sampled, *sensor.desk.waiting.sampled, 0)
+            if sensor.corrector:  # the results that training has seen may stand on the server too
+                known = max(
+                    sensor.corrector.feedback.state.sampled, *sensor.corrector.waiting.sampled, 0
+                )
                 state.lab_from = self._plant_time(known) + self.lab_gap // 2
         bridged = min(sensor.grid.gap, 100 * sensor.grid.step)
         if continues and self._sensor_time(now) >= sensor.latest - bridged:

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from softsensor import storage
-from softsensor.data.tables import as_text
 from softsensor.deploy.live.engine import Output
 from softsensor.deploy.live.state import LiveState
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.run_folder import SENSORS
+from softsensor.io.writing import as_text
 from softsensor.sensor.continuous import ContinuousSensor
 
 STATE, PREDICTIONS, LAB = SENSORS["final"], "predictions.csv", "lab.csv"
@@ -69,9 +69,13 @@ class Folder:
 
 
 @contextmanager
-def claim(given: Path | None, trained: ContinuousSensor, unit: int) -> Iterator[Folder]:
-    """Holds the folder's lock, and takes up the state that an earlier run has left there."""
-    identity = storage.fingerprint(trained)
+def claim(
+    given: Path | None, trained: ContinuousSensor, identity: str, unit: int
+) -> Iterator[Folder]:
+    """Holds the folder's lock, and takes up the state that an earlier run has left there.
+
+    `identity` is the fingerprint of the trained sensor's file.
+    """
     path = given or Path("outputs", f"live-{identity[:8]}")
     with storage.locked(path, "Choose another out."):
         if (path / STATE).exists():

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from softsensor.data.files.clock import SECOND
+from softsensor.data.clock import SECOND
 from softsensor.deploy.live.connection import connect
 from softsensor.deploy.live.engine import Engine, Output, Sample
 from softsensor.deploy.live.folder import Folder, utc_text

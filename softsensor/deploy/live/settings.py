@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from softsensor.data.files import names
-from softsensor.data.files.clock import SECOND, parse_duration, zone_of
-from softsensor.data.files.notes import listed
+from softsensor.data import names
+from softsensor.data.clock import SECOND, parse_duration, zone_of
+from softsensor.data.notes import listed
 from softsensor.data.options import parse_number
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError, unknown_name

@@ -12,7 +12,7 @@ _REMEMBERED = 1000  # lab results
 
 
 @dataclass(eq=False)
-class Inbox(Stored):
+class Inbox(Stored, id="lab_inbox"):
     """Tells new lab results from the same ones seen again, and holds them until they are due."""
 
     seen: dict[str, float] = field(default_factory=dict)  # by time, oldest first
@@ -41,7 +41,7 @@ class Inbox(Stored):
 
 
 @dataclass(eq=False)
-class LiveState(Stored):
+class LiveState(Stored, id="live_state"):
     sensor: ContinuousSensor
     trained: str  # the fingerprint of the sensor that it began as
     unit: int  # the sensor's time is (plant time - origin) // unit

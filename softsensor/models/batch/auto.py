@@ -18,7 +18,7 @@ TEMPERING = 0.3  # of the held-out likelihood: errors on few batches are weak ev
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Stored):
+class Blend(Stored, id="batch_blend"):
     members: tuple[BatchPredictor, ...]
     shares: Tensor
     variance: float

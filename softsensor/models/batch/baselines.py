@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.axes import principal_axes
-from softsensor.features.batch.unfolding import even_segments
 from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.models.checks import check_positive
-from softsensor.models.linear import fit_pls, fit_ridge
+from softsensor.models.linear.regression import fit_pls, fit_ridge
+from softsensor.preprocessing.axes import principal_axes
+from softsensor.preprocessing.batch.unfolding import even_segments
 from softsensor.storage import Stored
 
 LEAST_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Stored):
+class Linear(Stored, id="linear"):
     weights: Tensor  # of the unfolded columns
     intercept: float
     variance: float

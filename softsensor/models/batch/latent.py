@@ -6,6 +6,7 @@ A single member is the paper's own recipe: one chain on all batches, trained to 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -16,9 +17,10 @@ from softsensor.models.batch.baselines import LEAST_VARIANCE
 from softsensor.models.batch.screening import REGIONS, screen
 from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
 from softsensor.models.checks import check_positive
-from softsensor.models.layers import mixture
-from softsensor.models.network import Fitting, Tensors, fitting, together
+from softsensor.models.neural.layers import mixture
 from softsensor.storage import Stored
+from softsensor.training.member import Tensors
+from softsensor.training.together import fit_together
 
 CHECKS = 5  # chains that only measure the errors of a single member
 NONE_HELD = np.empty(0, int)
@@ -30,7 +32,7 @@ class Code(Protocol):
 
 
 class Encoder(Protocol):
-    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> Code | Fitting[Code]:
+    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> Code:
         """`x` is centred. A batch with no lab result has the label NaN."""
 
 
@@ -45,14 +47,12 @@ class Examples:
 
 
 class Regressor(Protocol):
-    def fit(
-        self, train: Examples, validation: Examples | None, seed: int
-    ) -> Fitting[BatchPredictor]:
+    def fit(self, train: Examples, validation: Examples | None, seed: int) -> BatchPredictor:
         """Its result predicts from cases x latent variables."""
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding(Stored):
+class Encoding(Stored, id="encoding"):
     """From unfolded rows to latent vectors, which are centred and have a mean square of 1."""
 
     columns: Tensor
@@ -68,7 +68,7 @@ class Encoding(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Chain(Stored):
+class Chain(Stored, id="chain"):
     encoding: Encoding
     regression: BatchPredictor
 
@@ -77,7 +77,7 @@ class Chain(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble(Stored):
+class Ensemble(Stored, id="chain_ensemble"):
     chains: tuple[Chain, ...]
     slope: float  # below 1 where held-out results do not bear the predictions out
     noise: float  # the part of the held-out errors that the chains' own variances miss
@@ -98,12 +98,12 @@ class LatentModel:
     def __post_init__(self) -> None:
         check_positive(members=self.members)
 
-    def fit(self, task: BatchTask) -> Fitting[BatchFit]:
+    def fit(self, task: BatchTask) -> BatchFit:
         single = self.members == 1
         folds = [*task.folds(CHECKS), NONE_HELD] if single else task.folds(self.members)
         seeds = np.random.SeedSequence(task.seed).generate_state(len(folds)).tolist()
-        chains = yield from together(
-            self._fit_chain(replace(task, seed=seed), held)
+        chains = fit_together(
+            partial(self._fit_chain, replace(task, seed=seed), held)
             for seed, held in zip(seeds, folds, strict=True)
         )
         mean, variance = np.empty((2, len(task.labels)))
@@ -119,19 +119,19 @@ class LatentModel:
             variance + noise,
         )
 
-    def with_fitted_encoder(self, task: BatchTask) -> Fitting[Self]:
+    def with_fitted_encoder(self, task: BatchTask) -> Self:
         """The same model with one screening and encoder, which no later fit changes."""
-        return replace(self, encoder=(yield from self._encode(task, NONE_HELD)))
+        return replace(self, encoder=(self._encode(task, NONE_HELD)))
 
-    def _fit_chain(self, task: BatchTask, held: np.ndarray) -> Fitting[Chain]:
-        encoding = yield from self._encode(task, held)
+    def _fit_chain(self, task: BatchTask, held: np.ndarray) -> Chain:
+        encoding = self._encode(task, held)
         latent, labels = encoding(torch.from_numpy(task.rows)), torch.from_numpy(task.labels)
         used = np.setdiff1d(task.labelled, held)
         validation = Examples(latent[held], labels[held]) if self.members > 1 else None
         fit = self.regressor.fit(Examples(latent[used], labels[used]), validation, task.seed)
-        return Chain(encoding, (yield from fit))
+        return Chain(encoding, fit)
 
-    def _encode(self, task: BatchTask, held: np.ndarray) -> Fitting[Encoding]:
+    def _encode(self, task: BatchTask, held: np.ndarray) -> Encoding:
         if isinstance(self.encoder, Encoding):
             return self.encoder
         columns, x, labels = _screened(task.without(held))
@@ -140,7 +140,7 @@ class LatentModel:
         weights = np.where(is_extra, np.sqrt(max(1, task.layout.steps / REGIONS)), 1)
         centre = x.mean(axis=0)
         x = (x - centre) * weights
-        code = yield from fitting(self.encoder.fit(x, labels, task.seed))
+        code = self.encoder.fit(x, labels, task.seed)
         latent = code(torch.from_numpy(x))
         spread = float(latent.var(dim=0).mean().sqrt())
         parts = torch.from_numpy(columns), torch.from_numpy(centre), torch.from_numpy(weights)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.batch.unfolding import Segments, even_segments, segment_edges
 from softsensor.models.batch.baselines import held_out_error
 from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.models.checks import check_positive
+from softsensor.preprocessing.batch.unfolding import Segments, even_segments, segment_edges
 from softsensor.storage import Stored
 
 SCALES = (1, 2, 4, 8, 16)  # segments to a batch
@@ -21,7 +21,7 @@ BENT_SHARE = 0.2  # of the prior variance of a straight term
 
 
 @dataclass(frozen=True, eq=False)
-class Terms(Stored):
+class Terms(Stored, id="additive_terms"):
     """The segment means and extras; and of some, a saturating and a V-shaped function."""
 
     segments: Segments
@@ -38,7 +38,7 @@ class Terms(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Additive(Stored):
+class Additive(Stored, id="additive"):
     terms: Terms
     weights: Tensor
     intercept: float
@@ -59,7 +59,7 @@ class Relevance:
         check_positive(draws=self.draws)
 
     def fit(self, task: BatchTask) -> BatchFit:
-        from softsensor.models.batch.shrinkage import fit_shrinkage, grouped_prior  # and SciPy
+        from softsensor.models.batch._shrinkage import fit_shrinkage, grouped_prior  # and SciPy
 
         layout, rows = task.layout, torch.from_numpy(task.rows)
         counts = {len(segment_edges(layout.steps, scale)) - 1 for scale in SCALES}

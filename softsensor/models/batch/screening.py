@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsensor.features.batch.unfolding import even_segments, segment_edges
 from softsensor.models.batch.task import BatchTask
-from softsensor.models.linear import pls_components
+from softsensor.models.linear.regression import pls_components
+from softsensor.preprocessing.batch.unfolding import even_segments, segment_edges
 
 REGIONS = 20
 COMPONENTS = 2

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.batch.unfolding import Segments, even_segments
 from softsensor.models.batch.baselines import held_out_error
-from softsensor.models.batch.gp import MOST_KEPT
 from softsensor.models.batch.task import BatchFit, BatchTask
-from softsensor.models.matern import matern
+from softsensor.models.gp.exact import MOST_KEPT
+from softsensor.models.gp.matern import matern
+from softsensor.preprocessing.batch.unfolding import Segments, even_segments
 from softsensor.storage import Stored
 
 LENGTHS = (1.0, 2.0, 4.0)  # times a usual batch's distance from the mean batch
@@ -22,7 +22,7 @@ SIGNAL_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)  # of the variance of the labe
 
 
 @dataclass(frozen=True, eq=False)
-class KernelSum(Stored):
+class KernelSum(Stored, id="kernel_sum"):
     segments: Segments
     points: Tensor
     lengths: tuple[float, ...]

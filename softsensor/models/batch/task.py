@@ -6,8 +6,7 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 from torch import Tensor
 
-from softsensor.features.batch.unfolding import Layout
-from softsensor.models.network import Fitting
+from softsensor.preprocessing.batch.unfolding import Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +53,4 @@ class BatchMethod(Protocol):
 
     for_batches: ClassVar[bool]
 
-    def fit(self, task: BatchTask) -> BatchFit | Fitting[BatchFit]: ...
+    def fit(self, task: BatchTask) -> BatchFit: ...

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from softsensor.features.batch.alignment import Alignment
-from softsensor.features.batch.trace import Trace
-from softsensor.features.batch.unfolding import Scaling
+from softsensor.preprocessing.batch.alignment import Alignment
+from softsensor.preprocessing.batch.trace import Trace
+from softsensor.preprocessing.batch.unfolding import Scaling
 from softsensor.storage import Stored
 
 CANDIDATES = 24
@@ -19,7 +19,7 @@ LEAST_SPREAD = 0.01  # of a log duration
 
 
 @dataclass(frozen=True, eq=False)
-class Ending(Stored):
+class Ending(Stored, id="batch_ending"):
     """A batch is running if it fits the first part of the mean batch clearly better than the
     whole, in shape and in duration."""
 

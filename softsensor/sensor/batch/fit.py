@@ -8,12 +8,11 @@ import torch
 
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.alignment import Alignment, fit_alignment
-from softsensor.features.batch.trace import Trace, read_traces
-from softsensor.features.target import TargetScale, fit_target_scale
 from softsensor.models.batch.auto import Auto
 from softsensor.models.batch.task import BatchMethod, BatchTask
-from softsensor.models.network import Fitting, fitting
+from softsensor.preprocessing.batch.alignment import Alignment, fit_alignment
+from softsensor.preprocessing.batch.trace import Trace, read_traces
+from softsensor.preprocessing.target import TargetScale, fit_target_scale
 from softsensor.sensor.batch.ending import fit_ending
 from softsensor.sensor.batch.mistyped import find_mistyped
 from softsensor.sensor.batch.options import BatchOptions
@@ -46,12 +45,10 @@ class Training:
         labels = np.where(used, scale.forward(results), np.nan)
         return BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening), scale
 
-    def fit_final(
-        self, method: BatchMethod, results: np.ndarray, seed: int
-    ) -> Fitting[BatchSensor]:
+    def fit_final(self, method: BatchMethod, results: np.ndarray, seed: int) -> BatchSensor:
         """A sensor for finished batches only, which is all that a fold needs."""
         task, scale = self.task(results, seed)
-        fit = yield from fitting(method.fit(task))
+        fit = method.fit(task)
         left_out = np.flatnonzero(np.isfinite(results) & np.isnan(task.labels)).tolist()
         return BatchSensor(
             self.batches.tags,
@@ -63,8 +60,8 @@ class Training:
             reliance=fit.reliance,
         )
 
-    def fit(self, method: BatchMethod, results: np.ndarray, seed: int) -> Fitting[BatchSensor]:
-        sensor = yield from self.fit_final(method, results, seed)
+    def fit(self, method: BatchMethod, results: np.ndarray, seed: int) -> BatchSensor:
+        sensor = self.fit_final(method, results, seed)
         task, _ = self.task(results, seed)
         early = []
         marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
@@ -101,11 +98,11 @@ class Training:
 
 def fit_batch_sensor(
     method: BatchMethod, batches: BatchSet, options: BatchOptions | None = None, seed: int = 0
-) -> Fitting[BatchSensor]:
+) -> BatchSensor:
     options = options or BatchOptions()
     traces = training_traces(batches, options)
     results = np.array([trace.quality for trace in traces])
-    return (yield from prepare_training(batches, options, traces).fit(method, results, seed))
+    return prepare_training(batches, options, traces).fit(method, results, seed)
 
 
 def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from softsensor.features.batch.unfolding import even_segments
-from softsensor.features.target import TargetScale
-from softsensor.models.linear import fit_ridge
+from softsensor.models.linear.regression import fit_ridge
+from softsensor.preprocessing.batch.unfolding import even_segments
+from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.batch.stage import Prepared
 
 # In standard deviations of the results, or of the errors of a ridge regression.

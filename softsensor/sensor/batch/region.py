@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.axes import principal_axes
-from softsensor.features.batch.unfolding import Layout, Segments, even_segments
+from softsensor.preprocessing.axes import principal_axes
+from softsensor.preprocessing.batch.unfolding import Layout, Segments, even_segments
 from softsensor.storage import Stored
 
 SEGMENTS = 10
@@ -15,7 +15,7 @@ MOST_AXES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Region(Stored):
+class Region(Stored, id="batch_region"):
     """A Mahalanobis distance with a ridge: T² along the strong latent axes, and SPE off them."""
 
     segments: Segments

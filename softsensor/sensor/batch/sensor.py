@@ -12,10 +12,10 @@ from torch import Tensor
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
-from softsensor.features.batch.alignment import Alignment
-from softsensor.features.batch.trace import Trace, read_traces
-from softsensor.features.batch.unfolding import unfold
-from softsensor.features.target import TargetScale
+from softsensor.preprocessing.batch.alignment import Alignment
+from softsensor.preprocessing.batch.trace import Trace, read_traces
+from softsensor.preprocessing.batch.unfolding import unfold
+from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.batch.ending import Ending
 from softsensor.sensor.batch.stage import Estimate, Stage, unfolded
 from softsensor.sensor.quantiles import check_level, interval_factor, student_t
@@ -42,7 +42,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True, eq=False)
-class BatchSensor(Stored):
+class BatchSensor(Stored, id="batch_sensor"):
     tags: tuple[str, ...]
     conditions: tuple[str, ...]
     scale: TargetScale

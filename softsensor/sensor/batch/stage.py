@@ -7,11 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.features.batch.alignment import Alignment
-from softsensor.features.batch.trace import Trace
-from softsensor.features.batch.unfolding import Layout, Scaling, find_spikes, fit_scaling, unfold
 from softsensor.models.batch.baselines import LEAST_VARIANCE, mean_of_others
 from softsensor.models.batch.task import BatchFit, BatchPredictor
+from softsensor.preprocessing.batch.alignment import Alignment
+from softsensor.preprocessing.batch.trace import Trace
+from softsensor.preprocessing.batch.unfolding import (
+    Layout,
+    Scaling,
+    find_spikes,
+    fit_scaling,
+    unfold,
+)
 from softsensor.sensor.batch.region import Region, doubt, fit_region
 from softsensor.storage import Stored
 
@@ -35,7 +41,7 @@ def unfolded(
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs(Stored):
+class Inputs(Stored, id="stage_inputs"):
     """All that a stage learns without lab results."""
 
     scaling: Scaling
@@ -96,7 +102,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage(Stored):
+class Stage(Stored, id="stage"):
     inputs: Inputs
     predictor: BatchPredictor
     reach: float  # no prediction lies further from the mean result

@@ -1,0 +1,1 @@
+"""Chooses the tags, periods and results that are fit to train on."""

@@ -1,1 +1,0 @@
-"""Reading a plant's own historian and lab files."""

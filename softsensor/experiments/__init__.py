@@ -1,0 +1,1 @@
+"""Runs, sweeps and searches, for the commands and for Python."""

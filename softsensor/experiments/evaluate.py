@@ -1,0 +1,29 @@
+"""Scores the model that settings describe, on continuous or batch data."""
+
+from softsensor import config
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation.outcome import Outcome
+
+
+def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Outcome:
+    fraction, seed = settings["label_fraction"], seed_of(settings)
+    method = config.build_method(settings, data)
+    if isinstance(data, BatchSet):
+        from softsensor.evaluation.cross_validation import evaluate_batches
+
+        options = config.build(settings["batch"], "batch")
+        return evaluate_batches(data, method, options, fraction, seed, cache)
+    from softsensor.evaluation.replay import evaluate_record
+
+    protocol = config.build(settings["protocol"], "protocol")
+    return evaluate_record(data, method, protocol, fraction, seed, cache)
+
+
+def seed_of(settings: Settings) -> int:
+    seed = settings["seed"]
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise SoftSensorError(f"seed must be a whole number from 0 to 2^32 - 1, not {seed}.")
+    return seed

@@ -1,0 +1,62 @@
+"""Claims the folder that a command writes to, so that no earlier or running work is lost."""
+
+import shlex
+import shutil
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from softsensor.errors import SoftSensorError
+from softsensor.evaluation import run_folder
+from softsensor.experiments.plan import JobPlan
+from softsensor.storage import locked
+
+IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
+SWEEP = ".sweep"
+_BEFORE_ANY_WORK = {".lock", IDENTITY, run_folder.CONFIG}
+
+
+@contextmanager
+def claim(given: str | None) -> Iterator[Path]:
+    """Holds the folder's lock. With no folder given, makes a new one under `outputs`."""
+    if given is None:
+        out = Path("outputs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:6]}")
+    else:
+        out = Path(given).expanduser()
+        if out.exists() and not out.is_dir():
+            raise SoftSensorError(f"out={out} is a file. Name a folder.")
+    try:
+        with locked(out, "Choose another out."):
+            yield out
+    except (KeyboardInterrupt, SystemExit):
+        print(f"To go on, repeat the command with {shlex.quote(f'out={out}')}", file=sys.stderr)
+        raise
+    except SoftSensorError:
+        if given is None and {path.name for path in out.iterdir()} <= _BEFORE_ANY_WORK:
+            shutil.rmtree(out)
+        raise
+
+
+def finished_jobs(out: Path, jobs: list[JobPlan]) -> set[str]:
+    """The identities of the jobs that `out` holds already. Refuses a folder with other work."""
+    sweep = jobs[0].folder != "."
+    mend = "Choose another out, or delete it."
+    names = [run_folder.PAGE, run_folder.RESULTS, run_folder.METRICS, run_folder.CONFIG]
+    names += [run_folder.PREDICTIONS, *run_folder.SENSORS.values(), IDENTITY, SWEEP]
+    if not (out / (SWEEP if sweep else IDENTITY)).exists():
+        for name in names:
+            if (out / name).exists():
+                raise SoftSensorError(f"{out} already holds {name}, from other work. {mend}")
+    found = {
+        path.read_text()
+        for path in out.glob(f"*/{IDENTITY}" if sweep else IDENTITY)
+        if path.with_name(run_folder.METRICS).exists()
+    }
+    if found - {job.identity for job in jobs}:
+        raise SoftSensorError(f"{out} holds an earlier run with other settings or data. {mend}")
+    if sweep:
+        (out / SWEEP).touch()
+    return found

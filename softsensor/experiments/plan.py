@@ -1,0 +1,151 @@
+"""Turns a command line into jobs, and groups those into the stacks that workers run."""
+
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from softsensor import config
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError, describe
+from softsensor.experiments.arguments import Arguments, read_yaml
+from softsensor.storage import fingerprint
+
+STACKED = ("label_fraction", "seed")  # jobs that differ only in these train together
+INCIDENTAL = ("trainer", "workers")  # these do not make it another job
+MOST_JOBS = 100_000
+STACK_JOBS = 50
+
+Errors = dict[str, str | None]  # by the job's folder; None for a job that succeeded
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    settings: Settings
+    swept: dict[str, Any]
+    identity: str = ""  # of its settings and data
+    folder: str = "."  # relative to `out`
+    error: str | None = None  # why it cannot start
+
+
+@dataclass(frozen=True)
+class StackPlan:
+    data: Record | BatchSet
+    jobs: list[JobPlan]
+
+
+def plan_jobs(arguments: Arguments, saved_file: str | None) -> list[JobPlan]:
+    saved = read_yaml(saved_file, yaml.SafeLoader) if saved_file else None
+    choices = dict(_choices(arguments))
+    count = math.prod(map(len, [*choices.values(), *arguments.texts.values()]))
+    if count > MOST_JOBS:
+        raise SoftSensorError(f"This sweep has {count:,} jobs, and the limit is {MOST_JOBS:,}.")
+    stacked = {key: choices.pop(key) for key in STACKED if key in choices}
+    swept = {
+        key for key, values in (choices | stacked | arguments.texts).items() if len(values) > 1
+    }
+    saved_texts = {key: value for key, value in (saved or {}).items() if key in config.DATA_KEYS}
+    jobs = []
+    for chosen in _product(choices):
+        overrides = [key if text is None else f"{key}={text}" for key, text in chosen.items()]
+        composed = config.compose(overrides, arguments.config_dir, saved)  # too slow for each job
+        for numbers in _product(stacked):
+            for key, text in numbers.items():
+                composed[key] = _number(key, text)
+            settings = config.resolve(composed)
+            for texts in _product(arguments.texts):
+                values = chosen | numbers | texts
+                labels = {key.lstrip("+"): values[key] for key in values if key in swept}
+                jobs.append(JobPlan(settings | saved_texts | texts, labels))
+    return jobs
+
+
+def load_jobs(jobs: list[JobPlan], sweep: bool) -> tuple[list[JobPlan], list[StackPlan]]:
+    """Loads each data set once. A sweep's jobs get their folders, and keep their own errors."""
+    loaded: dict[str, tuple[Any, str]] = {}
+    planned: dict[str, JobPlan] = {}
+    stacks: dict[str, StackPlan] = {}
+    for job in jobs:
+        source = repr([job.settings["dataset"], config.data_options(job.settings)])
+        if source not in loaded:
+            try:
+                data = config.load_data(job.settings)
+                loaded[source] = data, fingerprint(replace(data, notes=()))
+            except (SoftSensorError, OSError) as error:
+                if not sweep:
+                    raise
+                loaded[source] = None, describe(error)
+        data, digest = loaded[source]
+        identity = fingerprint([_without(job.settings, INCIDENTAL), digest])
+        folder = _folder(job.settings, identity) if sweep else "."
+        job = replace(job, identity=identity, folder=folder, error=None if data else digest)
+        if identity not in planned and data:
+            key = repr(_without(job.settings, STACKED))
+            stacks.setdefault(key, StackPlan(data, [])).jobs.append(job)
+        planned.setdefault(identity, job)
+    return list(planned.values()), list(stacks.values())
+
+
+def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
+    """Cuts stacks so that every worker has a like share of each, with the longest first."""
+    parts: dict[int, list[StackPlan]] = defaultdict(list)
+    for stack in stacks:
+        wanted = math.ceil(4 * workers / len(stacks)) if len(stacks) < 4 * workers else 1
+        count = max(min(wanted, workers), math.ceil(len(stack.jobs) / STACK_JOBS))
+        size = math.ceil(len(stack.jobs) / count)
+        data = stack.data
+        rows = len(data.readings) if isinstance(data, Record) else len(data.batches)
+        for start in range(0, len(stack.jobs), size):
+            jobs = stack.jobs[start : start + size]
+            parts[rows * len(jobs)].append(StackPlan(data, jobs))
+    return [part for cost in sorted(parts, reverse=True) for part in parts[cost]]
+
+
+def _choices(arguments: Arguments) -> Iterator[tuple[str, list[Any]]]:
+    """Each override's key with its values, in Hydra's grammar."""
+    parser = OverridesParser.create()
+    for text in arguments.overrides:
+        values: list[Any]
+        try:
+            override = parser.parse_override(text)
+            if override.is_sweep_override():
+                values = list(itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+            else:
+                values = [text.partition("=")[2] if "=" in text else None]
+        except HydraException as error:
+            reason = str(error).splitlines()[0]
+            raise SoftSensorError(f"Cannot read the setting {text!r}: {reason}") from error
+        if override.is_sweep_override() and not arguments.multirun:
+            raise SoftSensorError(f"{text} has several values. Add -m to sweep over them.")
+        yield override.get_key_element(), values
+
+
+def _product(choices: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    for values in itertools.product(*choices.values()):
+        yield dict(zip(choices, values, strict=True))
+
+
+def _number(key: str, text: str) -> float:
+    try:
+        return int(text) if key == "seed" else float(text)
+    except ValueError:
+        kind = "a whole number" if key == "seed" else "a number in (0, 1]"
+        raise SoftSensorError(f"{key} must be {kind}, not {text!r}.") from None
+
+
+def _without(settings: Settings, keys: tuple[str, ...]) -> Settings:
+    return {key: value for key, value in settings.items() if key not in keys}
+
+
+def _folder(settings: Settings, identity: str) -> str:
+    name = "{dataset[name]}-{model[name]}-f{label_fraction}-s{seed}".format_map(settings)
+    return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:100]}-{identity[:8]}"

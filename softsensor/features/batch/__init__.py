@@ -1,1 +1,0 @@
-"""Batches of any length become rows of equal width: alignment, scaling and screening."""

@@ -1,0 +1,1 @@
+"""Reads a plant's own historian and lab files, and writes tables."""

@@ -1,0 +1,173 @@
+"""A batch process from files of trends and a table of results."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.data import names
+from softsensor.data.batches import Batch, BatchSet
+from softsensor.data.cleaning.selection import narrow_batches
+from softsensor.data.notes import Notes
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Target
+from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.historian.batch_trends import Run, read_runs
+from softsensor.io.historian.readings import Request
+from softsensor.io.lab.batch_results import BatchResults, read_batch_results
+from softsensor.io.lab.records import NoTargetError, choose_target, open_lab
+from softsensor.io.tables.table import Source, given
+
+MIN_RESULTS = 5
+
+
+def load(options: DataOptions, process: Source = None, lab: Source = None) -> BatchSet:
+    """`process` and `lab`, such as pandas frames, stand in for the paths in the options."""
+    options.check("batch", files=True)
+    batches = read(options, process, lab)
+    measured = sum(np.isfinite(batch.quality) for batch in batches.batches)
+    if not batches.target.name:
+        raise NoTargetError.among()
+    if len(batches.batches) == 1:
+        raise SoftSensorError(
+            "process holds a single batch. Name its batch column with batch_id=NAME, "
+            "or give one file for each batch."
+        )
+    if measured < MIN_RESULTS:
+        raise SoftSensorError(
+            f"Too few lab results: {measured} of {len(batches.batches)} batches have one, and "
+            f"training needs {MIN_RESULTS}. Give more batches in process and lab."
+        )
+    return batches
+
+
+def read(options: DataOptions, process: Source = None, lab: Source = None) -> BatchSet:
+    """The batches, however few, and with a nameless target if none is given."""
+    notes = Notes()
+    lab = given(options.lab if lab is None else lab)
+    tables = [] if lab is None else open_lab(lab, options.target, options, notes)
+    target = (
+        choose_target(tables, options, options.lab_batch_id or options.batch_id)
+        if tables
+        else options.target
+    )
+    inside = target if lab is None else None
+    request = Request([*options.tags, *options.conditions, *filter(None, [inside])], target=inside)
+    runs, tags, units = read_runs(
+        options.process if process is None else process, request, options, notes
+    )
+    outcomes = read_batch_results(tables, str(target), [run.name for run in runs], options, notes)
+    if inside is not None and inside not in tags:
+        raise SoftSensorError(
+            f"{unknown_name('target', inside, tags)} If it is in another file, give lab=FILE."
+        )
+
+    own_column = names.find(target, tags) if target else None
+    candidates = [*outcomes.columns, *(tag for tag in tags if tag not in outcomes.columns)]
+    candidates = [name for name in candidates if not target or names.find(target, [name]) is None]
+    conditions = tuple(names.select("condition", options.conditions, candidates))
+    notes.name(
+        "Other lab columns, not used unless conditions names them",
+        [name for name in outcomes.columns if name not in conditions],
+    )
+    unused = _unused_tags(
+        runs,
+        tags,
+        [tag for tag in tags if tag in conditions],
+        own_column,
+        lab is None,
+        options,
+        notes,
+    )
+    inputs = tuple(tag for tag in tags if tag not in unused)
+    if not inputs:
+        raise SoftSensorError(
+            "process has no column of readings to predict from. Check separator and header_row."
+        )
+    unit = outcomes.unit or units.get(str(target), "")
+    batches = assemble(runs, tags, inputs, conditions, outcomes, inside, notes)
+    if options.campaign and not any(batch.campaign for batch in batches):
+        known = [name for table in tables for name in table.names]
+        raise unknown_name("campaign column", options.campaign, [*known, *tags])
+    whole = BatchSet(batches, inputs, conditions, Target(target or "", unit), units=units)
+    excluded = [tag for tag in names.select("tag", options.exclude, tags) if tag in inputs]
+    whole = narrow_batches(whole, replace(options, exclude=tuple(excluded)), notes)
+    lengths = [len(batch.times) for batch in whole.batches]
+    summary = (
+        f"Batches: {len(lengths):,} of {min(lengths):,} to {max(lengths):,} rows, with "
+        f"{len(whole.tags)} tags and {len(conditions)} initial conditions; "
+        f"{sum(np.isfinite(batch.quality) for batch in whole.batches):,} have a lab result."
+    )
+    hints = notes.file_options(options)
+    return replace(whole, file_options=hints, notes=(summary, *notes.sentences()))
+
+
+def _unused_tags(
+    runs: Sequence[Run],
+    tags: tuple[str, ...],
+    conditions: list[str],
+    target: int | None,
+    holds_lab: bool,
+    options: DataOptions,
+    notes: Notes,
+) -> set[str]:
+    lows = np.array([np.fmin.reduce(run.values) for run in runs])
+    highs = np.array([np.fmax.reduce(run.values) for run in runs])
+    empty = np.isnan(lows).all(axis=0)
+    one_a_batch = ~(highs > lows).any(axis=0) & (np.fmax.reduce(lows) > np.fmin.reduce(lows))
+    unused = {*conditions, *([] if target is None else [tags[target]])}
+    free = [(at, tag) for at, tag in enumerate(tags) if tag not in unused]
+    blank = [tag for at, tag in free if empty[at]]
+    notes.name("Columns that are empty or hold text, not used", blank)
+    of_lab = [
+        tag
+        for at, tag in free
+        if (names.LAB.search(tag) or (one_a_batch[at] and (holds_lab or target is not None)))
+        and tag not in options.tags
+    ]
+    notes.name("Other lab columns, not used unless conditions names them", of_lab)
+    return {*unused, *blank, *of_lab}
+
+
+def assemble(
+    runs: Sequence[Run],
+    tags: tuple[str, ...],
+    inputs: Sequence[str],
+    conditions: Sequence[str],
+    outcomes: BatchResults,
+    target: str | None,
+    notes: Notes,
+) -> tuple[Batch, ...]:
+    """The runs' columns are `tags`. `target` is one of those, if no lab table has the results."""
+    columns = [tags.index(tag) for tag in inputs]
+    batches = []
+    for at, run in enumerate(runs):
+        values = run.values.take(columns, axis=1)
+        if np.isnan(values).all():
+            notes.count("Batches with no readings, left out", 1, [run.name])
+            continue
+
+        def readings(tag: str, run: Run = run) -> np.ndarray:
+            column = run.values[:, tags.index(tag)]
+            return column[np.isfinite(column)] if np.isfinite(column).any() else column
+
+        initial = [
+            outcomes.columns[name][at] if name in outcomes.columns else readings(name)[0]
+            for name in conditions
+        ]
+        quality = outcomes.quality[at] if target is None else readings(target)[-1]
+        campaign = outcomes.campaigns[at] or run.campaign
+        batches.append(
+            Batch(
+                run.name,
+                run.times,
+                values,
+                np.array(initial, float),
+                float(quality),
+                run.phases,
+                campaign,
+            )
+        )
+    if not batches:
+        raise SoftSensorError("No batch in process has any readings.")
+    return tuple(batches)

@@ -1,0 +1,145 @@
+"""A continuous process from a historian export and a lab export."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.data import names
+from softsensor.data.cleaning.leaks import copies, other_lab_columns
+from softsensor.data.cleaning.selection import narrow_record
+from softsensor.data.cleaning.shutdowns import with_shutdowns
+from softsensor.data.clock import (
+    format_duration,
+    format_period,
+    reading_gap,
+    usual_gap,
+)
+from softsensor.data.notes import Notes
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Readings, Record, Target
+from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.historian.fragment import as_slice
+from softsensor.io.historian.process import Process, read_history, without_tags
+from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, quantities
+from softsensor.io.lab.samples import (
+    Results,
+    choose_delay,
+    layout_of,
+    read_lab_tables,
+    to_lab,
+    without_lines,
+)
+from softsensor.io.tables.table import Source, given
+
+
+def load(options: DataOptions, process: Source = None, lab: Source = None) -> Record:
+    """`process` and `lab`, such as pandas frames, stand in for the paths in the options."""
+    options.check("continuous", files=True)
+    notes = Notes()
+    process = options.process if process is None else process
+    lab = lab_source(options, process, lab)
+    return join(read_history(process, options, notes, lab is None), lab, options, notes)
+
+
+def lab_source(options: DataOptions, process: Source, lab: Source) -> Source:
+    """None if the results are just a column of the readings, with no times of their own."""
+    lab = given(options.lab if lab is None else lab)
+    own_times = options.lab_time or (options.reported and not names.is_none(options.reported))
+    return process if lab is None and own_times else lab
+
+
+def split_off(readings: Readings, target: str) -> tuple[Readings, Results]:
+    """The readings without the target's column, or the rows that held only that; and its values."""
+    column = readings.values[:, readings.tags.index(target)]
+    filled = np.isfinite(column)
+    results = Results(readings.times[filled], column[filled], int(readings.times[0]))
+    readings = without_tags(readings, [target])
+    only_lab = filled & np.isnan(readings.values[:, 0])
+    only_lab[only_lab] = np.isnan(readings.values[only_lab]).all(axis=1)
+    return readings[as_slice(~only_lab)] if not only_lab.all() else readings, results
+
+
+def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> Record:
+    readings, clock = process.readings, process.readings.clock
+    lab_notes = Notes(notes.hints)
+    if lab is None:
+        if options.target is None:
+            raise NoTargetError.among()
+        if options.target not in readings.tags:
+            error = unknown_name("target", options.target, readings.tags)
+            raise SoftSensorError(f"{error} If it is in another file, give lab=FILE.")
+        target = options.target
+        readings, results = split_off(readings, target)
+        results = replace(results, unit=process.units.get(target, ""))
+        suspects = list(readings.tags)
+    else:
+        tables = open_lab(lab, options.target, options, lab_notes)
+        target = choose_target(tables, options)
+        results = read_lab_tables(tables, target, clock, readings.times, options, lab_notes)
+        in_lab = [name for table in tables for name in quantities(table)]
+        suspects = [tag for tag in readings.tags if names.find(tag, in_lab) is not None]
+        if (copy := names.find(target, readings.tags)) is not None:
+            notes.name("The target's own column, not used as an input", [readings.tags[copy]])
+            readings = split_off(readings, readings.tags[copy])[0]
+
+    row = reading_gap(readings)
+    layout = layout_of(results, row, options)
+    results, held = without_lines(results, layout, lab_notes), layout.held
+    delay = choose_delay(results, held, clock, row, options, lab_notes)
+    results_lab = to_lab(results, held, delay, lab_notes)
+    _check_overlap(readings, results_lab.sampled)
+    other_lab = other_lab_columns(readings, results_lab, suspects, options)
+    if len(other_lab) < len(readings.tags):
+        notes.name("Other lab columns, not used as inputs unless tags names them", other_lab)
+        readings = without_tags(readings, other_lab)
+
+    known = [*process.readings.tags, target]
+    excluded = names.select("tag", options.exclude, known)  # some may be gone already
+    options = replace(options, exclude=tuple(tag for tag in excluded if tag in readings.tags))
+    quality = Target(target, results.unit)
+    record = Record(
+        readings, results_lab, quality, delay, 0, 0, process.units, process.descriptions
+    )
+    record = narrow_record(record, options, lab_notes, split=True)
+    record, shutdowns = (record, ()) if options.running else with_shutdowns(record, lab_notes)
+    hints = notes.file_options(options) | {"layout": layout.value, "lab_file": lab is not None}
+    sentences = (
+        describe_readings(record.readings),
+        *notes.sentences(),
+        _describe_lab(record),
+        *lab_notes.sentences(),
+        *copies(record),
+        *shutdowns,
+    )
+    return replace(record, file_options=hints, notes=sentences)
+
+
+def _check_overlap(readings: Readings, sampled: np.ndarray) -> None:
+    times, clock = readings.times, readings.clock
+    if len(sampled) and not ((sampled >= times[0]) & (sampled <= times[-1])).any():
+        raise SoftSensorError(
+            "The lab results and the readings share no common period: the readings run from "
+            f"{format_period(times, clock)}, and the lab results from "
+            f"{format_period(sampled, clock)}. "
+            "Give files that overlap in time, or check date_order and lab_time."
+        )
+
+
+def describe_readings(readings: Readings) -> str:
+    clock = readings.clock
+    every = f", one every {format_duration(reading_gap(readings), clock)}" if clock.dated else ""
+    return (
+        f"Readings: {len(readings):,} rows of {len(readings.tags)} tags{every}, "
+        f"from {format_period(readings.times, clock)}."
+    )
+
+
+def _describe_lab(record: Record) -> str:
+    lab, clock = record.lab, record.readings.clock
+    validation, test = np.searchsorted(lab.sampled, [record.validation_start, record.test_start])
+    return (
+        f"Lab: {len(lab):,} results of {record.target.name!r} used, one every "
+        f"{format_duration(usual_gap(lab.sampled), clock)}, known after "
+        f"{format_duration(record.lab_delay, clock)}: {validation:,} to train, "
+        f"{test - validation:,} to validate and {len(lab) - test:,} held out."
+    )

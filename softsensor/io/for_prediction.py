@@ -1,0 +1,166 @@
+"""New readings, lab results and batches, for a sensor that is already trained."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from softsensor.data import names
+from softsensor.data.batches import BatchSet
+from softsensor.data.cleaning.selection import while_running, within_bounds
+from softsensor.data.clock import parse_duration, reading_gap
+from softsensor.data.notes import Notes, listed, recall
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock, Lab, Readings, Running, Target
+from softsensor.errors import SoftSensorError
+from softsensor.io.batch import assemble
+from softsensor.io.continuous import split_off
+from softsensor.io.historian.batch_trends import read_runs
+from softsensor.io.historian.process import read_process
+from softsensor.io.historian.readings import Request
+from softsensor.io.lab.batch_results import read_batch_results
+from softsensor.io.lab.records import open_lab
+from softsensor.io.lab.samples import (
+    Layout,
+    Results,
+    layout_of,
+    read_lab_tables,
+    to_lab,
+    without_lines,
+)
+from softsensor.io.tables.table import Source, given
+
+_NO_KEYS = DataOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class NewData:
+    readings: Readings  # its clock is the sensor's, with any further repeated autumn hour
+    lab: Lab
+    notes: tuple[str, ...]
+
+
+def read_continuous(
+    process: Source,
+    lab: Source = None,
+    *,
+    tags: Sequence[str],
+    clock: Clock,
+    target: Target,
+    lab_delay: int,
+    file_options: Mapping[str, Any],
+    options: DataOptions = _NO_KEYS,
+    running: Running | None = None,
+) -> NewData:
+    options, notes = recall(options, file_options)
+    lab = given(lab)
+    inside = [target.name] if lab is None and target.name not in tags else []
+    request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
+    readings = read_process(process, request, options, notes, clock).readings
+    _check_present("tag", tags, readings.tags)
+    results = Results(np.empty(0, np.int64), np.empty(0))
+    if lab is not None:
+        tables = open_lab(lab, target.name, options, notes)
+        results = read_lab_tables(
+            tables, target.name, readings.clock, readings.times, options, notes
+        )
+    elif inside and target.name in readings.tags:
+        readings, results = split_off(readings, target.name)
+    if readings.tags != tuple(tags):
+        columns = [readings.tags.index(tag) for tag in tags]
+        readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
+    new_lab = _lab(results, lab is None, readings, lab_delay, options, notes)
+    new_lab = new_lab[np.isfinite(within_bounds(new_lab.values, target, notes, training=False))]
+    if running:
+        new_lab = while_running(new_lab, readings, running, notes)
+    return NewData(readings, new_lab, notes.sentences())
+
+
+def read_batches(
+    process: Source,
+    lab: Source = None,
+    *,
+    tags: Sequence[str],
+    conditions: Sequence[str],
+    target: Target,
+    file_options: Mapping[str, Any],
+    options: DataOptions = _NO_KEYS,
+) -> BatchSet:
+    """Finished or not. Initial conditions come from `lab` or from columns of `process`."""
+    options, notes = recall(options, file_options)
+    lab = given(lab)
+    inside = target.name if lab is None else None
+    request = Request(
+        [*tags, *conditions, *filter(None, [inside])], only_wanted=True, target=inside
+    )
+    runs, found, units = read_runs(process, request, options, notes)
+    _check_present("tag", tags, found)
+    tables = [] if lab is None else open_lab(lab, target.name, options, notes)
+    outcomes = read_batch_results(
+        tables, target.name, [run.name for run in runs], options, notes, training=False
+    )
+    known = list(outcomes.columns)
+    columns = {
+        name: outcomes.columns[known[at]]
+        for name in conditions
+        if (at := names.find(name, known)) is not None
+    }
+    _check_present("initial condition", conditions, [*found, *columns], "process or lab")
+    outcomes = replace(outcomes, columns=columns)
+    batches = assemble(
+        runs, found, tags, conditions, outcomes, inside if inside in found else None, notes
+    )
+    qualities = within_bounds(
+        np.array([one.quality for one in batches]), target, notes, training=False
+    )
+    return BatchSet(
+        tuple(
+            replace(one, quality=float(value))
+            for one, value in zip(batches, qualities, strict=True)
+        ),
+        tuple(tags),
+        tuple(conditions),
+        target,
+        units=units,
+        file_options=dict(file_options),
+        notes=notes.sentences(),
+    )
+
+
+def _check_present(
+    kind: str, needed: Sequence[str], found: Sequence[str], where: str = "process"
+) -> None:
+    if missing := [name for name in needed if name not in found]:
+        raise SoftSensorError(
+            f"The sensor needs the {kind} {listed(missing, 10)}, which is missing from {where}. "
+            "Add a column of that name; its cells may be empty."
+        )
+
+
+def _lab(
+    results: Results,
+    inside: bool,
+    readings: Readings,
+    delay: int,
+    options: DataOptions,
+    notes: Notes,
+) -> Lab:
+    """`inside`: the results are a column of the readings."""
+    row = reading_gap(readings)
+    if options.lab_delay is not None:
+        delay = parse_duration(options.lab_delay, readings.clock, "lab_delay", row)
+    layout = layout_of(results, row, options)
+    trained = Layout(notes.hints.get("layout", Layout.SPARSE))
+    if options.lab_column is not None or not len(results.times):
+        return to_lab(results, layout.held, delay, notes)
+    # A short file cannot show whether its values are held, so training tells.
+    at_end = inside and results.times[-1] == readings.times[-1]
+    if layout in (Layout.DENSE, Layout.HELD) and (len(results.times) > 1 or at_end):
+        if trained in (Layout.DENSE, Layout.HELD, Layout.LINES):
+            layout = trained
+        elif len(results.times) > 1 and not np.ptp(results.values):
+            layout = Layout.HELD
+    if trained == Layout.CHANGES and inside != notes.hints["lab_file"]:
+        layout = trained
+    return to_lab(without_lines(results, layout, notes), layout.held, delay, notes)

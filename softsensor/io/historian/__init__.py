@@ -1,0 +1,1 @@
+"""The layouts of a historian's exports."""

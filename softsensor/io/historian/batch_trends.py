@@ -1,0 +1,141 @@
+"""Trends cut into batches: by a batch column, or one file a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from softsensor.data import names
+from softsensor.data.clock import SECOND
+from softsensor.data.notes import Notes
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Clock
+from softsensor.errors import SoftSensorError
+from softsensor.io.historian.fragment import REPLICATES, Fragment, merge, with_same_names
+from softsensor.io.historian.readings import NO_TIME, Request, read_parts, sound_times
+from softsensor.io.tables.labels import factorize, groups
+from softsensor.io.tables.sources import open_tables
+from softsensor.io.tables.table import Source, Table, given
+from softsensor.io.times.stamps import MISSING
+from softsensor.io.times.zones import place
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One batch's trends."""
+
+    name: str
+    start: int
+    times: np.ndarray
+    values: np.ndarray
+    phases: np.ndarray | None
+    campaign: str
+
+
+def read_runs(
+    source: Source, request: Request, options: DataOptions, notes: Notes
+) -> tuple[list[Run], tuple[str, ...], dict[str, str]]:
+    """The batches in production order, their tags, and the tags' units."""
+    if given(source) is None:
+        raise SoftSensorError("Name the file of trends, such as process=trends.csv.")
+    tables = open_tables(
+        source, options, notes, known=[*request.wanted, *filter(None, [options.batch_id])]
+    )
+    parts: list[Fragment] = []
+    for table in tables:
+        if not table.rows and len(tables) > 1:
+            notes.count("Batches with no readings, left out", 1, [table.stem])
+            continue
+        labels = _label_columns(table, len(tables) > 1, options, notes)
+        for part in read_parts(table, replace(request, labels=labels), options, notes):
+            own = part.labels.get("batch", np.full(len(part), table.stem or "batch", object))
+            parts.append(replace(part, labels=part.labels | {"batch": own}))
+    parts, tags = with_same_names([part for part in parts if len(part)])
+    if not parts:
+        raise SoftSensorError(f"{tables[0].source} has no rows of readings.")
+    dated = all(part.stamps.kind == "date" for part in parts)
+    times = (
+        place(parts, options, notes)[0] if dated else [part.stamps.local("ymd") for part in parts]
+    )
+
+    pieces: dict[str, list[tuple[Fragment, np.ndarray]]] = {}
+    for part, own_times in zip(parts, times, strict=True):
+        codes, found = factorize(pl.Series(part.labels["batch"], dtype=pl.String))
+        blank = (found == "").to_numpy()[codes]
+        if (
+            blank.any() and (~blank).sum() == len(found) - 1
+        ):  # each name stands once, above its rows
+            codes = codes[np.maximum.accumulate(~blank * np.arange(len(codes)))]
+            blank = (found == "").to_numpy()[codes]
+        notes.count("Rows that name no batch, left out", blank.sum())
+        notes.count(NO_TIME, (own_times == MISSING).sum())
+        for rows in groups(codes, ~blank & (own_times != MISSING)):
+            rows = rows[sound_times(own_times[rows], Clock(dated), notes)]
+            pieces.setdefault(found[int(codes[rows[0]])], []).append((part[rows], own_times[rows]))
+    runs = [_run(name, own, tags, notes) for name, own in pieces.items()]
+    if dated:
+        runs.sort(key=lambda run: run.start)
+        _check_no_name_returns(runs)
+    return runs, tags, {tag: unit for part in parts for tag, unit in part.units.items()}
+
+
+def _label_columns(
+    table: Table, one_of_many: bool, options: DataOptions, notes: Notes
+) -> dict[str, int]:
+    if one_of_many and options.batch_id and table.find(options.batch_id) is None:
+        options = replace(options, batch_id=None)  # it names the lab's column
+    if options.campaign and table.find(options.campaign) is None:
+        options = replace(options, campaign=None)  # the lab may have it
+    usual = {"batch": table.named(names.BATCH), "phase": table.named(names.PHASE), "campaign": []}
+    labels = {}
+    for role, key in (("batch", "batch_id"), ("phase", "phase"), ("campaign", "campaign")):
+        chosen = table.chosen(key, options, notes)
+        for at in (usual[role] if chosen is None else chosen)[:1]:
+            labels[role] = at
+            notes.name(f"Each row's {role} from", [table.names[at]])
+    return labels
+
+
+def _run(
+    name: str, pieces: list[tuple[Fragment, np.ndarray]], tags: tuple[str, ...], notes: Notes
+) -> Run:
+    parts, own_times = [part for part, _ in pieces], [times for _, times in pieces]
+    all_times = np.concatenate(own_times)
+    before = notes.total(REPLICATES)
+    times, values = merge(parts, own_times, tags, notes)
+    disputed = notes.total(REPLICATES) - before
+    restarts = (
+        parts[0].keys is None and (np.diff(all_times) < 0).any() and (np.diff(all_times) > 0).any()
+    )
+    scattered = parts[0].stamps.kind == "row" and (np.diff(times) > 5 * SECOND).any()
+    if scattered or (restarts and 4 * disputed > np.isfinite(values).sum()):
+        raise _repeated(name)
+    phases = None
+    if all("phase" in part.labels for part in parts):
+        phases = np.full(len(times), "", object)
+        written = np.concatenate([part.labels["phase"] for part in parts])
+        phases[np.searchsorted(times, all_times[written != ""])] = written[written != ""]
+        named = np.flatnonzero(phases != "")  # a phase lasts until the next is named
+        last = np.maximum(np.searchsorted(named, np.arange(len(times)), "right") - 1, 0)
+        phases = phases[named[last]].astype(str) if len(named) else None
+    campaign = next(filter(None, parts[0].labels.get("campaign", ())), "")
+    return Run(name, int(times[0]), (times - times[0]) / SECOND, values, phases, campaign)
+
+
+def _check_no_name_returns(runs: Sequence[Run]) -> None:
+    """A name is used twice if its rows pause for longer than they last, and for a whole batch."""
+    usual = np.median([run.times[-1] for run in runs])
+    for run in runs:
+        pause = np.diff(run.times).max(initial=0)
+        if len(run.times) > 3 and pause > max(usual, run.times[-1] - pause):
+            before = np.diff(run.times).argmax() + 1
+            if min(before, len(run.times) - before) > 3:
+                raise _repeated(run.name)
+
+
+def _repeated(name: str) -> SoftSensorError:
+    return SoftSensorError(
+        f"The batch id {name!r} is repeated: it names two separate runs. Give each its own id, "
+        "or name another column with batch_id."
+    )

@@ -1,0 +1,144 @@
+"""A table of batch results and initial conditions, matched to the batches by name."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsensor.data import names
+from softsensor.data.notes import Notes, listed
+from softsensor.data.options import DataOptions
+from softsensor.errors import SoftSensorError
+from softsensor.io.lab.records import (
+    chosen_rows,
+    quantities,
+    read_results,
+    target_rows,
+    target_tables,
+    unit_of,
+)
+from softsensor.io.tables.labels import label_text, plain_name
+from softsensor.io.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class BatchResults:
+    """Each array and list has one entry for each batch."""
+
+    quality: np.ndarray
+    columns: dict[str, np.ndarray]  # the other quantities
+    campaigns: list[str]
+    unit: str = ""
+
+
+def read_batch_results(
+    tables: Sequence[Table],
+    target: str,
+    batches: Sequence[str],
+    options: DataOptions,
+    notes: Notes,
+    training: bool = True,
+) -> BatchResults:
+    """Outside training, the tables may hold only initial conditions, or only other batches."""
+    tables = [table for table in tables if table.rows]
+    if training:
+        target_tables(tables, target, options, Notes())  # it refuses an unknown target
+    quality, campaigns, unit = _Means(len(batches)), [""] * len(batches), ""
+    others: dict[str, _Means] = {}
+    for table in tables:
+        ids = _id_column(table, batches, options, notes, training)
+        campaign = table.find(options.campaign) if options.campaign else None
+        if campaign is not None:
+            rows = _match(_labels(table, ids), batches)
+            for row, name in zip(rows[rows >= 0], _labels(table, campaign)[rows >= 0], strict=True):
+                campaigns[row] = name
+        labels = [table.names[at] for at in (ids, campaign) if at is not None]
+        for name in quantities(table):
+            if name in labels or names.find(target, [name]) is not None:
+                continue
+            unsaid = Notes(notes.hints)
+            for own, column in target_tables([table], name, options, unsaid):
+                means = others.setdefault(name, _Means(len(batches)))
+                means.add(
+                    _match(_labels(own, ids), batches), read_results(own, column, options, unsaid)
+                )
+        if (found := target_rows(table, target)) is not None:
+            own, column = chosen_rows(found[0], options, notes), found[1]
+            written, values = _labels(own, ids), read_results(own, column, options, notes)
+            rows, unit = _match(written, batches), unit_of(own, column)
+            quality.add(rows, values)
+            lost = written[(rows < 0) & np.isfinite(values)]
+            notes.count("Results of batches with no readings, left out", len(lost), lost[:5])
+    several = np.array(batches)[quality.count > 1]
+    notes.count("Batches with several results, averaged", len(several), several[:5])
+    columns = {name: means.means() for name, means in others.items()}
+    return BatchResults(quality.means(), columns, campaigns, unit)
+
+
+def _labels(table: Table, column: int) -> np.ndarray:
+    return label_text(table.collect()[str(column)])
+
+
+class _Means:
+    def __init__(self, batches: int) -> None:
+        self.total, self.count = np.zeros(batches), np.zeros(batches)
+
+    def add(self, rows: np.ndarray, values: np.ndarray) -> None:
+        good = (rows >= 0) & np.isfinite(values)
+        np.add.at(self.total, rows[good], values[good])
+        np.add.at(self.count, rows[good], 1)
+
+    def means(self) -> np.ndarray:
+        return self.total / np.where(self.count > 0, self.count, np.nan)
+
+
+def _id_column(
+    table: Table, batches: Sequence[str], options: DataOptions, notes: Notes, training: bool
+) -> int:
+    """The column named, or else the one whose cells name the most batches."""
+    same = table.find(options.batch_id) if options.batch_id else None
+    candidates = list(
+        table.chosen("lab_batch_id", options, notes) or ([] if same is None else [same])
+    )
+    candidates = candidates or table.named(names.BATCH) or list(range(len(table.names)))
+    matches = [len(set(_match(_labels(table, at), batches).tolist()) - {-1}) for at in candidates]
+    best = candidates[int(np.argmax(matches))]
+    if not max(matches) and training:
+        raise SoftSensorError(
+            f"The lab results and the trends share no batch: the trends have {listed(batches)}, "
+            f"and {table.names[best]!r} has {listed(dict.fromkeys(_labels(table, best)))}. "
+            "Name the batch columns with batch_id and lab_batch_id."
+        )
+    notes.name("Each result's batch from", [table.names[best]])
+    return best
+
+
+def _match(written: np.ndarray, batches: Sequence[str]) -> np.ndarray:
+    """Each name's batch, or -1. `b007` finds `B7`; as a last resort, 7 finds `batch_007`."""
+
+    def places(spell: Callable[[str], str]) -> np.ndarray:
+        place = {spell(name): at for at, name in enumerate(batches)}
+        distinct = len(place) == len(batches)
+        return np.array([place.get(spell(name), -1) if distinct else -1 for name in written], int)
+
+    rows = np.maximum(places(str), places(_loose))
+    if (rows >= 0).any():
+        return rows
+    rows = places(_number)
+    for at in np.flatnonzero(rows >= 0):  # A7 is not B7
+        name, batch = _loose(written[at]), _loose(batches[rows[at]])
+        rows[at] = rows[at] if name in batch or batch in name else -1
+    return rows
+
+
+def _loose(name: str) -> str:
+    return (
+        re.sub(r"(?<!\d)0+(?=\d)", "", plain_name(name).casefold())
+        .replace(" ", "")
+        .replace("_", "-")
+    )
+
+
+def _number(name: str) -> str:
+    return (re.findall(r"\d+", _loose(name)) or [name])[-1]

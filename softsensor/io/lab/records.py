@@ -1,0 +1,224 @@
+"""The rows and values of a lab table that are results for the target."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from softsensor.data import names
+from softsensor.data.notes import Notes, listed
+from softsensor.data.options import DataOptions
+from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.tables.labels import factorize_names
+from softsensor.io.tables.sources import open_tables
+from softsensor.io.tables.table import Source, Table
+from softsensor.io.times.stamps import time_columns
+from softsensor.io.values.numbers import blank_sentinels, examples, read_cells
+from softsensor.io.values.quality import bad_rows, holds_codes
+
+_NOT_DETECTED = (
+    r"(?i)^(<\s*[a-z.]+|b\.?d\.?l\.?|b?lo[dq]|not detected|non-?detect\w*|n\.n\.|trace)$"
+)
+_PERHAPS_NOT_DETECTED = r"(?i)^n[./]?d\.?$"  # it also stands for "not determined"
+_REJECTED = r"(?i)^(reject|cancel|invalid|void|bad|storniert|ungültig)"
+_VERDICT = re.compile(r"(?i)status|state|valid|^quality$")
+_MOST_ANALYSES = 500
+
+
+class NoTargetError(SoftSensorError):
+    """No target was given. `inspect` goes on without one."""
+
+    @classmethod
+    def among(cls, found: Sequence[str] = ()) -> Self:
+        where = (
+            f"The lab has {listed(found, 15)}."
+            if found
+            else "Add lab=FILE unless process holds it."
+        )
+        return cls(f"Say which quality to predict, with target=NAME. {where}")
+
+
+def open_lab(lab: Source, target: str | None, options: DataOptions, notes: Notes) -> list[Table]:
+    own = replace(options, sheet=options.lab_sheet, header_row=None)
+    return open_tables(lab, own, notes, known=[target] if target else [])
+
+
+def quantities(table: Table) -> list[str]:
+    """What the table has results for."""
+    analyses = _analyses(table)
+    if analyses:
+        named = [at for at in analyses if names.ANALYSIS.search(table.names[at])]
+        return analyses[(named or list(analyses))[0]]
+    aside = {*table.named(names.ID), *table.named(names.REMARK), *(table.unnamed & {0})}
+    aside |= {at for time in time_columns(table) for at in time}
+    return [
+        name
+        for at, name in enumerate(table.names)
+        if table.kinds[at] == "number" and at not in aside
+    ]
+
+
+def choose_target(tables: Sequence[Table], options: DataOptions, besides: str | None = None) -> str:
+    """The target given, or else the only quantity that there are results for."""
+    found = list(dict.fromkeys(name for table in tables for name in quantities(table)))
+    found = [name for name in found if name != besides]
+    if options.target is None and len(found) != 1:
+        raise NoTargetError.among(found)
+    return options.target or found[0]
+
+
+def _analyses(table: Table) -> dict[int, list[str]]:
+    """In a long table, the names in each column that may say what a row measures."""
+    if not table.named(names.VALUE):
+        return {}
+    aside = {
+        *table.named(names.VALUE),
+        *table.named(names.UNITS),
+        *table.named(names.REMARK),
+        *table.named(_VERDICT),
+    }
+    cells = table.collect()
+    found = {
+        at: cells[str(at)].str.strip_chars().drop_nulls().unique(maintain_order=True).to_list()
+        for at, kind in enumerate(table.kinds)
+        if kind == "text" and at not in aside
+    }
+    return {at: found[at] for at in found if len(found[at]) <= _MOST_ANALYSES}
+
+
+def target_tables(
+    tables: Sequence[Table], target: str, options: DataOptions, notes: Notes
+) -> list[tuple[Table, int]]:
+    """Each table that has the target, cut to its rows, with the column of its results."""
+    found = [own for table in tables if (own := target_rows(table, target)) is not None]
+    if not found and any(table.rows for table in tables):
+        known = [name for table in tables for name in quantities(table) + table.names]
+        raise unknown_name("target", target, dict.fromkeys(known))
+    sources = {table.source for table, _ in found}
+    notes.name(
+        f"No {target!r} in", [table.source for table in tables if table.source not in sources]
+    )
+    return [(chosen_rows(table, options, notes), column) for table, column in found]
+
+
+def target_rows(table: Table, target: str) -> tuple[Table, int] | None:
+    if (column := table.find(target)) is not None:
+        return table, column
+    values = sorted(table.named(names.VALUE), key=lambda at: table.kinds[at] != "number")
+    analyses = _analyses(table)
+    for at, known in analyses.items():
+        if names.find(target, known) is not None or target.lower() in map(str.lower, known):
+            spellings = [name for name in known if names.find(target, [name]) is not None]
+            rows = table.collect().filter(pl.col(str(at)).str.strip_chars().is_in(spellings))
+            return table.with_rows(rows), values[0]
+    return (table, values[0]) if values and not analyses and len(table.names) <= 3 else None
+
+
+def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
+    rows = table.collect()
+
+    def text(column: int) -> pl.Series:
+        return rows[str(column)].cast(pl.String).str.strip_chars()
+
+    allowed: dict[int, list[str]] = {}
+    for condition in options.lab_where:
+        name, equals, value = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise SoftSensorError(f"Write lab_where as COLUMN=VALUE, not as {condition!r}.")
+        allowed.setdefault(names.require("lab_where column", name, table.names), []).append(value)
+    for column, values in allowed.items():
+        known = text(column).drop_nulls().unique().sort().to_list()
+        keep = text(column).is_in(
+            names.select(f"{table.names[column]}", values, known) if known else []
+        )
+        notes.count("Rows left out by lab_where", len(rows) - int(keep.sum()))
+        rows = rows.filter(keep)
+    for column in table.named(names.POINT):
+        points = text(column).drop_nulls().unique(maintain_order=True)
+        if column not in allowed and points.str.to_lowercase().n_unique() > 1:
+            raise SoftSensorError(
+                f"{table.source} has results from several sample points: {listed(points)}. "
+                f"Choose one with 'lab_where={table.names[column]}={points[0]}'."
+            )
+    return table.with_rows(rows)
+
+
+def without_rejected(table: Table, target: int, options: DataOptions, notes: Notes) -> Table:
+    """Without the samples that the lab, or a historian's quality code, marks as not valid."""
+    rows = table.collect()
+    for column in {*table.named(_VERDICT), *table.named(names.QUALITY)} - {target}:
+        cells = rows[str(column)].cast(pl.String).str.strip_chars()
+        if holds_codes(table, column) and names.VALUE.search(table.names[target]):
+            rejected = bad_rows(cells, options, notes)
+        else:
+            rejected = cells.str.contains(_REJECTED).fill_null(False).to_numpy()
+            notes.count(
+                "Results marked as not valid, left out", rejected.sum(), examples(cells, rejected)
+            )
+        rows = rows.filter(~rejected)
+    return table.with_rows(rows)
+
+
+def read_results(table: Table, column: int, options: DataOptions, notes: Notes) -> np.ndarray:
+    """A value for each row; NaN where it holds no result."""
+    rows, key = table.collect(), str(column)
+    for signs in rows.select(pl.col(pl.String).str.strip_chars()):  # "<" in a column of its own
+        if signs.count() and signs.drop_nulls().is_in(["<", ">", "<=", ">=", "="]).all():
+            sign = signs.replace("=", "").fill_null("")
+            table = table.with_rows(
+                rows.with_columns((sign + rows[key].cast(pl.String)).alias(key))
+            )
+    # The other results help to tell the decimal mark.
+    aside = {column, *table.named(names.ID), *table.named(names.BATCH)}
+    others = [at for at, kind in enumerate(table.kinds) if kind == "number" and at not in aside]
+    cells = read_cells(table, [column, *others], [], options, notes)
+    values = cells.values[:, :1].copy()
+    blank_sentinels(values, options, notes)
+    if 0 in cells.words:
+        settle_results(values[:, 0], cells.words[0], notes)
+    return values[:, 0]
+
+
+def unit_of(table: Table, column: int) -> str:
+    """From the header, or in a long table from its column of units."""
+    named = table.named(names.UNITS)
+    if not named or not names.VALUE.search(table.names[column]):
+        return table.units.get(column, "")
+    units = [unit for unit in factorize_names(table.collect()[str(named[0])])[1] if unit]
+    if len({unit.replace(" ", "").lower() for unit in units}) > 1:
+        raise SoftSensorError(
+            f"{table.source} gives the target in several units: {listed(units)}. Convert them, "
+            f"or choose one with 'lab_where={table.names[named[0]]}={units[0]}'."
+        )
+    return units[0] if units else ""
+
+
+def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> None:
+    """Account for results that are not plain numbers, in place.
+
+    Leaving out those below the detection limit would bias the sensor upward.
+    """
+    rows, text = words["row"].to_numpy(), words["text"]
+    limits = np.isfinite(values[rows])
+    below = limits & text.str.contains("^[<≤]").to_numpy()
+    notes.count("Results below a limit, used as half of it", below.sum(), examples(text, below))
+    notes.count(
+        "Results above a limit, used as that limit",
+        (limits & ~below).sum(),
+        examples(text, limits & ~below),
+    )
+    positive = values[values > 0]
+    undetected = text.str.contains(_NOT_DETECTED).to_numpy() & (len(positive) > 0)
+    if len(positive):
+        least = values[rows[below]].min() if below.any() else positive.min() / 2
+        if below.any() or least < np.median(positive) / 10:
+            undetected |= text.str.contains(_PERHAPS_NOT_DETECTED).to_numpy()
+        values[rows[undetected]] = least
+        notes.count(
+            f"Results not detected, used as {least:g}", undetected.sum(), examples(text, undetected)
+        )
+    unread = ~limits & ~undetected
+    notes.count("Results that are not numbers, left out", unread.sum(), examples(text, unread))

@@ -1,0 +1,174 @@
+"""A Gaussian process that learns each tag's relevance, dead time and response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.models.checks import check_from_zero, check_positive
+from softsensor.models.gp.dynamic_kernel import KNOTS, fit_kernel
+from softsensor.models.gp.matern import matern
+from softsensor.models.gp.residual import gaps_between, unforeseen
+from softsensor.models.linear.lagged import time_folds
+from softsensor.models.screening import screen, spread_out
+from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.lags import averaged, lag_averages
+from softsensor.storage import Stored
+
+_BLOCK = 400  # labels whose residuals are taken to depend on each other
+_MOST_LABELS, _LEAST_KERNEL_LABELS = 20_000, 4
+_CAUTIONS = (0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class GpPredictor(Stored, id="dynamic_gp"):
+    """The posterior, on a finite basis. Its outputs are the mean, then the basis for feedback."""
+
+    tags: Tensor
+    averages: Tensor  # window x knots
+    to_places: Tensor  # (tags x knots) x places
+    landmarks: Tensor
+    whitening: Tensor  # of the closeness to the landmarks
+    from_readings: Tensor  # (tags x knots) x outputs
+    from_landmarks: Tensor
+    offsets: Tensor
+    amplitude: float  # the variance of the nonlinear part
+    noise: float
+
+    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        return self.expand(windows)[:2]
+
+    def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x = averaged(windows, self.averages.T, self.tags).mT.flatten(1)
+        near = matern(x @ self.to_places, self.landmarks) @ self.whitening
+        outputs = x @ self.from_readings + near @ self.from_landmarks + self.offsets
+        basis, unreached = outputs[:, 1:], (1 - (near * near).sum(dim=1)).clamp(min=0)
+        variance = self.noise + self.amplitude * unreached + (basis * basis).sum(dim=1)
+        return outputs[:, 0], variance, basis
+
+
+@dataclass(frozen=True)
+class DynamicGp:
+    most_tags: int = 16
+    kernel_labels: int = 500
+    iterations: int = 40
+    landmarks: int = 256
+    basis: int = 48
+
+    def __post_init__(self) -> None:
+        check_positive(most_tags=self.most_tags, kernel_labels=self.kernel_labels)
+        check_from_zero(iterations=self.iterations, landmarks=self.landmarks, basis=self.basis)
+
+    def fit(self, task: Task) -> Fit:
+        """Every fold has its own tags and kernel, so that the held-out errors are honest."""
+        folds = time_folds(len(task.labels))
+        held_out = np.empty((len(folds), len(_CAUTIONS)))
+        for fold in np.unique(folds):
+            labels = spread_out(np.flatnonzero(folds != fold), _MOST_LABELS // 8)
+            training = _Training(task, labels, self, self.kernel_labels // 2)
+            for index, caution in enumerate(_CAUTIONS):
+                held_out[folds == fold, index] = task.means(
+                    training.predictor(caution, 0), folds == fold
+                )
+        errors = unforeseen(task.labels[:, None] - held_out, task.steps[task.rows], task.delay)
+        best = int(np.argmin(np.mean(errors**2, axis=0)))
+        labels = spread_out(np.arange(len(folds)), _MOST_LABELS)
+        training = _Training(task, labels, self, self.kernel_labels)
+        return Fit(training.predictor(_CAUTIONS[best], self.basis), held_out[:, best])
+
+
+class _Training:
+    """The kernel and the features for the labels with these numbers."""
+
+    def __init__(self, task: Task, labels: np.ndarray, gp: DynamicGp, kernel_labels: int) -> None:
+        self.tags = tags = torch.from_numpy(screen(task, labels, gp.most_tags))
+        self.averages = averages = lag_averages(task.window, KNOTS)[0].T.contiguous()
+        rows, y = task.rows[labels], torch.from_numpy(task.labels[labels])
+        x = torch.from_numpy(task.apply(lambda w: averaged(w, averages.T, tags).mT, rows)).float()
+        # With no feedback to follow the residual, it is best taken for noise.
+        self.steps = task.steps[rows] * (1000 if task.delay is None else 1)
+        self.centre, self.spread = x.mean(dim=0), torch.ones(x.shape[1:])
+        if task.paper:  # not standardised
+            self.spread *= task.readings[:, tags].std(dim=0).clamp(min=1e-6)[:, None]
+        self.level, self.unit = float(y.mean()), max(float(y.std()), 1e-6)
+        self.x, self.y = (x - self.centre) / self.spread, ((y - self.level) / self.unit).float()
+        few = spread_out(np.arange(len(y)), max(kernel_labels, _LEAST_KERNEL_LABELS))
+        self.kernel = kernel = fit_kernel(
+            self.x[few], self.y[few], self.steps[few], task.window, gp.iterations
+        )
+        # The linear features and the places are linear in x, so each is one matrix.
+        identity, flat = torch.eye(x[0].numel()).view(-1, *x.shape[1:]), self.x.flatten(1)
+        self.to_linear, self.to_places = kernel.linear(identity), kernel.places(identity)
+        places = flat @ self.to_places
+        candidates = places[spread_out(np.arange(len(y)), 5 * gp.landmarks)]
+        self.landmarks, self.whitening = _landmarks(candidates, gp.landmarks)
+        near = matern(places, self.landmarks) @ self.whitening
+        parts = [flat @ self.to_linear, kernel.amplitude * near, torch.ones(len(y), 1)]
+        self.features = torch.cat(parts, dim=1)
+        self.noise = kernel.amplitude**2 * (1 - (near * near).sum(dim=1)).clamp(min=0)
+        errors = self.y - self.features @ self._posterior(self.noise, 0)[:, 0]
+        squares = (errors - errors.median()) ** 2
+        self.noise += (squares - 3 * squares.mean()).clamp(min=0) / 2  # outliers count for less
+
+    def predictor(self, caution: float, size: int) -> GpPredictor:
+        """With `caution`, the short residual also counts as noise.
+
+        Then the weights rest less on the small differences between neighbouring labels.
+        """
+        _, short, short_time = self.kernel.parameters["residual"][:3].exp().tolist()
+        alike = max(1, 2 * short_time / float(np.median(np.diff(self.steps))))
+        outputs = self._posterior(self.noise + caution * short * alike, size) * self.unit
+        sizes = [self.to_linear.shape[1], len(self.landmarks), 1]
+        from_linear, from_landmarks, offsets = outputs.split(sizes)
+        spread, centre = self.spread.view(-1, 1), self.centre.flatten()
+        from_readings, to_places = self.to_linear @ from_linear / spread, self.to_places / spread
+        offsets = offsets[0] - centre @ from_readings
+        offsets[0] += self.level
+        noise = self.kernel.residual(torch.ones_like(self.x[:1]), torch.zeros(1, 1))
+        return GpPredictor(
+            tags=self.tags,
+            averages=self.averages,
+            to_places=to_places,
+            landmarks=self.landmarks + centre @ to_places,
+            whitening=self.whitening,
+            from_readings=from_readings,
+            from_landmarks=self.kernel.amplitude * from_landmarks,
+            offsets=offsets,
+            amplitude=float(self.kernel.amplitude * self.unit) ** 2,
+            noise=float(noise) * self.unit**2,
+        )
+
+    def _posterior(self, noise: Tensor, size: int) -> Tensor:
+        """The weights' mean, then the `size` directions in which their doubt matters most."""
+        count, width = self.features.shape
+        products = torch.eye(width + 1, dtype=torch.float64)
+        for block in np.array_split(np.arange(count), -(-count // _BLOCK)):
+            covariance = self.kernel.residual(
+                self.x[block], gaps_between(self.steps[block]).double()
+            )
+            root = torch.linalg.cholesky(covariance + noise[block].diag())
+            both = torch.column_stack([self.features[block], self.y[block]]).double()
+            white = torch.linalg.solve_triangular(root, both, upper=False)
+            products += white.T @ white
+        root = torch.linalg.cholesky(products[:-1, :-1])
+        mean = torch.cholesky_solve(products[:-1, -1:], root)
+        if not size:
+            return mean.float()
+        doubt = torch.linalg.solve_triangular(root.T, torch.eye(width).double(), upper=True)
+        seen = self.features[spread_out(np.arange(count), 2000)].double() @ doubt
+        directions = torch.linalg.eigh(seen.T @ seen + 1e-3 * doubt.T @ doubt)[1][:, -size:]
+        return torch.cat([mean, doubt @ directions], dim=1).float()
+
+
+def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Nyström's points, by pivoted Cholesky: each is the one that those before explain least."""
+    kernel = matern(places.double(), places.double()).numpy()
+    factor, left = np.zeros((most, len(places))), np.ones(len(places))
+    chosen: list[int] = []
+    while len(chosen) < most and left.max() > 3e-4:
+        best, done = int(left.argmax()), len(chosen)
+        factor[done] = (kernel[best] - factor[:done, best] @ factor[:done]) / np.sqrt(left[best])
+        left -= factor[done] ** 2
+        chosen.append(best)
+    return places[chosen], torch.from_numpy(factor[: len(chosen), chosen]).triu().inverse().float()

@@ -1,0 +1,52 @@
+"""A linear response to averages of the recent readings, which ridge and PLS both fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.models.linear.regression import LinearFit
+from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.lags import averaged, lag_averages
+from softsensor.storage import Stored
+
+_MOST_COLUMNS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Lagged(Stored, id="lagged_linear"):
+    response: Tensor  # window x tags
+    intercept: float
+    variance: float
+
+    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        mean = windows.flatten(1) @ self.response.flatten() + self.intercept
+        return mean, torch.full_like(mean, self.variance)
+
+
+def time_folds(count: int, folds: int = 5) -> np.ndarray:
+    """The fold of each label. Neighbours in time are alike, so they are held out together."""
+    return np.arange(count) * min(folds * (4 if count < 150 else 1), count) // count % folds
+
+
+def fit_lagged(
+    task: Task, regress: Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit], knots: int
+) -> Fit:
+    """Regresses the labels on each tag's averages around `knots` lags; 1 is the current row."""
+    tags = task.readings.shape[1]
+    averages, widths = lag_averages(task.window, min(knots, max(2, _MOST_COLUMNS // tags)))
+    averages = averages * (widths / widths.mean()).sqrt()[:, None]  # as if each lag were a column
+    columns = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows)
+    fit = regress(columns, task.labels, time_folds(len(task.labels)))
+    response = averages.T @ torch.from_numpy(fit.weights).float().view(-1, tags)
+    return Fit(Lagged(response, fit.intercept, max(fit.error, 1e-12)), fit.held_out)
+
+
+def best_lagged(
+    task: Task, regress: Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit], knots: int
+) -> Fit:
+    """On the current row or on the whole window, whichever errs less out of sample."""
+    fits = [fit_lagged(task, regress, count) for count in sorted({1, min(knots, task.window)})]
+    return min(fits, key=lambda fit: float(np.mean((task.labels - fit.held_out) ** 2)))

@@ -1,0 +1,114 @@
+"""Encoders of unfolded batches: an autoencoder, and multiway PLS."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from softsensor.models.checks import check_from_zero, check_positive
+from softsensor.models.linear.regression import pls_components
+from softsensor.models.neural.layers import Mlp, initial_weights, row_mean, squared_error
+from softsensor.preprocessing.axes import principal_axes
+from softsensor.storage import Stored
+from softsensor.training.member import Member, Network, Schedule, Tensors, stack
+from softsensor.training.together import train_members
+
+MOST_AXES = 128
+
+
+@dataclass(frozen=True)
+class AutoencoderNetwork(Network):
+    encoder: Mlp
+    decoder: Mlp
+    corruption: float
+
+    def initial_weights(self, random: torch.Generator) -> Tensors:
+        """At the scale of `nn.Linear`. Larger ones push the latent ELUs flat, and they die."""
+        weights = initial_weights([self.encoder, self.decoder], random)
+        return {name: weight / 6**0.5 for name, weight in weights.items()}
+
+    def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
+        return {"corruption": (self.encoder.widths[0], rows)} if self.corruption else {}
+
+    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
+        x = batch["x"]
+        seen = x + self.corruption * batch["corruption"] if self.corruption else x
+        rebuilt = self.decoder(weights, self.encoder(weights, seen))
+        return {"reconstruction": row_mean(squared_error(rebuilt, x))}
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkCode(Stored, id="network_code"):
+    axes: Tensor
+    encoder: Mlp
+    weights: Tensors
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.encoder(self.weights, (x.float() @ self.axes).T[None])[0].T.double()
+
+
+@dataclass(frozen=True)
+class Autoencoder:
+    """N batches span at most N dimensions, so the network works on coordinates in that span.
+
+    The training batches say nothing about any other direction, and the outer layers shrink from
+    thousands of columns to N.
+    """
+
+    hidden: tuple[int, ...]  # of the encoder; the decoder mirrors them
+    latent: int
+    rate: float
+    epochs: int
+    corruption: float = 0.0  # the noise added to the input, whose mean square is 1
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_positive(latent=self.latent, rate=self.rate, epochs=self.epochs)
+        check_positive(hidden=min(self.hidden, default=1))
+        check_from_zero(corruption=self.corruption, weight_decay=self.weight_decay)
+
+    def member(self, x: np.ndarray, seed: int) -> tuple[Member, Tensor]:
+        """What to train, and the axes (columns x coordinates) that give its input."""
+        axes = principal_axes(x, MOST_AXES)
+        # Equal widths let all the folds share a stack, however many columns screening kept.
+        axes = np.pad(axes, [(0, 0), (0, min(len(x), MOST_AXES) - axes.shape[1])])
+        axes /= np.sqrt(np.mean((x @ axes) ** 2)) or 1
+        widths = (axes.shape[1], *self.hidden, self.latent)
+        network = AutoencoderNetwork(
+            Mlp("encoder", widths, "elu", "elu"),
+            Mlp("decoder", widths[::-1], "elu"),
+            self.corruption,
+        )
+        schedule = Schedule(self.epochs, self.rate, weight_decay=self.weight_decay)
+        data = {"x": torch.from_numpy(axes.T @ x.T).float()}
+        member = Member(network, schedule, seed, data, name="autoencoder")
+        return member, torch.from_numpy(axes).float()
+
+    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> NetworkCode:
+        member, axes = self.member(x, seed)
+        (trained,) = train_members([member])
+        weights = {name: w for name, w in trained.weights.items() if name.startswith("encoder.")}
+        assert isinstance(member.network, AutoencoderNetwork)
+        return NetworkCode(axes, member.network.encoder, stack([weights]))
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Stored, id="projection"):
+    rotation: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x @ self.rotation
+
+
+@dataclass(frozen=True)
+class PlsEncoder:
+    latent: int
+
+    def __post_init__(self) -> None:
+        check_positive(latent=self.latent)
+
+    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> Projection:
+        x, y = x[np.isfinite(labels)], labels[np.isfinite(labels)]
+        rotation, _ = pls_components(x - x.mean(axis=0), y - y.mean(), self.latent)
+        return Projection(torch.from_numpy(rotation))

@@ -1,0 +1,1 @@
+"""Batches of any length become rows of equal width: alignment and scaling."""

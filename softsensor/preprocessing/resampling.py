@@ -1,0 +1,274 @@
+"""Readings at any spacing onto a regular grid, using the past only."""
+
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
+
+import numpy as np
+
+from softsensor.data.clock import HOUR, MINUTE, SECOND
+from softsensor.data.record import Readings, Record
+from softsensor.errors import SoftSensorError
+from softsensor.storage import Stored
+
+MAX_CELLS = 500_000_000  # grid rows x tags
+MAX_WINDOW = 2000  # rows, where the user sets both the step and the memory
+FOREVER = 2**60  # a hold that never ends
+
+Ints = TypeVar("Ints", int, np.ndarray)
+
+NEVER = -(2**62)
+_BLOCK = 2**16  # cells worked on at once, to stay in the cache
+_USUAL_WINDOW, _LONGEST_WINDOW = 48, 128
+_HOLD_STEPS = 6
+_ROUND_STEPS = np.array(
+    [m * 10**power for power in (6, 7, 8) for m in (1, 2, 5)]
+    + [m * unit for unit in (SECOND, MINUTE) for m in (1, 2, 3, 5, 10, 15, 20, 30)]
+    + [m * HOUR for m in (1, 2, 3, 4, 6, 8, 12, 24, 48, 168)]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Stored, id="grid"):
+    """Point number k stands at the time `origin + k * step`."""
+
+    step: int
+    origin: int
+    window: int  # rows that the model sees
+    hold: np.ndarray  # for each tag, how long a reading stands in for missing ones
+
+    @property
+    def gap(self) -> int:
+        """The longest silence of all tags that the grid bridges."""
+        return int(self.hold.min())
+
+    def floor(self, times: Ints) -> Ints:
+        """The last point at or before each time."""
+        return (times - self.origin) // self.step
+
+    def ceil(self, times: Ints) -> Ints:
+        """The first point at or after each time: the one that a reading counts towards."""
+        return -((self.origin - times) // self.step)
+
+    def times(self, steps: Ints) -> Ints:
+        return self.origin + steps * self.step
+
+
+def fit_grid(record: Record) -> Grid:
+    """The step, memory and holds that suit this record, unless it sets them itself."""
+    readings = record.readings
+    usual, holds = np.array([_rhythm(readings, tag) for tag in range(len(readings.tags))]).T
+    native = _native_step(readings, usual)
+    span = int(np.minimum(np.diff(readings.times), 100 * native).sum())  # without long gaps
+    memory = record.memory or _memory(record, record.step or native, span)
+    step = record.step or _coarser_step(native, memory, readings.clock.dated)
+    window = -(-memory // step)
+    if record.memory is None:
+        window = min(window, _LONGEST_WINDOW)
+    if window > MAX_WINDOW:
+        raise SoftSensorError(
+            f"memory is {window:,} steps long, and the limit is {MAX_WINDOW:,}. "
+            "Give a shorter memory or a longer step."
+        )
+    _check_size(span // step, len(readings.tags))
+    phases, counts = np.unique(readings.times[-10_000:] % native, return_counts=True)
+    origin = int(phases[counts.argmax()]) if 2 * counts.max() > counts.sum() else 0
+    hold = np.maximum(holds, _HOLD_STEPS * step)
+    if record.hold is not None:
+        hold = np.full_like(hold, record.hold)
+    return Grid(step, origin, window, np.minimum(hold, FOREVER))
+
+
+def _rhythm(readings: Readings, tag: int) -> tuple[int, int]:
+    """A tag's usual gap between readings, and how long to hold one."""
+    stretch = max(1, len(readings) // 20_000)
+    if stretch > 1 and np.isfinite(readings.values[::stretch, tag]).mean() > 0.99:
+        times = readings.times[-20_000:]  # read on every row
+    else:
+        times = readings.times[np.isfinite(readings.values[:, tag])]
+    gaps = np.sort(np.diff(times))
+    if not len(gaps):
+        return FOREVER, FOREVER
+    long = gaps[(len(gaps) - 1) * 9 // 10]
+    rows = np.searchsorted(readings.times, times[[0, -1]])
+    if 2 * len(times) < rows[1] - rows[0]:  # stored on change: long silences are normal
+        long = max(long, gaps[-3:][0])
+    return int(gaps[(len(gaps) - 1) // 2]), min(4 * int(long), FOREVER)
+
+
+def _native_step(readings: Readings, usual: np.ndarray) -> int:
+    if not readings.clock.dated:
+        return 1
+    usual = np.sort(usual[usual < FOREVER])
+    if not len(usual):
+        return MINUTE
+    native = int(usual[len(usual) // 4])  # that of the faster tags
+    if 2 * np.sum(np.diff(readings.times) == native) >= len(readings) - 1:
+        return native
+    nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / native)).argmin()]
+    return int(nearest) if 0.5 < nearest / native < 2 else native
+
+
+def _memory(record: Record, step: int, span: int) -> int:
+    memory = step * min(_USUAL_WINDOW, max(2, span // step // 5))
+    if not record.readings.clock.dated:
+        return memory
+    lab_gap = int(np.median(np.diff(record.lab.sampled))) if len(record.lab) > 1 else 0
+    return max(memory, min(max(4 * lab_gap, 6 * HOUR), 48 * HOUR, span // 10))
+
+
+def _coarser_step(native: int, memory: int, dated: bool) -> int:
+    """The first multiple of the native step that fits the memory into a window."""
+    least = native * -(-memory // (native * _LONGEST_WINDOW))
+    for step in _ROUND_STEPS.tolist() if dated and least > native else ():
+        if least <= step <= 2 * least and step % native == 0:
+            return step
+    return least
+
+
+def _check_size(rows: int, tags: int) -> None:
+    if rows * tags > MAX_CELLS:
+        raise SoftSensorError(
+            f"The grid would have {rows:,} rows of {tags} tags, and the limit is {MAX_CELLS:,} "
+            "values. Give a longer step, a shorter hold, fewer tags or a shorter period."
+        )
+
+
+@dataclass(eq=False)
+class Resampler(Stored, id="resampler"):
+    """Turns a stream of readings into grid rows. Any chunking gives the very same rows.
+
+    The row at time T holds each tag's mean over (T - step, T], else its last reading while that
+    is within its hold, else NaN. Points after a silence longer than `grid.gap` are omitted.
+    """
+
+    grid: Grid
+    last: np.ndarray  # each tag's last good reading
+    seen: np.ndarray  # and its time
+    total: np.ndarray  # of the readings that count towards point `next`
+    count: np.ndarray
+    next: int  # the first point that is not complete
+    latest: int = NEVER  # the time of the last row pushed
+    # For the rows of the last push: which tags had a reading of their own there.
+    fresh: np.ndarray = field(init=False, repr=False, default_factory=lambda: np.empty((0, 0)))
+
+    @classmethod
+    def start(cls, grid: Grid) -> Self:
+        tags = len(grid.hold)
+        last, seen = np.full(tags, np.nan), np.full(tags, NEVER)
+        return cls(grid, last, seen, np.zeros(tags), np.zeros(tags), grid.ceil(NEVER // 2))
+
+    def push(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and rows of the points that these later readings complete."""
+        tags = len(self.last)
+        if len(times) and times[0] <= self.latest:
+            raise SoftSensorError("Readings must come in time order, each time once.")
+        if not len(times):
+            self.fresh = np.empty((0, tags), bool)
+            return np.empty(0, np.int64), np.empty((0, tags))
+        if len(times) == 1 and times[0] <= self.grid.times(self.next + 2):
+            steps, rows, self.fresh = self._push_row(int(times[0]), values[0])
+            return steps, rows
+        if self._is_on_grid(times) and np.isfinite(values).all():
+            self.last, self.seen = values[-1].astype(float), np.full(tags, times[-1])
+            self._advance(int(times[-1]))
+            self.fresh = np.ones(values.shape, bool)
+            return self.grid.floor(times), values.astype(float)
+        bridged = np.minimum(np.diff(times), self.grid.gap + self.grid.step).sum()
+        _check_size(int(bridged) // self.grid.step, tags)
+        size = max(64, _BLOCK // tags)
+        blocks = [
+            self._push_block(times[start : start + size], values[start : start + size])
+            for start in range(0, len(times), size)
+        ]
+        steps, rows, self.fresh = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        return steps, rows
+
+    def _advance(self, time: int) -> None:
+        self.latest, self.next = time, self.grid.floor(time) + 1
+
+    def _is_on_grid(self, times: np.ndarray) -> bool:
+        """Whether the times are exactly the next points."""
+        first = self.grid.floor(int(times[0])) if self.latest == NEVER else self.next
+        return (
+            times[0] == self.grid.times(first)
+            and not self.count.any()
+            and bool((np.diff(times) == self.grid.step).all())
+        )
+
+    def _push_row(self, time: int, row: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`_push_block` for one row, with fewer array operations."""
+        own = self.grid.ceil(time)
+        points = [self._close(step) for step in range(self.next, own)]
+        good = np.isfinite(row)
+        self.last, self.seen = np.where(good, row, self.last), np.where(good, time, self.seen)
+        self.total, self.count = self.total + np.where(good, row, 0.0), self.count + good
+        if self.grid.times(own) == time:
+            points.append(self._close(own))
+        self._advance(time)
+        kept = [point for point in points if point is not None]
+        if not kept:
+            return np.empty(0, np.int64), np.empty((0, len(row))), np.empty((0, len(row)), bool)
+        return tuple(np.array(part) for part in zip(*kept, strict=True))
+
+    def _close(self, step: int) -> tuple[int, np.ndarray, np.ndarray] | None:
+        age = self.grid.times(step) - self.seen
+        fresh = self.count > 0
+        if not np.count_nonzero(fresh) and age.min() > self.grid.gap:
+            return None
+        row = np.where(age <= self.grid.hold, self.last, np.nan)
+        np.divide(self.total, self.count, out=row, where=fresh)
+        self.total, self.count = np.zeros(len(row)), np.zeros(len(row))
+        return step, row, fresh
+
+    def _push_block(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        good = np.isfinite(values)
+        steps = self._points(times[good.any(axis=1)], int(times[-1]))
+        total, count = self._sums(steps, times, values, good)
+        fresh = count[:-1] > 0
+        rows = total[:-1] / np.maximum(count[:-1], 1)
+
+        tags = np.flatnonzero(~(good[-1] & fresh.all(axis=0)))  # those with a reading to hold
+        # For each row and tag, the last good reading: 0 is the one before this block.
+        source = np.zeros((len(times) + 1, len(tags)), np.intp)
+        source[1:] = good[:, tags] * np.arange(1, len(times) + 1)[:, None]
+        point_times = self.grid.times(steps)
+        ends = np.append(np.searchsorted(times, point_times, "right"), len(times))
+        source = np.maximum.accumulate(source, axis=0)[ends]
+        last = np.where(source > 0, values[source - 1, tags], self.last[tags])
+        seen = np.where(source > 0, times[source - 1], self.seen[tags])
+        held = np.where(point_times[:, None] - seen[:-1] <= self.grid.hold[tags], last[:-1], np.nan)
+        rows[:, tags] = np.where(fresh[:, tags], rows[:, tags], held)
+
+        self.last, self.seen = values[-1].astype(float), np.full(len(self.seen), times[-1])
+        self.last[tags], self.seen[tags] = last[-1], seen[-1]
+        self.total, self.count = total[-1].copy(), count[-1].copy()
+        self._advance(int(times[-1]))
+        return steps, rows, fresh
+
+    def _points(self, heard: np.ndarray, until: int) -> np.ndarray:
+        """The new complete points, given the times at which any tag was read."""
+        grid = self.grid
+        heard = np.append(self.seen.max(), heard)
+        first = grid.ceil(heard)
+        last = np.maximum(first, grid.floor(heard + grid.gap))
+        last = np.minimum(last, np.append(first[1:] - 1, grid.floor(until)))
+        first = np.maximum(first, self.next)
+        counts = np.maximum(last - first + 1, 0)
+        _check_size(int(counts.sum()), len(self.last))
+        return np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+    def _sums(
+        self, steps: np.ndarray, times: np.ndarray, values: np.ndarray, good: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Totals and counts for each point, and in a last row for the one still open.
+
+        `bincount` adds in order, so the rounding does not depend on the chunks.
+        """
+        tags = len(self.last)
+        slots = np.searchsorted(steps, np.append(self.next, self.grid.ceil(times)))
+        cells = (slots[:, None] * tags + np.arange(tags)).ravel()
+        total, count = (
+            np.bincount(cells, np.vstack(parts).ravel(), (len(steps) + 1) * tags).reshape(-1, tags)
+            for parts in ((self.total, np.where(good, values, 0.0)), (self.count, good))
+        )
+        return total, count

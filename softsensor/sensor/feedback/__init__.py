@@ -1,0 +1,1 @@
+"""Lab feedback: corrects any model by the results as they arrive."""

@@ -1,0 +1,36 @@
+"""Keeps intervals at their level, from the errors of the predictions as they were issued."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from softsensor.storage import Stored
+
+_SCORES = 1000  # that the quantile is taken over
+_RECENT = 40  # results that the present size of the errors is judged by
+_PRIOR = 6  # results that the filter's own variance counts for
+_LARGEST = 25.0  # times the present variance: the most that one error counts for
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Stored, id="calibration"):
+    """Conformal scores, each an error over a spread that follows the recent errors."""
+
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+    recent: float = 1.0  # the mean of (error / the filter's spread)² over the last results
+    usual: float = 1.0  # and over many
+
+    def inflation(self, results_missed: np.ndarray) -> np.ndarray:
+        """The factor on the filter's spread. With no results, it returns to the usual."""
+        memory = np.exp(-results_missed / _RECENT)
+        return np.sqrt(self.usual + (self.recent - self.usual) * memory)
+
+    def after(self, error: float, inflation: float) -> "Calibration":
+        """`error` is in units of the filter's spread, which was issued with this inflation."""
+        square = min(max(error**2, 1e-6), _LARGEST * max(self.recent, self.usual))
+        count = len(self.scores) + 1 + _PRIOR
+        return Calibration(
+            np.concatenate([self.scores[1 - _SCORES :], [abs(error) / inflation]]),
+            self.recent + (square - self.recent) / min(count, _RECENT),
+            self.usual + (square - self.usual) / count,
+        )

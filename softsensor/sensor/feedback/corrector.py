@@ -1,0 +1,133 @@
+"""Where lab results come in: each waits until it is known, then joins the feedback's journal."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from softsensor.data.record import Lab
+from softsensor.preprocessing.resampling import Grid
+from softsensor.sensor.feedback.journal import BASIS, DOUBT, ISSUED, MODEL, VALUE, Feedback
+from softsensor.sensor.history import History
+from softsensor.sensor.model import Model, Outputs
+from softsensor.sensor.predictions import Status
+from softsensor.sensor.quantiles import interval_factor
+from softsensor.storage import Stored
+
+Receipt = Literal["used", "suspect", "repeat", "waiting", "too_old", "no_readings", "no_feedback"]
+
+NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+_SUSPECTS = 1000  # that are remembered
+
+
+@dataclass(eq=False)
+class LabCorrector(Stored, id="lab_corrector"):
+    grid: Grid
+    feedback: Feedback
+    overdue_after: int  # grid steps since the last sample that has a result
+    waiting: Lab = NO_LAB  # in the order of `known`
+    suspects: list[int] = field(default_factory=list)  # sample times of results set aside
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # as of the last point
+
+    def copy(self) -> Self:
+        return replace(self, feedback=self.feedback.copy())
+
+    def expect(self, lab: Lab) -> None:
+        """Queues results. None informs the prediction for its own sample time."""
+        lab = lab[np.isfinite(lab.values)]
+        older = self.waiting[~np.isin(self.waiting.sampled, lab.sampled)]
+        sampled, values = np.append(older.sampled, lab.sampled), np.append(older.values, lab.values)
+        known = np.append(older.known, np.maximum(lab.known, lab.sampled + 1))
+        self.waiting = Lab(sampled, known, values)[np.lexsort((sampled, known))]
+
+    def enter(self, lab: Lab, model: Model, history: History) -> Receipt:
+        """Takes one result that is known already."""
+        sampled, before = int(lab.sampled[0]), self.feedback.journal
+        self.waiting = self.waiting[self.waiting.sampled != sampled]
+        usable, _, times, entries = self._entries(lab, model, history)
+        if sampled <= self.feedback.settled.sampled:
+            return "too_old"
+        if not usable[0]:
+            forgotten = (
+                history.count >= history.horizon
+                and times[0, 1] < history["steps"][-history.horizon]
+            )
+            return "too_old" if forgotten else "no_readings"
+        self._add(times, entries)
+        if self.feedback.journal is before:
+            return "repeat"
+        return "suspect" if sampled in self.suspects else "used"
+
+    def withdraw(self, sampled: int) -> bool:
+        kept = self.waiting.sampled != sampled
+        self.waiting = self.waiting[kept]
+        self.suspects = [time for time in self.suspects if time != sampled]
+        return self.feedback.withdraw(sampled) or not kept.all()
+
+    def correct(
+        self, outputs: Outputs, model: Model, history: History, levels: tuple[float, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Corrects the model's outputs at the history's last points, as the results fall due.
+
+        Writes what is issued into the history. Returns each point's `factors`, and the
+        status that the lab results give it.
+        """
+        count = len(outputs.mean)
+        steps, issued = history["steps"][-count:], history["issued"][-count:]
+        doubt = outputs.failed + outputs.beyond
+        factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
+
+        def issue(span: slice) -> None:
+            correction, variance, inflation = self.feedback.forecast(
+                steps[span], outputs.basis[span]
+            )
+            variance = variance * outputs.stretch[span] + doubt[span] / inflation**2
+            issued[span, 0] = outputs.mean[span] + correction
+            issued[span, 1], issued[span, 2] = np.sqrt(variance), inflation
+            state = self.feedback.state
+            self.scores = state.calibration.scores
+            factors[span] = self.factors(levels)
+            overdue = steps[span] > state.belief.step + self.overdue_after
+            status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
+
+        start = 0
+        if due := int(self.waiting.known.searchsorted(self.grid.times(steps[-1]), "right")):
+            lab, self.waiting = self.waiting[:due], self.waiting[due:]
+            usable, rows, times, entries = self._entries(lab, model, history)
+            rows, times, entries = rows[usable], times[usable], entries[usable]
+            arrivals = steps.searchsorted(self.grid.ceil(lab.known[usable]))
+            points, firsts = np.unique(arrivals, return_index=True)
+            edges = [*firsts.tolist(), len(rows)]
+            for point, group in zip(points.tolist(), map(slice, edges, edges[1:]), strict=True):
+                if point > start:
+                    issue(slice(start, point))
+                start = point
+                entries[group, ISSUED] = history["issued"][rows[group], :3]
+                self._add(times[group], entries[group])
+        issue(slice(start, count))
+        return factors, status
+
+    def factors(self, levels: tuple[float, ...]) -> list[float]:
+        """Half widths of intervals, in spreads; negative where too few results stand behind one."""
+        found = [interval_factor(self.scores, level) for level in levels]
+        return [-factor if too_few else factor for factor, too_few in found]
+
+    def _entries(self, lab: Lab, model: Model, history: History) -> tuple[np.ndarray, ...]:
+        """Which results can be used, their rows in the history, and their lines for the journal."""
+        times = np.column_stack([lab.sampled, self.grid.floor(lab.sampled)])
+        rows, found = history.find(times[:, 1])
+        entries = np.zeros((len(lab), self.feedback.journal.shape[1]))
+        entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)
+        if found.any():
+            outputs = model.at(history, rows[found])
+            entries[found, MODEL], entries[found, DOUBT] = outputs.mean, outputs.failed
+            entries[found, BASIS] = outputs.basis
+            entries[found, ISSUED] = history["issued"][rows[found], :3]
+        return found | np.isin(lab.sampled, self.feedback.times[:, 0]), rows, times, entries
+
+    def _add(self, times: np.ndarray, entries: np.ndarray) -> None:
+        judged = self.feedback.add(times, entries)
+        if self.suspects and judged and self.suspects[-1] >= judged[0].sampled:
+            self.suspects = [time for time in self.suspects if time < judged[0].sampled]
+        if new := [state.sampled for state in judged if state.suspect]:
+            self.suspects = [*self.suspects, *new][-_SUSPECTS:]

@@ -1,0 +1,53 @@
+"""Runs the lab feedback over the last training results, so that a new sensor starts calibrated."""
+
+import numpy as np
+
+from softsensor.data.record import Lab
+from softsensor.preprocessing.resampling import Grid
+from softsensor.sensor.feedback.journal import BASIS, DOUBT, ISSUED, JOURNAL, MODEL, VALUE, Feedback
+
+_SETTLING = 20  # results before the journal
+
+
+def warm_start(
+    empty: Feedback,
+    grid: Grid,
+    lab: Lab,
+    fitted: np.ndarray,
+    held_out: np.ndarray,
+    typos: np.ndarray,
+    drivers: np.ndarray,
+) -> Feedback:
+    """The calibration comes from the held-out predictions, corrected as they would have been
+    live; the correction itself from the final model's. `lab` is on the model's scale.
+
+    The model has learnt from these results already, so they do not move its weights again.
+    """
+    times = np.column_stack([lab.sampled, grid.floor(lab.sampled)])
+    entries = np.zeros((len(lab), empty.journal.shape[1]))
+    entries[:, VALUE], entries[:, MODEL], entries[:, ISSUED] = lab.values, held_out, np.nan
+    width = BASIS.start + drivers.shape[1]
+    entries[:, BASIS.start : width] = drivers
+
+    fair = np.flatnonzero(np.isfinite(held_out))[-JOURNAL - _SETTLING :]
+    rehearsal = Feedback.start(
+        empty.residual, empty.guarded, empty.gap, drivers.shape[1], int(times[fair[0], 1])
+    )
+    # Results are entered in the order of their samples, each once it and those before are known.
+    known = np.maximum.accumulate(np.maximum(grid.ceil(lab.known), times[:, 1] + 1)[fair])
+    entered = 0
+    for row, ready in zip(fair, known.searchsorted(times[fair, 1], "right"), strict=True):
+        for earlier in fair[entered:ready]:
+            rehearsal.add(times[earlier, None], entries[earlier, None, :width])
+        entered = ready
+        if entered:
+            (correction,), (variance,), (inflation,) = rehearsal.forecast(
+                times[row, 1:], drivers[row, None]
+            )
+            entries[row, ISSUED] = held_out[row] + correction, np.sqrt(variance), inflation
+
+    entries[:, MODEL], entries[typos, DOUBT] = fitted, np.inf
+    kept = np.union1d(fair, np.arange(len(lab))[-JOURNAL:])
+    feedback = empty.copy()
+    feedback.add(times[kept], entries[kept])
+    return feedback

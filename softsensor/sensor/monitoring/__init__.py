@@ -1,0 +1,1 @@
+"""Watches the readings for faults and for unfamiliar conditions."""

@@ -1,0 +1,24 @@
+"""Formats 1 and 2 of batch sensors and models."""
+
+from softsensor.storage.migration.rules import Upgrade, renamed
+
+UPGRADES: dict[str, Upgrade] = {
+    "sensor.batch.ending.Ending": renamed("batch_ending"),
+    "sensor.batch.region.Region": renamed("batch_region"),
+    "sensor.batch.sensor.BatchSensor": renamed("batch_sensor"),
+    "sensor.batch.stage.Inputs": renamed("stage_inputs"),
+    "sensor.batch.stage.Stage": renamed("stage"),
+    "features.batch.unfolding.Layout": renamed("batch_layout"),
+    "features.batch.unfolding.Scaling": renamed("batch_scaling"),
+    "features.batch.unfolding.Segments": renamed("batch_segments"),
+    "features.batch.alignment.Alignment": renamed("batch_alignment"),
+    "models.batch.latent.Encoding": renamed("encoding"),
+    "models.batch.latent.Chain": renamed("chain"),
+    "models.batch.latent.Ensemble": renamed("chain_ensemble"),
+    "models.batch.gp.GpPredictor": renamed("exact_gp"),
+    "models.batch.auto.Blend": renamed("batch_blend"),
+    "models.batch.baselines.Linear": renamed("linear"),
+    "models.batch.relevance.Terms": renamed("additive_terms"),
+    "models.batch.relevance.Additive": renamed("additive"),
+    "models.batch.similarity.KernelSum": renamed("kernel_sum"),
+}

@@ -1,0 +1,23 @@
+"""Formats 1 and 2 of the continuous sensor and its data types."""
+
+from softsensor.storage.migration.rules import Upgrade, renamed
+
+UPGRADES: dict[str, Upgrade] = {
+    "sensor.model.Model": renamed("continuous_model"),
+    "sensor.history.History": renamed("history"),
+    "sensor.intake.Intake": renamed("stream_preprocessor", gridder="resampler"),
+    "sensor.continuous.ContinuousSensor": renamed(
+        "continuous_sensor", desk="corrector", intake="stream", landmarks="fingerprints"
+    ),
+    "sensor.health.Health": renamed("health"),
+    "sensor.landmarks.Landmarks": renamed("row_fingerprints"),
+    "evaluation.run_folder.Details": renamed("run_details"),
+    "deploy.live.state.Inbox": renamed("lab_inbox"),
+    "deploy.live.state.LiveState": renamed("live_state"),
+    "features.grid.Grid": renamed("grid"),
+    "features.grid.Gridder": renamed("resampler"),
+    "data.record.Clock": renamed("clock"),
+    "data.record.Lab": renamed("lab"),
+    "data.record.Running": renamed("running"),
+    "data.record.Target": renamed("target"),
+}
