@@ -21,6 +21,7 @@ from softsensor.models.neural.batch.hnn import HnnNetwork
 from softsensor.models.neural.layers import Mlp
 from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.training.member import stack
+from softsensor.training.stacks import PausedFit
 
 
 def seeded():
@@ -191,7 +192,7 @@ def test_batches_past_the_gps_limit_still_get_held_out_predictions(monkeypatch):
 
 
 def test_the_autoencoder_learns_from_batches_with_no_result(method_for):
-    members = next(method_for("model=ae_hnn").fit(task(unlabelled=14)))
+    members = PausedFit(method_for("model=ae_hnn").fit).switch(task(unlabelled=14))
     assert [member.train["x"].shape[1] for member in members] == [22] * 5
 
 
@@ -201,7 +202,7 @@ def test_the_autoencoder_learns_from_batches_with_no_result(method_for):
 def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widths):
     method = method_for("model=mpls_gp", f"model/encoder={preset}", "model/regressor=bnn")
     assert isinstance(method.regressor, Bnn)
-    assert next(method.fit(task()))[0].network.encoder.widths[1:] == widths
+    assert PausedFit(method.fit).switch(task())[0].network.encoder.widths[1:] == widths
 
 
 def test_a_wide_autoencoder_keeps_its_latent_variables_alive():

@@ -12,6 +12,7 @@ from softsensor.evaluation.folds import keep_results
 from softsensor.evaluation.metrics import NAMES
 from softsensor.models.batch.baselines import Mean, Ridge
 from softsensor.sensor.batch.options import BatchOptions
+from softsensor.training.stacks import PausedFit
 
 
 def evaluate(batches, method, fraction=1.0, cache=None, **options):
@@ -94,7 +95,7 @@ def test_a_shared_encoder_is_fitted_once_and_called_optimistic(
 ):
     method = method_for("model=ae_hnn", "model.encoder.epochs=2", "model.regressor.epochs=2")
     options = BatchOptions(folds=3, share_encoder=shared, early_stages=0)
-    assert len(next(evaluate_batches(reactor, method, options))) == encoders
+    assert len(PausedFit(evaluate_batches).switch(reactor, method, options)) == encoders
     outcome = evaluate_batches(reactor, method, options)
     assert outcome.metrics["optimistic"] == ("optimistic" in " ".join(outcome.notes)) == shared
 

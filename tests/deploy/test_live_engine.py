@@ -207,7 +207,7 @@ def test_a_folder_serves_one_run_of_one_sensor(plant, sensor, sensor_file, tmp_p
     for folder in (tmp_path, tmp_path / "run"):
         with (
             pytest.raises(SoftSensorError, match="another sensor"),
-            claim(folder, sensor.core, "trained", 1),
+            claim(folder, sensor.core, "another", 1),
         ):
             pass
     assert softsensor.load(tmp_path).latest == softsensor.load(sensor_file).latest

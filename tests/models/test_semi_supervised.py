@@ -37,7 +37,7 @@ def error(fit, task, truth):
 
 def test_no_pair_crosses_a_split_or_a_gap():
     task, _ = make_task(paper=True, steps=np.arange(ROWS) + 50 * (np.arange(ROWS) >= 100))
-    (member,) = next(Ensemble(Ssvaer()).fit(task))
+    (member,) = PausedFit(Ensemble(Ssvaer()).fit).switch(task)
     assert np.flatnonzero(member.train["paired"][0] == 0).tolist() == [99, 449]
     assert np.flatnonzero(member.validation["paired"][0] == 0).tolist() == [149]
     assert member.train["x_next"][:, 10].equal(task.readings[11])
@@ -46,7 +46,7 @@ def test_no_pair_crosses_a_split_or_a_gap():
 
 def test_members_validate_on_labels_that_they_do_not_train_on():
     task, _ = make_task()
-    members = next(Ensemble(Ssvaer(linear_skip=True), members=5).fit(task))
+    members = PausedFit(Ensemble(Ssvaer(linear_skip=True), members=5).fit).switch(task)
     validated = []
     for member in members:
         trained, held = (
