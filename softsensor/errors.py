@@ -1,12 +1,21 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and text that is safe to show them."""
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
+
+# Control characters, line separators, the marks that reverse text, and those that XML forbids.
+CONTROL = r"[\x00-\x1f\x7f-\x9f" "\u2028-\u202e\u2066-\u2069\ufffe\uffff]+"
 
 
 class SoftSensorError(ValueError):
     """A problem that the user can mend. Its message names the cause and the mend."""
+
+
+def printable(text: str) -> str:
+    """With a space for each run of control characters, and none at the ends."""
+    return re.sub(CONTROL, " ", text).strip()
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> SoftSensorError:

@@ -22,6 +22,7 @@ from softsensor.io.values.streamed import as_readings
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.corrector import Receipt
+from softsensor.sensor.saved import checked_sensor
 from softsensor.training.threads import one_thread, one_torch_thread
 
 PathLike = str | os.PathLike[str]
@@ -199,11 +200,8 @@ class Sensor:
 def load(path: PathLike, state: str = "final") -> Sensor:
     """Opens a saved sensor, or a run's: `final`, or as it stood at the `split`."""
     file = sensor_path(Path(path).expanduser(), state)
-    core = storage.load(file)
-    if isinstance(core, LiveState):
-        core = core.sensor
-    if not isinstance(core, ContinuousSensor | BatchSensor):
-        raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
+    saved = storage.load(file)
+    core = checked_sensor(saved.sensor if isinstance(saved, LiveState) else saved, file)
     return Sensor(core, core.notes)
 
 

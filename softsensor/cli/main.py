@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from softsensor.errors import SoftSensorError, describe, unknown_name
+from softsensor.errors import SoftSensorError, describe, printable, unknown_name
 
 HELP = Path(__file__).parent / "help"  # one text for each command, whose module has its name
 
@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
     except (SoftSensorError, OSError, MemoryError) as error:
         if os.environ.get("SOFTSENSOR_DEBUG"):
             raise
-        print(f"Error: {describe(error)}", file=sys.stderr)
+        print("Error:", "\n".join(map(printable, describe(error).split("\n"))), file=sys.stderr)
         return 1
 
 

@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,22 @@ def save(value: Any, path: Path, durable: bool = True) -> None:
 
 def load(path: Path) -> Any:
     version, saved, arrays = _read(path)
-    tree = _decode(saved, arrays)
-    if version < FORMAT_VERSION:
-        tree = _map_nodes(upgrade, tree)
-    return _map_nodes(lambda node: stored_class(node.id)(**node.fields), tree)
+    with refusing(path):
+        tree = _decode(saved, arrays)
+        if version < FORMAT_VERSION:
+            tree = _map_nodes(upgrade, tree)
+        return _map_nodes(lambda node: stored_class(node.id)(**node.fields), tree)
+
+
+@contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    """Turns whatever a file's content raises into the refusal of that file."""
+    try:
+        yield
+    except (SoftSensorError, OSError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise SoftSensorError(f"{path} is damaged, or was not saved by softsensor.") from error
 
 
 def saved_fingerprint(path: Path, field: str) -> str:
@@ -60,22 +73,18 @@ def _read(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
     """The format's version, the tree and the arrays."""
     if not path.is_file():
         raise SoftSensorError(f"There is no file {path}.")
-    damaged = SoftSensorError(f"{path} is damaged, or was not saved by softsensor.")
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            metadata = file.metadata() or {}
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    with refusing(path), safetensors.safe_open(path, "np") as file:
+        metadata = file.metadata() or {}
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version = int(metadata["format_version"])
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise damaged from error
-    if version > FORMAT_VERSION:
-        raise SoftSensorError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade softsensor."
-        )
-    if metadata.get("crc32") != _checksum(metadata.get("tree", ""), arrays):
-        raise damaged
-    return version, json.loads(metadata["tree"]), arrays
+        if version > FORMAT_VERSION:
+            raise SoftSensorError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade softsensor."
+            )
+        if metadata["crc32"] != _checksum(metadata["tree"], arrays):
+            raise ValueError("The checksum differs")
+        return version, json.loads(metadata["tree"]), arrays
 
 
 def fingerprint(value: Any) -> str:
