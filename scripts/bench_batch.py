@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from softsensor.report.terminal import console
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.training.threads import one_thread
-from softsensor.training.together import fit_together
 
 MODELS = ("mean", "ridge", "pls", "mpls_gp", "ae_hnn", "ae_bnn", "ae_gp", "auto")
 FINAL_ONLY = BatchOptions(early_stages=0)
@@ -86,11 +84,8 @@ def plants() -> list[Table]:
         trainings = [simulate(plant, 40, seed) for seed in range(100, 105)]
         test, found = simulate(plant, 200, 200), {}
         for model in MODELS:
-            fits = (
-                partial(fit_batch_sensor, method(test, model), each, FINAL_ONLY)
-                for each in trainings
-            )
-            lines = pd.concat(each.predict(test, finished=True) for each in (fit_together(fits)))
+            sensors = [fit_batch_sensor(method(test, model), t, FINAL_ONLY) for t in trainings]
+            lines = pd.concat(sensor.predict(test, finished=True) for sensor in sensors)
             found[model] = rmse(lines["measured"], lines["prediction"]), covered(lines)
         constant, _ = found.pop("mean")
         table.add_row(name, *(f"{e / constant:.2f} ({share:.0%})" for e, share in found.values()))

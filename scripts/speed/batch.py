@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -19,14 +18,14 @@ from softsensor.data.options import DataOptions
 from softsensor.data.public.batch import fmc_dryer
 from softsensor.data.simulated.mixer import mixer
 from softsensor.evaluation.cross_validation import evaluate_batches
-from softsensor.models.batch.latent import Examples
+from softsensor.models.batch.latent import Examples, RegressionTask
 from softsensor.models.batch.task import BatchTask
 from softsensor.preprocessing.batch.trace import read_traces
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.training.member import stack
 from softsensor.training.threads import one_thread
-from softsensor.training.together import fit_together, train_members
+from softsensor.training.together import train_members
 
 Row = tuple[str, str, str]
 PLAIN_FOLDS = 30  # of the 435, timed and scaled up
@@ -55,7 +54,7 @@ def plain_loop(
 
 def task_of(data: BatchSet) -> BatchTask:
     training = prepare_training(data, BatchOptions(), read_traces(data))
-    return training.task(np.array([batch.quality for batch in data.batches]), 0)[0]
+    return training.with_results(np.array([batch.quality for batch in data.batches]), 0).task
 
 
 def autoencoder() -> list[Row]:
@@ -99,8 +98,8 @@ def hnn_folds() -> list[Row]:
             network = layers((16, *hnn.hidden, 2), nn.Sigmoid)
             plain_loop(network, lambda out, y: nll(y, *out.T).mean(), hnn, *fold)
 
-    fits = (partial(hnn.fit, Examples(*train), Examples(*held), 0) for train, held in folds)
-    _, seconds = timed(lambda: fit_together(fits))
+    tasks = [RegressionTask(Examples(*train), Examples(*held), 0) for train, held in folds]
+    _, seconds = timed(lambda: hnn.fit_many(tasks))
     plain = timed(plain_folds)[1] * len(folds) / PLAIN_FOLDS
     options = BatchOptions(validation="leave_two_out", share_encoder=True, early_stages=0)
     _, whole = timed(lambda: evaluate_batches(data, model, options))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,18 @@ from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.verdict import verdict, verdict_notes
 from softsensor.models.batch.baselines import Ridge
 from softsensor.models.batch.latent import LatentModel
-from softsensor.models.batch.task import BatchMethod
+from softsensor.models.batch.task import BatchFit, BatchMethod
+from softsensor.models.task import fit_many
 from softsensor.preprocessing.batch.trace import Trace
-from softsensor.sensor.batch.fit import Training, prepare_training, training_traces
+from softsensor.sensor.batch.fit import (
+    LabelledTraining,
+    Training,
+    prepare_training,
+    training_traces,
+)
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
 from softsensor.sensor.batch.stage import calibrate
-from softsensor.training.together import fit_together
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
 SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
@@ -45,14 +49,11 @@ def evaluate_batches(
     folds = make_folds(traces, options)
     job = _Job(batches, options, traces, folds, label_fraction, seed, cache)
 
-    everything = np.arange(len(traces))
-    training, results = job.training(everything), job.results(everything)
+    training = job.labelled(np.arange(len(traces)))
     shared = options.share_encoder and isinstance(method, LatentModel) and len(folds.held) > 1
-    scoring = job.score_shared if shared else job.score
-    fits: list[Any] = [partial(scoring, method), partial(training.fit, method, results, seed)]  # type: ignore[arg-type]
-    (table, split_sensor), sensor = fit_together(fits)
+    table, sensor, split_sensor = job.score(method, training, shared)
 
-    table["last_lab"] = pd.Series(results).ffill().shift().to_numpy()[table.index]
+    table["last_lab"] = pd.Series(training.results).ffill().shift().to_numpy()[table.index]
     table["last_lab"] = table["last_lab"].fillna(table["mean"])
     metrics = _metrics(table)
     notes = [_scheme_note(folds, traces), *verdict_notes(metrics)]
@@ -70,8 +71,7 @@ def evaluate_batches(
             "and they saw the held-out batches and their lab results."
         )
 
-    task, _ = training.task(results, seed)
-    details = batch_details.describe(sensor, task, traces, table)
+    details = batch_details.describe(sensor, training.task, traces, table)
     return Outcome(
         _one_line_each(table),
         metrics,
@@ -80,9 +80,6 @@ def evaluate_batches(
         (*notes, *sensor.notes),
         details,
     )
-
-
-Scores = tuple[pd.DataFrame, BatchSensor | None]  # held-out lines; the sensor at the split
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,46 +105,46 @@ class _Job:
             self.cache[key] = training
         return training
 
-    def score(self, method: BatchMethod) -> Scores:
-        size = self.training(np.arange(len(self.traces))).prepared.rows.size
-        count, every = max(1, int(FOLD_VALUES / size)), self.folds.held
-        parts = []
-        for first in range(0, len(every), count):
-            parts += fit_together(partial(self._refit, method, h) for h in every[first:][:count])
-        return pd.concat([table for table, _ in parts]), parts[0][1]
+    def labelled(self, places: np.ndarray) -> LabelledTraining:
+        return self.training(places).with_results(self.results(places), self.seed)
 
-    def score_shared(self, method: LatentModel) -> Scores:
-        """Only the regressor is refitted: a fold merely hides its lab results."""
-        pool = self.folds.pool
-        training = self.training(pool)
-        method = method.with_fitted_encoder(training.task(self.results(pool), self.seed)[0])
+    def score(
+        self, method: Any, everything: LabelledTraining, shared: bool
+    ) -> tuple[pd.DataFrame, BatchSensor, BatchSensor | None]:
+        """The held-out lines, the sensor on all batches, and that at the split if there is one."""
+        count = max(1, int(FOLD_VALUES / everything.prepared.rows.size))
+        chunks = [
+            self.folds.held[first:][:count] for first in range(0, len(self.folds.held), count)
+        ]
+        tasks, tables, fits = [everything.task], [], []
+        if shared:
+            fits, tasks = [method.fit(everything.task)], []
+            method = method.with_fitted_encoder(self.labelled(self.folds.pool).task)
+        for chunk in chunks:  # the sensor's own fit joins the first
+            trainings = [self._fold(held, shared) for held in chunk]
+            found = fit_many(method, [training.task for training in trainings] + tasks)
+            fits, tasks = fits + found[len(chunk) :], []
+            tables += map(self._lines, trainings, found, chunk)
+        split = trainings[0].sensor(found[0]) if len(self.folds.held) == 1 else None
+        return pd.concat(tables), everything.sensor(fits[0]), split
 
-        def fold(held: np.ndarray) -> pd.DataFrame:
-            results = np.full(len(pool), np.nan)
-            results[~np.isin(pool, held)] = self.results(self.folds.training(held))
-            sensor = training.fit_final(method, results, self.seed)
-            return self._lines(sensor, training, results, held)
+    def _fold(self, held: np.ndarray, shared: bool) -> LabelledTraining:
+        """With a shared encoder, a fold merely hides its lab results."""
+        places, pool = self.folds.training(held), self.folds.pool
+        if not shared:
+            return self.labelled(places)
+        results = np.full(len(pool), np.nan)
+        results[np.isin(pool, places)] = self.results(places)
+        return self.training(pool).with_results(results, self.seed)
 
-        return pd.concat(fit_together(partial(fold, held) for held in self.folds.held)), None
-
-    def _refit(self, method: BatchMethod, held: np.ndarray) -> Scores:
-        places = self.folds.training(held)
-        training, results = self.training(places), self.results(places)
-        is_split = len(self.folds.held) == 1
-        fit = training.fit if is_split else training.fit_final
-        sensor = fit(method, results, self.seed)
-        return self._lines(sensor, training, results, held), sensor if is_split else None
-
-    def _lines(
-        self, sensor: BatchSensor, training: Training, results: np.ndarray, held: np.ndarray
-    ) -> pd.DataFrame:
+    def _lines(self, training: LabelledTraining, fit: BatchFit, held: np.ndarray) -> pd.DataFrame:
         """The held-out predictions, with those of the baselines, indexed by batch."""
         traces = [self.traces[place] for place in held]
-        task, scale = training.task(results, self.seed)
+        sensor, task = training.final_sensor(fit), training.task
         ridge = calibrate(training.prepared, task.labels, Ridge().fit(task))
         columns = sensor.columns(traces) | {
-            "mean": results[task.labelled].mean(),
-            "ridge": scale.back(ridge(sensor.scaled(traces))[0].numpy()),
+            "mean": training.results[task.labelled].mean(),
+            "ridge": training.scale.back(ridge(sensor.scaled(traces))[0].numpy()),
         }
         inside = batch_details.coverage(sensor, columns)
         return pd.DataFrame(columns | inside, index=held)

@@ -1,6 +1,6 @@
 """What a model of a continuous process is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -91,3 +91,10 @@ class Method(Protocol):
     """A model's settings, as its YAML file gives them."""
 
     def fit(self, task: Task) -> Fit: ...
+
+
+def fit_many(method: Any, tasks: Sequence[Any]) -> list[Any]:
+    """The fit to each task. A method that is quicker on many at once has its own `fit_many`."""
+    if hasattr(method, "fit_many"):
+        return method.fit_many(tasks)
+    return [method.fit(task) for task in tasks]

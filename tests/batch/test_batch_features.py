@@ -162,7 +162,9 @@ def test_vip_matches_scikit_learn():
 def test_screening_finds_what_matters_in_the_mixer(mixed):
     first = replace(mixed, batches=mixed.batches[:30])
     training = prepare_training(first, BatchOptions(), read_traces(first))
-    found = screen(training.task(np.array([batch.quality for batch in first.batches]), 0)[0])
+    found = screen(
+        training.with_results(np.array([batch.quality for batch in first.batches]), 0).task
+    )
     kept = set(np.array(mixed.tags)[found.tags])
     assert kept <= set(CRITICAL_TAGS) and len(kept) >= 6
     phase = training.alignment.phases.index(CRITICAL_PHASE)

@@ -1,8 +1,7 @@
-import gpytorch
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal, norm
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -12,7 +11,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.models.batch import _shrinkage as shrinkage
 from softsensor.models.batch import similarity
 from softsensor.models.batch.baselines import MultiwayPls
-from softsensor.models.batch.latent import Examples
+from softsensor.models.batch.latent import EncodingTask, Examples, RegressionTask
 from softsensor.models.batch.task import BatchTask
 from softsensor.models.gp import exact as gp
 from softsensor.models.neural.batch.bnn import Bnn, BnnNetwork
@@ -92,49 +91,34 @@ def test_the_bnns_losses_are_the_terms_of_the_elbo():
 
 def test_the_bnns_spread_includes_the_measurement_noise():
     train = examples(300, noise=0.5)
-    _, variance = (Bnn(0.02, 0.1).fit(train, None, 0))(train.latent)
+    _, variance = Bnn(0.02, 0.1).fit_many([RegressionTask(train, None, 0)])[0](train.latent)
     assert 0.42 < variance.mean().sqrt() < 0.62
 
 
-def test_the_gps_likelihood_and_predictions_match_scikit_learn():
-    train, network = examples(), gp.MarginalLikelihood(3)
-    weights = {name: value + 0.3 for name, value in network.initial_weights(seeded()).items()}
-    length, signal, noise = network.hyperparameters(weights)
-    kernel = float(signal) * Matern(length[:, 0].numpy(), nu=2.5) + WhiteKernel(float(noise))
+def test_the_gp_reaches_the_most_probable_hyperparameters_and_predicts_as_scikit_learn():
+    train = examples()
+    kernel = 1.0 * Matern([1.0] * 3, nu=2.5) + WhiteKernel()
     peer = GaussianProcessRegressor(kernel, optimizer=None).fit(train.latent, train.labels)
-    losses = network.losses(stack([weights]), stack([train.data()]))
-    assert -25 * float(losses["nll"]) == pytest.approx(peer.log_marginal_likelihood(), rel=1e-5)
-    assert 25 * float(losses["prior"]) == pytest.approx(0.045 * (3 + 1 / 1.5**2 + 1 / 4))
+    usual, spread = np.log([1, *[2 * 3**0.5] * 3, 0.2]), np.array([1.5, 1, 1, 1, 2])
 
-    predictor = gp.condition(train.latent, train.labels, length[:, 0], float(signal), float(noise))
-    mean, variance = predictor(2 * train.latent)
+    def loss(logs):
+        return -peer.log_marginal_likelihood(logs) - norm.logpdf(logs, usual, spread).sum()
+
+    (fitted,) = gp.Gp(0.3, 80).fit_many([RegressionTask(train, None, 0)])
+    found = np.log([fitted.signal, *fitted.length.tolist(), fitted.noise])
+    assert found == pytest.approx(minimize(loss, usual).x, abs=0.08)
+
+    peer.set_params(kernel=kernel.clone_with_theta(found)).fit(train.latent, train.labels)
+    mean, variance = fitted(2 * train.latent)
     expected = peer.predict(2 * train.latent.numpy(), return_std=True)
     assert np.stack([mean, variance.sqrt()]) == pytest.approx(np.stack(expected))
 
 
-def test_the_stacked_gp_fit_reaches_gpytorchs_own_optimum():
-    train = examples()
-    kernel = gpytorch.kernels.MaternKernel(nu=2.5, ard_num_dims=3).double()
-    logs = torch.zeros(5, dtype=torch.float64, requires_grad=True)
-    optimiser = torch.optim.LBFGS([logs], max_iter=50, line_search_fn="strong_wolfe")
-    usual = torch.tensor([2 * 3**0.5] * 3 + [1, 0.2])
-    kernel.lengthscale = 1.0
-
-    def loss():
-        optimiser.zero_grad()
-        values = usual * logs.exp()
-        covariance = values[3] * kernel(train.latent / values[:3]).add_diagonal(
-            values[4] / values[3]
-        )
-        marginal = gpytorch.distributions.MultivariateNormal(0 * train.labels, covariance)
-        prior = (logs / torch.tensor([1, 1, 1, 1.5, 2])).square().sum() / 2
-        (total := prior - marginal.log_prob(train.labels)).backward()
-        return total
-
-    optimiser.step(loss)
-    fitted = gp.Gp(0.3, 80).fit(train, None, 0)
-    found = [*fitted.length.tolist(), fitted.signal, fitted.noise]
-    assert found == pytest.approx((usual * logs.exp()).tolist(), rel=0.08)
+def test_a_gp_fitted_among_others_matches_itself_alone():
+    tasks = [RegressionTask(examples(*each), None, 0) for each in [(25, 0.3), (20, 0.3), (25, 1)]]
+    together, (alone,) = gp.Gp(0.3, 10).fit_many(tasks), gp.Gp(0.3, 10).fit_many(tasks[2:])
+    assert together[2].weights.numpy() == pytest.approx(alone.weights.numpy())
+    assert together[2].noise > together[0].noise
 
 
 def test_multiway_pls_matches_scikit_learn():
@@ -207,7 +191,9 @@ def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widt
 
 def test_a_wide_autoencoder_keeps_its_latent_variables_alive():
     rows = task().rows
-    code = Autoencoder((400, 100, 48), 4, 0.0028, 80).fit(rows, np.zeros(24), 0)
+    (code,) = Autoencoder((400, 100, 48), 4, 0.0028, 80).fit_many(
+        [EncodingTask(rows, np.zeros(24), 0)]
+    )
     spreads = code(torch.from_numpy(rows)).std(dim=0)
     assert spreads.min() > 0.2 * spreads.max()
 

@@ -11,8 +11,8 @@ from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.evaluation.folds import keep_results
 from softsensor.evaluation.metrics import NAMES
 from softsensor.models.batch.baselines import Mean, Ridge
+from softsensor.models.neural.batch.encoders import Autoencoder
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.training.stacks import PausedFit
 
 
 def evaluate(batches, method, fraction=1.0, cache=None, **options):
@@ -89,15 +89,21 @@ def test_leave_two_out_scores_every_pair(reactor):
     assert "all 21 ways" in outcome.notes[0]
 
 
-@pytest.mark.parametrize(("shared", "encoders"), [(False, 3 * 5 + 5), (True, 1 + 5)])
+@pytest.mark.parametrize(("shared", "encoders"), [(False, [3 * 5 + 5]), (True, [5, 1])])
 def test_a_shared_encoder_is_fitted_once_and_called_optimistic(
-    reactor, method_for, shared, encoders
+    reactor, method_for, shared, encoders, monkeypatch
 ):
     method = method_for("model=ae_hnn", "model.encoder.epochs=2", "model.regressor.epochs=2")
     options = BatchOptions(folds=3, share_encoder=shared, early_stages=0)
-    assert len(PausedFit(evaluate_batches).switch(reactor, method, options)) == encoders
+    calls, fit_many = [], Autoencoder.fit_many
+    monkeypatch.setattr(
+        Autoencoder,
+        "fit_many",
+        lambda self, tasks: calls.append(len(tasks)) or fit_many(self, tasks),
+    )
     outcome = evaluate_batches(reactor, method, options)
     assert outcome.metrics["optimistic"] == ("optimistic" in " ".join(outcome.notes)) == shared
+    assert calls == encoders
 
 
 def test_the_verdict_stands_beside_the_constant_and_warns_of_flat_predictions(reactor):

@@ -5,8 +5,9 @@ and measure its errors, so that a chain which has only memorised cannot pass for
 A single member is the paper's own recipe: one chain on all batches, trained to its last epoch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import islice
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -20,7 +21,6 @@ from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import mixture
 from softsensor.storage import Stored
 from softsensor.training.member import Tensors
-from softsensor.training.together import fit_together
 
 CHECKS = 5  # chains that only measure the errors of a single member
 NONE_HELD = np.empty(0, int)
@@ -31,9 +31,15 @@ class Code(Protocol):
         """Cases x latent variables, from cases x columns."""
 
 
+@dataclass(frozen=True, eq=False)
+class EncodingTask:
+    x: np.ndarray  # cases x columns, centred
+    labels: np.ndarray  # NaN where a batch has no lab result
+    seed: int
+
+
 class Encoder(Protocol):
-    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> Code:
-        """`x` is centred. A batch with no lab result has the label NaN."""
+    def fit_many(self, tasks: Sequence[EncodingTask]) -> Sequence[Code]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +52,16 @@ class Examples:
         return {"x": self.latent.T.float(), "y": self.labels[None].float()}
 
 
+@dataclass(frozen=True, eq=False)
+class RegressionTask:
+    train: Examples
+    validation: Examples | None
+    seed: int
+
+
 class Regressor(Protocol):
-    def fit(self, train: Examples, validation: Examples | None, seed: int) -> BatchPredictor:
-        """Its result predicts from cases x latent variables."""
+    def fit_many(self, tasks: Sequence[RegressionTask]) -> Sequence[BatchPredictor]:
+        """Each result predicts from cases x latent variables."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,54 +112,66 @@ class LatentModel:
         check_positive(members=self.members)
 
     def fit(self, task: BatchTask) -> BatchFit:
-        single = self.members == 1
-        folds = [*task.folds(CHECKS), NONE_HELD] if single else task.folds(self.members)
-        seeds = np.random.SeedSequence(task.seed).generate_state(len(folds)).tolist()
-        chains = fit_together(
-            partial(self._fit_chain, replace(task, seed=seed), held)
-            for seed, held in zip(seeds, folds, strict=True)
+        return self.fit_many([task])[0]
+
+    def fit_many(self, tasks: Sequence[BatchTask]) -> list[BatchFit]:
+        """The encoders of all the tasks' chains train in one call, and then their regressors."""
+        splits = []
+        for task in tasks:
+            folds = self._folds(task)
+            seeds = np.random.SeedSequence(task.seed).generate_state(len(folds)).tolist()
+            splits += [(replace(task, seed=s), held) for s, held in zip(seeds, folds, strict=True)]
+        encodings = self._encodings(splits)
+        regressions = self.regressor.fit_many(
+            [self._examples(e, *split) for e, split in zip(encodings, splits, strict=True)]
         )
+        chains = map(Chain, encodings, regressions)
+        return [self._combine(task, [*islice(chains, len(self._folds(task)))]) for task in tasks]
+
+    def with_fitted_encoder(self, task: BatchTask) -> Self:
+        """The same model with one screening and encoder, which no later fit changes."""
+        return replace(self, encoder=self._encodings([(task, NONE_HELD)])[0])
+
+    def _folds(self, task: BatchTask) -> list[np.ndarray]:
+        """The batches that each chain holds out."""
+        return [*task.folds(CHECKS), NONE_HELD] if self.members == 1 else task.folds(self.members)
+
+    def _encodings(self, splits: Sequence[tuple[BatchTask, np.ndarray]]) -> list[Encoding]:
+        if isinstance(self.encoder, Encoding):
+            return [self.encoder] * len(splits)
+        selections, tasks = zip(*(_screened(t.without(held)) for t, held in splits), strict=True)
+        encodings = []
+        for parts, task, code in zip(selections, tasks, self.encoder.fit_many(tasks), strict=True):
+            latent = code(torch.from_numpy(task.x))
+            spread = float(latent.var(dim=0).mean().sqrt())
+            encodings.append(Encoding(*parts, code, latent.mean(0), spread if spread > 1e-6 else 1))
+        return encodings
+
+    def _examples(self, encoding: Encoding, task: BatchTask, held: np.ndarray) -> RegressionTask:
+        latent, labels = encoding(torch.from_numpy(task.rows)), torch.from_numpy(task.labels)
+        used = np.setdiff1d(task.labelled, held)
+        validation = Examples(latent[held], labels[held]) if self.members > 1 else None
+        return RegressionTask(Examples(latent[used], labels[used]), validation, task.seed)
+
+    def _combine(self, task: BatchTask, chains: list[Chain]) -> BatchFit:
         mean, variance = np.empty((2, len(task.labels)))
-        for chain, held in zip(chains, folds, strict=True):
+        for chain, held in zip(chains, self._folds(task), strict=True):
             if len(held):
                 mean[held], variance[held] = chain(torch.from_numpy(task.rows[held]))
         labels, mean, variance = (each[task.labelled] for each in (task.labels, mean, variance))
         slope = float(np.clip(mean @ labels / (mean @ mean or 1), 0, 1))
         noise = max(float(np.mean((labels - slope * mean) ** 2 - variance)), LEAST_VARIANCE)
-        return BatchFit(
-            Ensemble(tuple(chains[-1:] if single else chains), slope, noise),
-            slope * mean,
-            variance + noise,
-        )
-
-    def with_fitted_encoder(self, task: BatchTask) -> Self:
-        """The same model with one screening and encoder, which no later fit changes."""
-        return replace(self, encoder=(self._encode(task, NONE_HELD)))
-
-    def _fit_chain(self, task: BatchTask, held: np.ndarray) -> Chain:
-        encoding = self._encode(task, held)
-        latent, labels = encoding(torch.from_numpy(task.rows)), torch.from_numpy(task.labels)
-        used = np.setdiff1d(task.labelled, held)
-        validation = Examples(latent[held], labels[held]) if self.members > 1 else None
-        fit = self.regressor.fit(Examples(latent[used], labels[used]), validation, task.seed)
-        return Chain(encoding, fit)
-
-    def _encode(self, task: BatchTask, held: np.ndarray) -> Encoding:
-        if isinstance(self.encoder, Encoding):
-            return self.encoder
-        columns, x, labels = _screened(task.without(held))
-        # An extra is one column, and would be lost among those of the trajectories.
-        is_extra = columns >= task.rows.shape[1] - task.layout.extras
-        weights = np.where(is_extra, np.sqrt(max(1, task.layout.steps / REGIONS)), 1)
-        centre = x.mean(axis=0)
-        x = (x - centre) * weights
-        code = self.encoder.fit(x, labels, task.seed)
-        latent = code(torch.from_numpy(x))
-        spread = float(latent.var(dim=0).mean().sqrt())
-        parts = torch.from_numpy(columns), torch.from_numpy(centre), torch.from_numpy(weights)
-        return Encoding(*parts, code, latent.mean(dim=0), spread if spread > 1e-6 else 1.0)
+        used = tuple(chains[-1:] if self.members == 1 else chains)
+        return BatchFit(Ensemble(used, slope, noise), slope * mean, variance + noise)
 
 
-def _screened(task: BatchTask) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _screened(task: BatchTask) -> tuple[tuple[Tensor, Tensor, Tensor], EncodingTask]:
+    """The columns that are kept with their centres and weights, and the encoder's task."""
     columns = screen(task).columns() if task.screening else np.arange(task.rows.shape[1])
-    return columns, task.rows[:, columns], task.labels
+    # An extra is one column, and would be lost among those of the trajectories.
+    is_extra = columns >= task.rows.shape[1] - task.layout.extras
+    weights = np.where(is_extra, np.sqrt(max(1, task.layout.steps / REGIONS)), 1)
+    x = task.rows[:, columns]
+    centre = x.mean(axis=0)
+    parts = torch.from_numpy(columns), torch.from_numpy(centre), torch.from_numpy(weights)
+    return parts, EncodingTask((x - centre) * weights, task.labels, task.seed)

@@ -9,7 +9,7 @@ import torch
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
 from softsensor.models.batch.auto import Auto
-from softsensor.models.batch.task import BatchMethod, BatchTask
+from softsensor.models.batch.task import BatchFit, BatchMethod, BatchTask
 from softsensor.preprocessing.batch.alignment import Alignment, fit_alignment
 from softsensor.preprocessing.batch.trace import Trace, read_traces
 from softsensor.preprocessing.target import TargetScale, fit_target_scale
@@ -35,7 +35,7 @@ class Training:
     alignment: Alignment
     prepared: Prepared
 
-    def task(self, results: np.ndarray, seed: int) -> tuple[BatchTask, TargetScale]:
+    def with_results(self, results: np.ndarray, seed: int) -> "LabelledTraining":
         """`results` has one for each batch, or NaN. Mistyped ones are left out."""
         check_results(results)
         target, layout = self.batches.target, self.prepared.inputs.scaling.layout
@@ -43,26 +43,33 @@ class Training:
         used &= ~find_mistyped(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
-        return BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening), scale
+        task = BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening)
+        return LabelledTraining(**vars(self), results=results, task=task, scale=scale)
 
-    def fit_final(self, method: BatchMethod, results: np.ndarray, seed: int) -> BatchSensor:
+
+@dataclass(frozen=True, eq=False)
+class LabelledTraining(Training):
+    """Gives a model its task, and makes a sensor of the model's fit."""
+
+    results: np.ndarray
+    task: BatchTask
+    scale: TargetScale
+
+    def final_sensor(self, fit: BatchFit) -> BatchSensor:
         """A sensor for finished batches only, which is all that a fold needs."""
-        task, scale = self.task(results, seed)
-        fit = method.fit(task)
-        left_out = np.flatnonzero(np.isfinite(results) & np.isnan(task.labels)).tolist()
+        left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(self.task.labels)).tolist()
         return BatchSensor(
             self.batches.tags,
             self.batches.conditions,
-            scale,
+            self.scale,
             self.alignment,
-            calibrate(self.prepared, task.labels, fit),
+            calibrate(self.prepared, self.task.labels, fit),
             mistyped=tuple(self.traces[index].batch.name for index in left_out),
             reliance=fit.reliance,
         )
 
-    def fit(self, method: BatchMethod, results: np.ndarray, seed: int) -> BatchSensor:
-        sensor = self.fit_final(method, results, seed)
-        task, _ = self.task(results, seed)
+    def sensor(self, fit: BatchFit) -> BatchSensor:
+        sensor, task = self.final_sensor(fit), self.task
         early = []
         marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
         for steps in np.unique(marks)[1:-1]:
@@ -102,7 +109,8 @@ def fit_batch_sensor(
     options = options or BatchOptions()
     traces = training_traces(batches, options)
     results = np.array([trace.quality for trace in traces])
-    return prepare_training(batches, options, traces).fit(method, results, seed)
+    training = prepare_training(batches, options, traces).with_results(results, seed)
+    return training.sensor(method.fit(training.task))
 
 
 def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:

@@ -1,11 +1,12 @@
 """The Bayesian network: mean-field Gaussian weights and a learnt noise, trained on the ELBO."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.latent import Examples
+from softsensor.models.batch.latent import RegressionTask
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import Mlp, gaussian_nll, row_mean
 from softsensor.storage import Stored
@@ -92,13 +93,21 @@ class Bnn:
         check_positive(rate=self.rate, kl_weight=self.kl_weight, hidden=min(self.hidden or (1,)))
         check_positive(epochs=self.epochs)
 
-    def fit(self, train: Examples, validation: Examples | None, seed: int) -> BnnPredictor:
-        cases, latent = train.latent.shape
+    def fit_many(self, tasks: Sequence[RegressionTask]) -> list[BnnPredictor]:
+        members = [self._member(task) for task in tasks]
+        return [*map(_predictor, members, (each.weights for each in train_members(members)))]
+
+    def _member(self, task: RegressionTask) -> Member:
+        cases, latent = task.train.latent.shape
         hidden = (2 * latent, 2) if self.hidden is None else self.hidden
         network = BnnNetwork(Mlp("bnn", (latent, *hidden, 1), "relu"), cases, self.kl_weight)
         schedule = Schedule(self.epochs or 100 + 50 * latent, self.rate)
-        (trained,) = train_members([Member(network, schedule, seed, train.data(), name="bnn")])
-        random = torch.Generator().manual_seed(seed)
-        noise = torch.randn(DRAWS // 2, len(trained.weights["mean"]), generator=random)
-        draws = network.draw(trained.weights, torch.cat([noise, -noise]))
-        return BnnPredictor(network.layers, draws, float(trained.weights["log_noise"].exp()))
+        return Member(network, schedule, task.seed, task.train.data(), name="bnn")
+
+
+def _predictor(member: Member, weights: Tensors) -> BnnPredictor:
+    assert isinstance(member.network, BnnNetwork)
+    random = torch.Generator().manual_seed(member.seed)
+    noise = torch.randn(DRAWS // 2, len(weights["mean"]), generator=random)
+    draws = member.network.draw(weights, torch.cat([noise, -noise]))
+    return BnnPredictor(member.network.layers, draws, float(weights["log_noise"].exp()))

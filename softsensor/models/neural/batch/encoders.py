@@ -1,11 +1,13 @@
 """Encoders of unfolded batches: an autoencoder, and multiway PLS."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.models.batch.latent import EncodingTask
 from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.linear.regression import pls_components
 from softsensor.models.neural.layers import Mlp, initial_weights, row_mean, squared_error
@@ -85,12 +87,13 @@ class Autoencoder:
         member = Member(network, schedule, seed, data, name="autoencoder")
         return member, torch.from_numpy(axes).float()
 
-    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> NetworkCode:
-        member, axes = self.member(x, seed)
-        (trained,) = train_members([member])
-        weights = {name: w for name, w in trained.weights.items() if name.startswith("encoder.")}
-        assert isinstance(member.network, AutoencoderNetwork)
-        return NetworkCode(axes, member.network.encoder, stack([weights]))
+    def fit_many(self, tasks: Sequence[EncodingTask]) -> list[NetworkCode]:
+        members, axes = zip(*(self.member(task.x, task.seed) for task in tasks), strict=True)
+        codes = []
+        for member, own, trained in zip(members, axes, train_members([*members]), strict=True):
+            weights = {key: w for key, w in trained.weights.items() if key.startswith("encoder.")}
+            codes.append(NetworkCode(own, member.network.encoder, stack([weights])))
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +111,10 @@ class PlsEncoder:
     def __post_init__(self) -> None:
         check_positive(latent=self.latent)
 
-    def fit(self, x: np.ndarray, labels: np.ndarray, seed: int) -> Projection:
-        x, y = x[np.isfinite(labels)], labels[np.isfinite(labels)]
+    def fit_many(self, tasks: Sequence[EncodingTask]) -> list[Projection]:
+        return [self._fit(task) for task in tasks]
+
+    def _fit(self, task: EncodingTask) -> Projection:
+        x, y = task.x[np.isfinite(task.labels)], task.labels[np.isfinite(task.labels)]
         rotation, _ = pls_components(x - x.mean(axis=0), y - y.mean(), self.latent)
         return Projection(torch.from_numpy(rotation))

@@ -1,11 +1,12 @@
 """The heteroscedastic noise network: a mean and a variance, by maximum likelihood."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.latent import Examples
+from softsensor.models.batch.latent import RegressionTask
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import Mlp, gaussian_nll, row_mean
 from softsensor.storage import Stored
@@ -44,9 +45,10 @@ class Hnn:
     def __post_init__(self) -> None:
         check_positive(hidden=min(self.hidden, default=1), rate=self.rate, epochs=self.epochs)
 
-    def fit(self, train: Examples, validation: Examples | None, seed: int) -> HnnPredictor:
-        layers = Mlp("hnn", (train.latent.shape[1], *self.hidden, 2), "sigmoid")
-        schedule = Schedule(self.epochs, self.rate)
-        data = (train.data(), validation.data() if validation else None)
-        (trained,) = train_members([Member(HnnNetwork(layers), schedule, seed, *data, name="hnn")])
-        return HnnPredictor(layers, stack([trained.weights]))
+    def fit_many(self, tasks: Sequence[RegressionTask]) -> list[HnnPredictor]:
+        layers = [Mlp("hnn", (t.train.latent.shape[1], *self.hidden, 2), "sigmoid") for t in tasks]
+        schedule, members = Schedule(self.epochs, self.rate), []
+        for own, task in zip(layers, tasks, strict=True):
+            data = (task.train.data(), task.validation.data() if task.validation else None)
+            members.append(Member(HnnNetwork(own), schedule, task.seed, *data, name="hnn"))
+        return [*map(HnnPredictor, layers, (stack([t.weights]) for t in train_members(members)))]
