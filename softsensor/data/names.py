@@ -20,6 +20,10 @@ NUMERIC_TIME = _words(  # stricter, since "Residence time" is a tag
     r"(time|date|time ?stamp|zeit\w*|datum|epoch|elapsed|sampled|reported|ts|(?-i:t)|"
     r"seconds?|minutes?|hours?)([ _.-]+(utc|ms|s|sec|min|h|hr|d))?$"
 )
+TIME_OF_DAY = _words(
+    r"^((sampl\w*|local|utc)[ _.-]*)?(time([ _]?of[ _]?day)?|hours?|hr|hh:?mm(ss)?|(uhr)?zeit|"
+    r"stunde|h?ora|heure|tijd)$"
+)
 DATE = _words(r"date|stamp|datum|fecha|sampled|reported")
 SAMPLED = _words(r"sampl|collect|taken|drawn|probe|entnahme|muestr|pr[ée]l[èe]v")
 PLANNED = _words(r"sched|plan|due|nominal|soll")

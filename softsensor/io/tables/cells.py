@@ -18,6 +18,7 @@ _CLOCK = re.compile(
     re.I,
 )
 DATE_BEFORE_COLON = r"^(\d+[A-Za-z]{3}\d+|\d+/[A-Za-z]{3}/\d{4}):"  # 29MAR2024:14:30
+DOTTED_CLOCK = r"^([01]?\d|2[0-4])(?:[.-]([0-5]\d)[.-]([0-5]\d(?:[.,]\d+)?)|h([0-5]\d))$"
 # Clocks with no colon: 14.30.00, 14h30 and 143000, each after a date.
 _BARE_CLOCK = r"^(.*\d)[ T_]+(\d\d?)[.h-]?(\d\d)(?:[.-]?(\d\d))?(Z?)$"
 
@@ -40,7 +41,9 @@ def _kind_of(cell: str) -> Kind:
     if not rest:
         return "clock"
     bare = re.match(_BARE_CLOCK, cell)
-    return "date" if meanings(rest) or (bare and meanings(bare[1])) else "text"
+    if meanings(rest) or (bare and meanings(bare[1])):
+        return "date"
+    return "clock" if re.match(DOTTED_CLOCK, cell) else "text"
 
 
 def as_text(value: Any) -> str:

@@ -16,7 +16,7 @@ from softsensor.data import names
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
-from softsensor.io.tables.cells import Kind, kind_of
+from softsensor.io.tables.cells import DOTTED_CLOCK, Kind, kind_of
 from softsensor.io.tables.header import Header
 
 MAX_ROWS = 100_000_000
@@ -178,5 +178,11 @@ def _kind(column: pl.Series, probes: list[str]) -> Kind:
         cells = column.drop_nulls()
         probes = cells.gather_every(len(cells) // _PROBES + 1).to_list()
     kinds: list[Kind] = [kind for kind in map(kind_of, probes) if kind != "empty"]
+    if "date" in kinds and all(re.match(DOTTED_CLOCK, cell.strip()) for cell in probes):
+        # 10.10.00 could be either; 10.00.00 and 10.30.00 could not.
+        cells = column.drop_nulls().unique(maintain_order=True).head(200)
+        return (
+            "clock" if 10 * sum(kind_of(cell) == "clock" for cell in cells) > len(cells) else "date"
+        )
     ranked: list[Kind] = ["date", "clock", "number", "text"]
     return max(ranked, key=kinds.count) if kinds else "empty"

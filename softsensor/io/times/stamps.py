@@ -11,9 +11,10 @@ import polars as pl
 from softsensor.data import names
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND, UNITS, usual_gap
 from softsensor.errors import SoftSensorError
-from softsensor.io.tables.cells import DATE_BEFORE_COLON
+from softsensor.io.tables.cells import DATE_BEFORE_COLON, DOTTED_CLOCK
 from softsensor.io.tables.labels import factorize
 from softsensor.io.tables.table import Table
+from softsensor.io.times.clocks import as_numbers, time_of_day
 from softsensor.io.times.dates import meanings
 
 MISSING = np.iinfo(np.int64).min
@@ -72,10 +73,9 @@ def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
     """Every time in the table, from left to right. Numbers count only if nothing else does."""
     free = [at for at in range(len(table.names)) if at not in taken]
     clocks = [at for at in free if table.kinds[at] == "clock"]
-    hours = [at for at in table.named(re.compile(r"(?i)^(hour|hr|stunde)$")) if at in free]
     found: list[Columns] = []
     for at in (at for at in free if table.kinds[at] == "date"):
-        beside = [other for other in (at + 1, at - 1) if other in clocks + hours]
+        beside = [one for one in (at + 1, at - 1) if one in free and _is_clock(table, one, at)]
         clock = (beside or clocks)[:1] if _lacks_clock(table, at) else []
         clocks = [other for other in clocks if other not in clock]
         found.append((at, *clock))
@@ -90,17 +90,18 @@ def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
         if table.kinds[at] == "number" and at in free and _moves_on(table.sample[str(at)])
     ]
     days = [at for at in numeric if names.DATE.search(table.names[at])]
-    others = [at for at in numeric if at not in days]
-    fractions = [at for at in others if (_numbers(table.sample[str(at)]) <= 1).all()]
-    if len(days) == 1 and clocks + fractions:
-        return [(days[0], (clocks + fractions)[0])]
+    clock = [
+        at for at in free if len(days) == 1 and at != days[0] and _is_clock(table, at, days[0])
+    ]
+    if clock:
+        return [(days[0], clock[0])]
     return [(at,) for at in clocks + numeric]
 
 
 def row_column(table: Table, taken: Collection[int] = ()) -> Columns:
     """A column that numbers the rows, if there is one."""
     for at in sorted({*table.named(names.ROW), *(table.unnamed & {0})} - {*taken}):
-        numbers = _numbers(table.sample[str(at)]).drop_nulls().to_numpy()
+        numbers = as_numbers(table.sample[str(at)]).drop_nulls().to_numpy()
         rising = (np.diff(numbers) > 0).sum() >= 0.9 * (len(numbers) - 1)
         if table.kinds[at] == "number" and len(numbers) and rising and not (numbers % 1).any():
             return (at,)
@@ -119,10 +120,21 @@ def check_no_time_missed(table: Table, key: str) -> None:
 
 def _moves_on(cells: pl.Series) -> bool:
     """Numbers that go up and down, as a reaction time does, are no clock. Shuffled dates are."""
-    numbers = _numbers(cells).drop_nulls().to_numpy()
+    numbers = as_numbers(cells).drop_nulls().to_numpy()
     steps = np.diff(numbers)
     steady = 5 * min((steps > 0).sum(), (steps < 0).sum()) <= len(steps)
     return bool(steady or np.median(numbers) > _FIRST_SERIAL or len(numbers) < 10)
+
+
+def _is_clock(table: Table, column: int, date: int) -> bool:
+    """Bare numbers are a time of day under such a name, or if 0400 follows a date that repeats."""
+    cells = table.sample[str(column)]
+    if table.kinds[column] != "number":
+        return table.kinds[column] == "clock"
+    padded = cells.dtype == pl.String and cells.str.contains(r"^\s*0\d{3}(\d\d)?\s*$").any()
+    padded = padded and column == date + 1 and table.sample[str(date)].is_duplicated().any()
+    named = column in table.named(names.TIME_OF_DAY)
+    return bool(named or padded) and time_of_day(cells) is not None
 
 
 def _lacks_clock(table: Table, column: int) -> bool:
@@ -137,7 +149,7 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
         return Stamps("row", np.arange(rows) * SECOND)
     if len(series) > 2:
         parts = [
-            _numbers(one).cast(pl.Int64, strict=False).cast(pl.String).str.zfill(2)
+            as_numbers(one).cast(pl.Int64, strict=False).cast(pl.String).str.zfill(2)
             for one in series
         ]
         fields: list[pl.Series | pl.Expr] = [*parts, *[pl.lit("00")] * (6 - len(parts))]
@@ -148,9 +160,12 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
         columns, series = columns[::-1], series[::-1]
     days = _from_column(table, columns[0], series[0].forward_fill())  # it may stand once a day
     if table.kinds[columns[1]] == "number":
-        numbers = _numbers(series[1]).to_numpy()
-        fractions = np.nanmax(numbers, initial=0) <= 1 and (numbers % 1 > 0).any()
-        clock = Stamps("elapsed", _scaled(numbers, DAY if fractions else HOUR, SECOND))
+        if (since := time_of_day(series[1])) is None:
+            raise SoftSensorError(
+                f"{table.source}: the numbers in {table.names[columns[1]]!r} are no times of day. "
+                "Write them like 14:30, or name other columns with time."
+            )
+        clock = Stamps("elapsed", _scaled(since, 1))
     else:
         clock = _from_column(table, columns[1], series[1], roll_over=False)
     of_day = clock.nanos % DAY if clock.kind == "date" else clock.nanos
@@ -165,10 +180,11 @@ def _from_column(table: Table, column: int, cells: pl.Series, roll_over: bool = 
     if cells.dtype == pl.Duration:
         return Stamps("elapsed", cells.dt.total_nanoseconds().fill_null(MISSING).to_numpy())
     if table.kinds[column] == "number":
-        return _from_numbers(table, column, _numbers(cells).to_numpy())
-    stamps = _from_text(cells)
+        return _from_numbers(table, column, as_numbers(cells).to_numpy())
     if table.kinds[column] != "clock":
-        return stamps
+        return _from_text(cells)
+    dotted = cells.str.strip_chars().str.replace(DOTTED_CLOCK, "${1}:${2}${4}:${3}")
+    stamps = _from_text(dotted.str.strip_chars_end(":"))
     nanos = stamps.nanos.copy()
     valid = nanos != MISSING
     if roll_over and nanos.max(initial=0) < DAY:  # times of day alone pass midnight
@@ -184,12 +200,6 @@ def _from_datetimes(cells: pl.Series) -> Stamps:
     zone = cells.dtype.time_zone
     offsets = np.zeros(len(cells)) if zone else None
     return Stamps("date", np.where(valid, ticks * scale, MISSING), offsets=offsets, zone=zone)
-
-
-def _numbers(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.String:
-        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
-    return cells.cast(pl.Float64, strict=False)
 
 
 def _scaled(numbers: np.ndarray, unit: int, resolution: int = 1000) -> np.ndarray:
