@@ -19,7 +19,7 @@ from softsensor.data.public.batch import fmc_dryer
 from softsensor.data.simulated.mixer import mixer
 from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.models.batch.latent import Examples, RegressionTask
-from softsensor.models.batch.task import BatchTask
+from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.trace import read_traces
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions

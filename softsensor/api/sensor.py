@@ -182,12 +182,10 @@ class Sensor:
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
         """Finished batches as the inputs of a batch sensor's ONNX file, by name."""
-        from softsensor.deploy.export import batch_inputs
-
         core = self.core
         if not isinstance(core, BatchSensor):
             raise SoftSensorError("aligned is for batches, and this sensor is continuous.")
-        return batch_inputs(*core.aligned(_read_batches(core, process, lab, keys)))
+        return core.aligned(_read_batches(core, process, lab, keys))
 
     def _continuous(self, what: str) -> ContinuousSensor:
         if not isinstance(self.core, ContinuousSensor):

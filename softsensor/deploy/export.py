@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from softsensor.data.clock import SECOND, format_times
-from softsensor.data.notes import listed
 from softsensor.errors import SoftSensorError, require_extra
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
@@ -24,7 +21,6 @@ from softsensor.storage import write_atomically
 OPSET = 18
 OUTPUTS = ("prediction", "std")
 TOLERANCE = 0.01  # of the prediction's std, on top of the rounding of float32
-_CASES = 64
 
 Arrays = dict[str, np.ndarray]
 Snapshot = Callable[..., tuple[Tensor, Tensor]]
@@ -54,8 +50,7 @@ class _Graph(torch.nn.Module):
 def export(sensor: ContinuousSensor | BatchSensor, path: Path) -> float:
     """Returns the largest difference from onnxruntime, as a share of the prediction's std."""
     require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
-    snapshot = sensor.snapshot()
-    cases = _batches(sensor) if isinstance(sensor, BatchSensor) else _windows(sensor)
+    snapshot, cases = sensor.snapshot(), sensor.export_inputs()
     model = _translate(snapshot, cases)
     for key, value in _metadata(sensor).items():
         model.metadata_props.add(key=key, value=value)
@@ -63,39 +58,6 @@ def export(sensor: ContinuousSensor | BatchSensor, path: Path) -> float:
     difference = _check(content, snapshot, cases)
     write_atomically(path, content)
     return difference
-
-
-def batch_inputs(readings: Tensor, extras: Tensor) -> Arrays:
-    return {"readings": readings.double().numpy(), "extras": extras.double().numpy()}
-
-
-def _windows(sensor: ContinuousSensor) -> Arrays:
-    """The sensor's own recent windows; one has a missing reading, and one lies far outside."""
-    health, history = sensor.model.health, sensor.history
-    rounding = np.spacing(np.abs(health.centre).astype(np.float32))
-    if blurred := np.flatnonzero((health.spreads > 0) & (rounding > health.scale / 20)).tolist():
-        raise SoftSensorError(
-            f"The tag {listed(sensor.tags[tag] for tag in blurred)} varies too little for its size "
-            "to be given as float32. Subtract a constant from it, or exclude it, and train again."
-        )
-    first = min(history.window, history.count) - 1
-    rows = np.linspace(first, history.count - 1, _CASES).astype(int)
-    windows = history.windows(rows).double().numpy()
-    if health.standardise:
-        windows = windows * health.scale + health.centre
-    # A tree's thresholds are training values, where the last digit would decide the branch.
-    windows += 0.01 * health.scale * np.random.default_rng(0).normal(size=windows.shape)
-    windows[0, -1, 0] = np.nan
-    windows[1] += 10 * health.scale
-    return {"readings": windows.astype(np.float32)}
-
-
-def _batches(sensor: BatchSensor) -> Arrays:
-    """A few of the training batches."""
-    inputs = sensor.final.inputs
-    scaling = inputs.scaling
-    rows = scaling.mean + inputs.donors * scaling.scale.nan_to_num(posinf=0.0)
-    return batch_inputs(*scaling.layout.split(rows))
 
 
 def _translate(snapshot: Snapshot, cases: Arrays) -> Any:
@@ -163,23 +125,10 @@ def _check(content: bytes, snapshot: Snapshot, cases: Arrays) -> float:
 
 
 def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
-    values: dict[str, Any] = {"tags": sensor.tags}
+    """Text stands as it is, and any other value as JSON."""
+    values = {"target": sensor.target.name, "target_unit": sensor.target.unit, "tags": sensor.tags}
     values["units"] = [sensor.units.get(tag, "") for tag in sensor.tags]
-    texts = {"target": sensor.target.name, "target_unit": sensor.target.unit}
-    if isinstance(sensor, BatchSensor):
-        alignment = sensor.alignment
-        values |= {"steps": sensor.final.steps, "extras": sensor.extras}
-        values |= {"parts": alignment.part_names, "part_steps": alignment.steps.tolist()}
-        factor = sensor.interval_factor(0.95)[0]
-    else:
-        grid, dated = sensor.grid, sensor.clock.dated
-        values["window"] = grid.window
-        values |= {"step_seconds": grid.step / SECOND} if dated else {"step_rows": grid.step}
-        texts["as_of"] = str(format_times(np.array([sensor.latest]), sensor.clock)[0])
-        factor = (
-            abs(sensor.corrector.factors((0.95,))[0])
-            if sensor.corrector
-            else NormalDist().inv_cdf(0.975)
-        )
-    values["factor95"] = float(factor)
-    return texts | {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in (values | sensor.export_metadata()).items()
+    }

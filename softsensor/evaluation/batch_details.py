@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from softsensor.models.batch.latent import Ensemble
+from softsensor.models.batch.latent import ChainEnsemble
 from softsensor.models.batch.screening import screen
-from softsensor.models.batch.task import BatchTask
+from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.trace import Trace
 from softsensor.sensor.batch.sensor import BatchSensor
 
@@ -33,14 +33,14 @@ def describe(
     scored = table[table["measured"].notna()]
     predictor, rows = sensor.final.predictor, torch.from_numpy(task.rows)
     mean, variance, _ = sensor.final(rows)
-    if isinstance(predictor, Ensemble):
+    if isinstance(predictor, ChainEnsemble):
         latent = predictor.chains[0].encoding(rows)
     else:
         latent = sensor.final.inputs.region.latent(rows)[:, :LINEAR_AXES]
     return {
         "parts": {"names": sensor.alignment.part_names, "edges": sensor.alignment.firsts / steps},
         "screening": {
-            "used": task.screening and isinstance(predictor, Ensemble),
+            "used": task.screening and isinstance(predictor, ChainEnsemble),
             "tags": list(sensor.tags),
             "edges": found.edges / steps,
             "importance": found.importance,
@@ -68,5 +68,5 @@ def describe(
             "spread": sensor.scale.back_std(mean, variance.sqrt()).numpy(),
         },
         "last_lab": table["last_lab"].groupby(level=0).mean().to_numpy(),
-        "reliance": sensor.reliance,
+        "shares": sensor.shares,
     }

@@ -13,10 +13,9 @@ from softsensor.evaluation.folds import Folds, keep_results, make_folds
 from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.verdict import verdict, verdict_notes
-from softsensor.models.batch.baselines import Ridge
+from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.latent import LatentModel
-from softsensor.models.batch.task import BatchFit, BatchMethod
-from softsensor.models.task import fit_many
+from softsensor.models.task import BatchTask, Fit, Method, fit_many
 from softsensor.preprocessing.batch.trace import Trace
 from softsensor.sensor.batch.fit import (
     LabelledTraining,
@@ -34,7 +33,7 @@ SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
 
 def evaluate_batches(
     batches: BatchSet,
-    method: BatchMethod,
+    method: Method[BatchTask],
     options: BatchOptions | None = None,
     label_fraction: float = 1.0,
     seed: int = 0,
@@ -137,11 +136,11 @@ class _Job:
         results[np.isin(pool, places)] = self.results(places)
         return self.training(pool).with_results(results, self.seed)
 
-    def _lines(self, training: LabelledTraining, fit: BatchFit, held: np.ndarray) -> pd.DataFrame:
+    def _lines(self, training: LabelledTraining, fit: Fit, held: np.ndarray) -> pd.DataFrame:
         """The held-out predictions, with those of the baselines, indexed by batch."""
         traces = [self.traces[place] for place in held]
         sensor, task = training.final_sensor(fit), training.task
-        ridge = calibrate(training.prepared, task.labels, Ridge().fit(task))
+        ridge = calibrate(training.prepared, task.labels, SegmentRidge().fit(task))
         columns = sensor.columns(traces) | {
             "mean": training.results[task.labelled].mean(),
             "ridge": training.scale.back(ridge(sensor.scaled(traces))[0].numpy()),

@@ -6,43 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.models.blend import Blend
 from softsensor.models.gp.dynamic import DynamicGp
 from softsensor.models.gp.residual import unforeseen
 from softsensor.models.linear.lagged import fit_lagged
 from softsensor.models.linear.regression import fit_ridge
 from softsensor.models.linear.ridge import Ridge
-from softsensor.models.task import Fit, Predictor, Task, expand
+from softsensor.models.task import Fit, Task
 from softsensor.models.trees import Trees
-from softsensor.storage import Stored
 
 _PRIOR = {"static ridge": 0.3, "dynamic ridge": 0.3, "dynamic_gp": 1.5, "trees": 0.1}  # Dirichlet
 _DRAWS = 20_000
 _ALIKE = 6  # steps within which errors count as one
 _LEAST_SHARE = 0.03
 _SLOPE_DOUBT, _SHARE_DOUBT = 0.07, 0.2  # standard deviations
-
-
-@dataclass(frozen=True, eq=False)
-class Blend(Stored, id="blend"):
-    members: tuple[Predictor, ...]
-    shares: Tensor
-
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        return self.expand(windows)[:2]
-
-    def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean and variance of the members' mixture, and their bases."""
-        means, variances, bases = zip(*(expand(m, windows) for m in self.members), strict=True)
-        each = torch.stack(means, dim=1)
-        mean = each @ self.shares
-        variance = (torch.stack(variances, dim=1) + (each - mean[:, None]) ** 2) @ self.shares
-        scales = self.shares.sqrt()
-        basis = [basis * scales[index] for index, basis in enumerate(bases) if basis.shape[1]]
-        basis += self.own_basis(each, mean[:, None])
-        return mean, variance, torch.cat(basis, dim=1) if basis else bases[0]
-
-    def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:
-        return []
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from softsensor.models.gp.residual import Residual
-from softsensor.models.task import Fit, Task
+from softsensor.models.task import LEAST_VARIANCE, BatchTask, Fit, Task
 from softsensor.storage import Stored
 
 
@@ -15,15 +16,19 @@ class Constant(Stored, id="constant"):
     value: float
     variance: float
 
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        zero = torch.zeros_like(windows[:, 0, 0])
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        zero = torch.zeros_like(inputs.flatten(1)[:, 0])
         return zero + self.value, zero + self.variance
+
+
+def mean_of_others(values: np.ndarray) -> np.ndarray:
+    return (values.sum() - values) / (len(values) - 1)
 
 
 @dataclass(frozen=True)
 class Mean:
-    def fit(self, task: Task) -> Fit:
-        labels = task.labels
-        variance = max(float(labels.var(ddof=1)), 1e-12)
-        others = (labels.sum() - labels) / (len(labels) - 1)
-        return Fit(Constant(float(labels.mean()), variance), others, Residual(noise=variance))
+    def fit(self, task: Task | BatchTask) -> Fit:
+        labels = task.labels[np.isfinite(task.labels)]
+        variance = max(float(labels.var(ddof=1)), LEAST_VARIANCE)
+        constant = Constant(float(labels.mean()), variance)
+        return Fit(constant, mean_of_others(labels), Residual(noise=variance))

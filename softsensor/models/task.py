@@ -1,18 +1,25 @@
-"""What a model of a continuous process is given, and what it gives back."""
+"""What a model is given, and what it gives back.
+
+A model maps inputs to a mean and a variance. The kinds of process differ in those inputs: windows
+of readings for a continuous one (`Task`), and unfolded rows for batches (`BatchTask`).
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from softsensor.models.gp.residual import Residual
+from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.preprocessing.lags import cut_windows, run_ages
 
 Shared = TypeVar("Shared")
+Given = TypeVar("Given", contravariant=True)
+LEAST_VARIANCE = 1e-12  # keeps the scores of a perfect fit finite
 CHUNK = 2**19  # values of windows that are held at once
 
 
@@ -59,11 +66,42 @@ class Task:
         return self.cache[key]
 
 
+@dataclass(frozen=True, eq=False)
+class BatchTask:
+    """Training batches, aligned, unfolded and scaled. It holds no held-out label."""
+
+    rows: np.ndarray  # batches x columns, float64, gaps filled
+    labels: np.ndarray  # standardised; NaN where a batch has no lab result
+    layout: Layout
+    seed: int = 0
+    screening: bool = True  # whether an encoder is to see only the columns that matter
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self.labels))
+
+    def error(self, held_out: np.ndarray) -> float:
+        """The mean square error of these predictions of the labelled batches."""
+        return max(float(np.mean((self.labels[self.labelled] - held_out) ** 2)), LEAST_VARIANCE)
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """The labelled batches, dealt out in turn."""
+        labelled = self.labelled
+        return [labelled[first::count] for first in range(min(count, len(labelled)))]
+
+    def without(self, batches: np.ndarray) -> Self:
+        rows, labels = np.delete(self.rows, batches, axis=0), np.delete(self.labels, batches)
+        return replace(self, rows=rows, labels=labels)
+
+
 class Predictor(Protocol):
     """A fitted model: a `Stored` dataclass of plain tensor operations, which ONNX can export."""
 
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the model's own variance, each (cases,), from cases x window x tags."""
+    def __call__(self, inputs: Tensor, /) -> tuple[Tensor, Tensor]:
+        """The mean and the model's own variance, each (cases,).
+
+        `inputs` is cases x window x tags in float32, or for batches cases x columns in float64.
+        """
 
 
 def expand(predictor: Predictor, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -85,15 +123,16 @@ class Fit:
     residual: Residual | None = None  # fixes the lab feedback, which is otherwise fitted
     notes: tuple[str, ...] = ()  # sentences on what the model found
     shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
+    held_out_variance: np.ndarray | None = None  # of each of those predictions, where they differ
 
 
-class Method(Protocol):
-    """A model's settings, as its YAML file gives them."""
+class Method(Protocol[Given]):
+    """A model's settings, as its YAML file gives them. One for batches sets `for_batches`."""
 
-    def fit(self, task: Task) -> Fit: ...
+    def fit(self, task: Given) -> Fit: ...
 
 
-def fit_many(method: Any, tasks: Sequence[Any]) -> list[Any]:
+def fit_many(method: Method[Given], tasks: Sequence[Given]) -> list[Fit]:
     """The fit to each task. A method that is quicker on many at once has its own `fit_many`."""
     if hasattr(method, "fit_many"):
         return method.fit_many(tasks)

@@ -34,7 +34,7 @@ def project(vectors: np.ndarray, method: str) -> np.ndarray:
 
 
 def _shares(run: Run) -> list[Block]:
-    shares = run.details.values["reliance" if run.is_batch else "shares"]
+    shares = run.details.values["shares"]
     ranked = sorted(shares.items(), key=lambda item: -item[1])
     rows = [[name, Cell(wording.percent(share), bar=share)] for name, share in ranked]
     return [Table("What the blend relies on", "", ["Member", "Share"], rows)] if rows else []

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
+from softsensor.data.clock import SECOND, format_times
 from softsensor.data.record import Clock, Lab, Readings, Target
 from softsensor.errors import SoftSensorError
 from softsensor.preprocessing.resampling import Grid
@@ -16,7 +18,7 @@ from softsensor.sensor.model import Model, history_columns
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints
 from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
 from softsensor.sensor.quantiles import check_level, student_t
-from softsensor.sensor.snapshot import Snapshot
+from softsensor.sensor.snapshot import Snapshot, example_windows
 from softsensor.storage import Stored
 
 Levels = float | tuple[float, ...]
@@ -133,6 +135,33 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         """The sensor as it stands, as a pure function of windows of grid rows."""
         return Snapshot.of(
             self.model, self.corrector.feedback if self.corrector else None, self.stream.step + 1
+        )
+
+    def export_inputs(self) -> dict[str, np.ndarray]:
+        """Examples of the snapshot's inputs, by name."""
+        return {"readings": example_windows(self.model.health, self.history, self.tags)}
+
+    def export_metadata(self) -> dict[str, Any]:
+        """What a program needs to know to feed the snapshot, and to make an interval."""
+        grid, factor = self.grid, NormalDist().inv_cdf(0.975)
+        if self.corrector:
+            factor = abs(self.corrector.factors((0.95,))[0])
+        return {
+            "window": grid.window,
+            **(
+                {"step_seconds": grid.step / SECOND}
+                if self.clock.dated
+                else {"step_rows": grid.step}
+            ),
+            "as_of": str(format_times(np.array([self.latest]), self.clock)[0]),
+            "factor95": float(factor),
+        }
+
+    @property
+    def export_scope(self) -> str:
+        return (
+            "It holds the lab correction as it stands now. Later lab feedback, the averaging of "
+            "readings onto the grid, the status and the interval's bounds stay outside it."
         )
 
     def _restarted(self, time: int) -> Self:

@@ -1,5 +1,6 @@
 """A continuous sensor at one moment, as plain tensor operations that ONNX can export."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,9 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.data.notes import listed
+from softsensor.errors import SoftSensorError
 from softsensor.sensor.feedback.journal import Feedback
 from softsensor.sensor.feedback.kalman import OFFSETS
+from softsensor.sensor.history import History
 from softsensor.sensor.model import Model
+from softsensor.sensor.monitoring.health import Health
+
+EXAMPLES = 64  # windows on which an export is checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +62,23 @@ class Snapshot:
             variance = (variance + t["constant"]) * stretch
         std = variance.clamp(min=0).sqrt()
         return self.model.scale.back(mean), self.model.scale.back_std(mean, std)
+
+
+def example_windows(health: Health, history: History, tags: Sequence[str]) -> np.ndarray:
+    """The sensor's own recent windows; one has a missing reading, and one lies far outside."""
+    rounding = np.spacing(np.abs(health.centre).astype(np.float32))
+    if blurred := np.flatnonzero((health.spreads > 0) & (rounding > health.scale / 20)).tolist():
+        raise SoftSensorError(
+            f"The tag {listed(tags[tag] for tag in blurred)} varies too little for its size "
+            "to be given as float32. Subtract a constant from it, or exclude it, and train again."
+        )
+    first = min(history.window, history.count) - 1
+    rows = np.linspace(first, history.count - 1, EXAMPLES).astype(int)
+    windows = history.windows(rows).double().numpy()
+    if health.standardise:
+        windows = windows * health.scale + health.centre
+    # A tree's thresholds are training values, where the last digit would decide the branch.
+    windows += 0.01 * health.scale * np.random.default_rng(0).normal(size=windows.shape)
+    windows[0, -1, 0] = np.nan
+    windows[1] += 10 * health.scale
+    return windows.astype(np.float32)

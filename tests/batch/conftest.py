@@ -6,7 +6,7 @@ from scripts.batch_plants import reactor_side_product, simulate
 from softsensor import config
 from softsensor.data.options import DataOptions
 from softsensor.data.simulated.mixer import mixer
-from softsensor.models.batch.auto import Auto
+from softsensor.models.batch.auto import BatchAuto
 from softsensor.sensor.batch.fit import fit_batch_sensor
 
 QUICK = {
@@ -47,4 +47,4 @@ def mixed():
 
 @pytest.fixture(scope="session")
 def mixer_sensor(mixed):
-    return fit_batch_sensor(Auto(6), replace(mixed, batches=mixed.batches[:30]))
+    return fit_batch_sensor(BatchAuto(6), replace(mixed, batches=mixed.batches[:30]))

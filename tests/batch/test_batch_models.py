@@ -12,12 +12,12 @@ from softsensor.models.batch import _shrinkage as shrinkage
 from softsensor.models.batch import similarity
 from softsensor.models.batch.baselines import MultiwayPls
 from softsensor.models.batch.latent import EncodingTask, Examples, RegressionTask
-from softsensor.models.batch.task import BatchTask
 from softsensor.models.gp import exact as gp
 from softsensor.models.neural.batch.bnn import Bnn, BnnNetwork
 from softsensor.models.neural.batch.encoders import Autoencoder
 from softsensor.models.neural.batch.hnn import HnnNetwork
 from softsensor.models.neural.layers import Mlp
+from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.training.member import stack
 from softsensor.training.stacks import PausedFit

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from scripts.batch_plants import (
     crystalliser,
@@ -15,8 +16,8 @@ from scripts.batch_plants import (
 from softsensor import storage
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
-from softsensor.models.batch.auto import Auto
-from softsensor.models.batch.baselines import Ridge
+from softsensor.models.batch.auto import BatchAuto
+from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.options import BatchOptions
 
@@ -82,7 +83,7 @@ def test_a_saved_sensor_predicts_the_same_alone_or_among_others(sensor, new, tmp
 
 
 def test_the_snapshot_gives_what_predict_gives(sensor, new):
-    exported = np.column_stack(sensor.snapshot()(*sensor.aligned(new)))
+    exported = np.column_stack(sensor.snapshot()(*map(torch.tensor, sensor.aligned(new).values())))
     assert exported == pytest.approx(sensor.predict(new)[["prediction", "std"]].to_numpy())
 
 
@@ -145,15 +146,17 @@ def test_units_do_not_matter(reactor, new, unit):
     def scaled(batches):
         return changed(batches, lambda b: {"values": unit * b.values, "quality": unit * b.quality})
 
-    expected = fit(Ridge(), reactor).predict(new)[NUMBERS].to_numpy()
-    table = fit(Ridge(), scaled(reactor)).predict(scaled(new))
+    expected = fit(SegmentRidge(), reactor).predict(new)[NUMBERS].to_numpy()
+    table = fit(SegmentRidge(), scaled(reactor)).predict(scaled(new))
     assert table[NUMBERS].to_numpy() / unit == pytest.approx(expected)
 
 
 def test_auto_beats_ridge_where_there_is_something_to_learn():
     for plant, share in ((fermenter, 0.7), (crystalliser, 0.85), (unrelated, 1.05)):
         train, test = simulate(plant, 45), simulate(plant, 60, seed=1)
-        tables = (fit(m, train).predict(test, finished=True) for m in (Auto(6), Ridge()))
+        tables = (
+            fit(m, train).predict(test, finished=True) for m in (BatchAuto(6), SegmentRidge())
+        )
         auto, ridge = (np.sqrt(np.mean((t.prediction - t.measured) ** 2)) for t in tables)
         assert auto < share * ridge
 
@@ -162,14 +165,15 @@ def test_auto_beats_ridge_where_there_is_something_to_learn():
 def test_intervals_keep_any_level(level):
     test = simulate(crystalliser, 100, seed=99)
     tables = [
-        fit(Ridge(), simulate(crystalliser, 40, s)).predict(test, level, True) for s in range(5)
+        fit(SegmentRidge(), simulate(crystalliser, 40, s)).predict(test, level, True)
+        for s in range(5)
     ]
     table = pd.concat(tables)
     assert table.measured.between(table.lower, table.upper).mean() == pytest.approx(level, abs=0.07)
 
 
 def test_few_labels_and_seen_batches_have_their_status(reactor, new):
-    sensor = fit(Ridge(), replace(reactor, batches=reactor.batches[:10]))
+    sensor = fit(SegmentRidge(), replace(reactor, batches=reactor.batches[:10]))
     statuses = sensor.predict(reactor).status
     assert set(statuses[:10]) == {"in_sample"} and statuses[10:].mode()[0] == "few_labels"
     assert sensor.predict(reactor, level=0.8).status[10:].mode()[0] == "ok"
@@ -220,12 +224,12 @@ def test_a_running_batch_outside_the_region_is_withheld(mixer_sensor, later):
 
 
 def test_no_skill_means_no_early_prediction():
-    sensor = fit(Ridge(), simulate(unrelated, 30), early_stages=3)
+    sensor = fit(SegmentRidge(), simulate(unrelated, 30), early_stages=3)
     assert set(sensor.predict(first_part(simulate(unrelated, 5, 1), 0.8)).status) == {"too_early"}
 
 
 def test_uneven_batches_with_no_phases_are_told_from_running_ones():
-    sensor, test = fit(Ridge(), simulate(fermenter, 25)), simulate(fermenter, 40, seed=1)
+    sensor, test = fit(SegmentRidge(), simulate(fermenter, 25)), simulate(fermenter, 40, seed=1)
     assert (sensor.predict(test).progress == 1).mean() >= 0.95
     running = with_results(first_part(test, 0.5), [np.nan] * 40)
     assert (sensor.predict(running).progress < 1).mean() >= 0.95
@@ -236,7 +240,7 @@ def test_a_valve_that_is_still_shut_is_not_stuck(reactor, new):
     def valve(batches):
         return with_tag(batches, 7, 0.37 * (np.arange(150)[:, None] > 130))
 
-    sensor = fit(Ridge(), valve(reactor), early_stages=1, least_skill=0)
+    sensor = fit(SegmentRidge(), valve(reactor), early_stages=1, least_skill=0)
     assert sensor.predict(first_part(valve(new), 0.6)).status.mode()[0] == "ok"
 
 
@@ -244,9 +248,9 @@ def test_a_valve_that_is_still_shut_is_not_stuck(reactor, new):
 def test_a_mistyped_result_is_flagged_and_barely_moves_the_sensor(reactor, new, factor):
     results = results_of(reactor)
     results[3] *= factor
-    sensor = fit(Auto(6), with_results(reactor, results))
-    assert sensor.mistyped == ("0-3",)
-    moved = sensor.predict(new).prediction - fit(Auto(6), reactor).predict(new).prediction
+    sensor = fit(BatchAuto(6), with_results(reactor, results))
+    assert sensor.typos == ("0-3",)
+    moved = sensor.predict(new).prediction - fit(BatchAuto(6), reactor).predict(new).prediction
     assert moved.abs().median() < 0.1 * results_of(reactor).std()
 
 
@@ -255,19 +259,19 @@ def test_a_slip_inside_the_range_of_the_results_is_found_from_the_readings():
     results = results_of(batches) - np.quantile(results_of(batches), 0.05)
     slipped = int(np.abs(results - 0.15 * results.max()).argmin())
     results[slipped] *= 10
-    assert fit(Ridge(), with_results(batches, results)).mistyped == (f"0-{slipped}",)
+    assert fit(SegmentRidge(), with_results(batches, results)).typos == (f"0-{slipped}",)
 
 
 def test_an_upset_that_the_readings_show_is_not_mistyped():
     for plant in (reactor_side_product, dryer):
-        assert fit(Ridge(), simulate(plant, 100)).mistyped == ()
+        assert fit(SegmentRidge(), simulate(plant, 100)).typos == ()
 
 
 def test_a_sentinel_among_the_training_readings_does_not_blind_the_sensor(reactor, new):
     values = reactor.batches[4].values.copy()
     values[100, :4] = -9999
     spiked = changed(reactor, lambda batch: {"values": values} if batch.name == "0-4" else {})
-    sensor, clean = fit(Ridge(), spiked), fit(Ridge(), reactor)
+    sensor, clean = fit(SegmentRidge(), spiked), fit(SegmentRidge(), reactor)
     assert "in batch: 0-4." in sensor.notes[0] and not clean.notes
     moved = sensor.predict(new).prediction - clean.predict(new).prediction
     assert moved.abs().max() < 0.05 * results_of(reactor).std()
@@ -276,7 +280,7 @@ def test_a_sentinel_among_the_training_readings_does_not_blind_the_sensor(reacto
 def test_a_log_target_keeps_its_interval_positive(reactor, new):
     results = results_of(reactor)
     skewed = with_results(reactor, np.exp((results - results.mean()) / results.std()))
-    table = fit(Ridge(), replace(skewed, target=Target("impurity", log=True))).predict(new)
+    table = fit(SegmentRidge(), replace(skewed, target=Target("impurity", log=True))).predict(new)
     assert (table.lower > 0).all()
     assert (table.upper / table.prediction).to_numpy() == pytest.approx(
         table.prediction / table.lower
@@ -296,7 +300,7 @@ def test_a_log_target_keeps_its_interval_positive(reactor, new):
 )
 def test_bad_batches_get_a_clear_error(reactor, change, message):
     with pytest.raises(SoftSensorError, match=message):
-        fit(Ridge(), replace(reactor, batches=change(reactor.batches)))
+        fit(SegmentRidge(), replace(reactor, batches=change(reactor.batches)))
 
 
 @pytest.mark.parametrize(
@@ -311,4 +315,4 @@ def test_bad_batches_get_a_clear_error(reactor, change, message):
 )
 def test_bad_options_get_a_clear_error(reactor, options, message):
     with pytest.raises(SoftSensorError, match=message):
-        fit(Ridge(), reactor, **options)
+        fit(SegmentRidge(), reactor, **options)

@@ -10,7 +10,8 @@ from softsensor.errors import SoftSensorError
 from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.evaluation.folds import keep_results
 from softsensor.evaluation.metrics import NAMES
-from softsensor.models.batch.baselines import Mean, Ridge
+from softsensor.models.batch.baselines import SegmentRidge
+from softsensor.models.mean import Mean
 from softsensor.models.neural.batch.encoders import Autoencoder
 from softsensor.sensor.batch.options import BatchOptions
 
@@ -34,7 +35,7 @@ def test_ten_folds_and_the_baselines_match_a_calculation_by_hand(reactor):
     expected = {
         "mean": np.sqrt(np.mean((results - means) ** 2)),
         "last_lab": np.sqrt(np.mean((results - np.r_[means[0], results[:-1]]) ** 2)),
-        "ridge": evaluate(reactor, Ridge()).metrics["rmse"],
+        "ridge": evaluate(reactor, SegmentRidge()).metrics["rmse"],
     }
     found = {name: each["rmse"] for name, each in outcome.metrics["baselines"].items()}
     assert found == pytest.approx(expected)
@@ -55,15 +56,18 @@ def test_hidden_results_do_not_reach_training(reactor):
     later = edit(reactor, range(20, 30), lambda batch: {"campaign": "later"})
     poisoned = edit(later, range(1, 20, 2), lambda batch: {"quality": 1e6})
     cache = {}
-    evaluate(later, Ridge(), cache=cache)
-    clean, dirty = evaluate(later, Ridge(), 0.5, cache), evaluate(poisoned, Ridge(), 0.5)
+    evaluate(later, SegmentRidge(), cache=cache)
+    clean, dirty = (
+        evaluate(later, SegmentRidge(), 0.5, cache),
+        evaluate(poisoned, SegmentRidge(), 0.5),
+    )
     pd.testing.assert_frame_equal(clean.predictions, dirty.predictions)
     thinned = keep_results(np.array([np.nan, 1, 2, 3, 4]), 1 / 3)
     assert thinned == pytest.approx([np.nan, 1, np.nan, np.nan, 4], nan_ok=True)
 
 
 def test_later_campaigns_are_scored_apart(mixed):
-    outcome = evaluate(mixed, Ridge())
+    outcome = evaluate(mixed, SegmentRidge())
     table = outcome.predictions
     assert list(outcome.metrics["campaigns"]) == ["beta", "gamma"] and len(table) == 27
     gamma = np.sqrt(np.mean((table.measured - table.prediction)[16:] ** 2))
@@ -74,7 +78,7 @@ def test_later_campaigns_are_scored_apart(mixed):
 
 
 def test_holdout_scores_the_last_quarter(reactor):
-    outcome = evaluate(reactor, Ridge(), validation="holdout")
+    outcome = evaluate(reactor, SegmentRidge(), validation="holdout")
     assert outcome.predictions.batch.tolist() == [f"0-{number}" for number in range(22, 30)]
     assert len(outcome.split_sensor.in_sample) == 22
 
@@ -107,7 +111,7 @@ def test_a_shared_encoder_is_fitted_once_and_called_optimistic(
 
 
 def test_the_verdict_stands_beside_the_constant_and_warns_of_flat_predictions(reactor):
-    flat, good = evaluate(reactor, Mean()), evaluate(reactor, Ridge())
+    flat, good = evaluate(reactor, Mean()), evaluate(reactor, SegmentRidge())
     assert flat.metrics["verdict"]["accepted"] and "passes too" in flat.notes[1]
     assert "barely vary" in flat.notes[2] and not good.metrics["verdict"]["barely_varies"]
     wide = edit(simulate(unrelated, 20), range(20), lambda batch: {"quality": batch.quality - 7})
@@ -123,7 +127,7 @@ def test_a_result_of_zero_leaves_no_verdict(reactor):
 def test_a_batch_with_no_result_is_predicted_and_a_running_one_is_left_out(reactor):
     batches = edit(reactor, [3, 29], lambda batch: {"quality": np.nan})
     batches = edit(batches, [29], lambda b: {"times": b.times[:70], "values": b.values[:70]})
-    outcome = evaluate(batches, Ridge())
+    outcome = evaluate(batches, SegmentRidge())
     assert len(outcome.predictions) == 29 and np.isfinite(outcome.predictions.prediction).all()
     assert "Left out as unfinished, with no lab result: 0-29." in outcome.notes
 

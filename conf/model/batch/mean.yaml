@@ -1,2 +1,2 @@
 # The mean of the lab results.
-_target_: softsensor.models.batch.baselines.Mean
+_target_: softsensor.models.batch.baselines.BatchMean

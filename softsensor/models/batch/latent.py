@@ -14,11 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import LEAST_VARIANCE
 from softsensor.models.batch.screening import REGIONS, screen
-from softsensor.models.batch.task import BatchFit, BatchPredictor, BatchTask
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import mixture
+from softsensor.models.task import LEAST_VARIANCE, BatchTask, Fit, Predictor
 from softsensor.storage import Stored
 from softsensor.training.member import Tensors
 
@@ -60,7 +59,7 @@ class RegressionTask:
 
 
 class Regressor(Protocol):
-    def fit_many(self, tasks: Sequence[RegressionTask]) -> Sequence[BatchPredictor]:
+    def fit_many(self, tasks: Sequence[RegressionTask]) -> Sequence[Predictor]:
         """Each result predicts from cases x latent variables."""
 
 
@@ -83,14 +82,14 @@ class Encoding(Stored, id="encoding"):
 @dataclass(frozen=True, eq=False)
 class Chain(Stored, id="chain"):
     encoding: Encoding
-    regression: BatchPredictor
+    regression: Predictor
 
     def __call__(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         return self.regression(self.encoding(rows))
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble(Stored, id="chain_ensemble"):
+class ChainEnsemble(Stored, id="chain_ensemble"):
     chains: tuple[Chain, ...]
     slope: float  # below 1 where held-out results do not bear the predictions out
     noise: float  # the part of the held-out errors that the chains' own variances miss
@@ -111,10 +110,10 @@ class LatentModel:
     def __post_init__(self) -> None:
         check_positive(members=self.members)
 
-    def fit(self, task: BatchTask) -> BatchFit:
+    def fit(self, task: BatchTask) -> Fit:
         return self.fit_many([task])[0]
 
-    def fit_many(self, tasks: Sequence[BatchTask]) -> list[BatchFit]:
+    def fit_many(self, tasks: Sequence[BatchTask]) -> list[Fit]:
         """The encoders of all the tasks' chains train in one call, and then their regressors."""
         splits = []
         for task in tasks:
@@ -153,7 +152,7 @@ class LatentModel:
         validation = Examples(latent[held], labels[held]) if self.members > 1 else None
         return RegressionTask(Examples(latent[used], labels[used]), validation, task.seed)
 
-    def _combine(self, task: BatchTask, chains: list[Chain]) -> BatchFit:
+    def _combine(self, task: BatchTask, chains: list[Chain]) -> Fit:
         mean, variance = np.empty((2, len(task.labels)))
         for chain, held in zip(chains, self._folds(task), strict=True):
             if len(held):
@@ -162,7 +161,9 @@ class LatentModel:
         slope = float(np.clip(mean @ labels / (mean @ mean or 1), 0, 1))
         noise = max(float(np.mean((labels - slope * mean) ** 2 - variance)), LEAST_VARIANCE)
         used = tuple(chains[-1:] if self.members == 1 else chains)
-        return BatchFit(Ensemble(used, slope, noise), slope * mean, variance + noise)
+        return Fit(
+            ChainEnsemble(used, slope, noise), slope * mean, held_out_variance=variance + noise
+        )
 
 
 def _screened(task: BatchTask) -> tuple[tuple[Tensor, Tensor, Tensor], EncodingTask]:

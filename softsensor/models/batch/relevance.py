@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import held_out_error
-from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.models.checks import check_positive
+from softsensor.models.task import BatchTask, Fit
 from softsensor.preprocessing.batch.unfolding import Segments, even_segments, segment_edges
 from softsensor.storage import Stored
 
@@ -58,7 +57,7 @@ class Relevance:
     def __post_init__(self) -> None:
         check_positive(draws=self.draws)
 
-    def fit(self, task: BatchTask) -> BatchFit:
+    def fit(self, task: BatchTask) -> Fit:
         from softsensor.models.batch._shrinkage import fit_shrinkage, grouped_prior  # and SciPy
 
         layout, rows = task.layout, torch.from_numpy(task.rows)
@@ -77,10 +76,10 @@ class Relevance:
         centre = x.mean(axis=0)
         prior = grouped_prior(*_prior(terms, scale, x.var(axis=0)))
         fitted, held_out = fit_shrinkage(x - centre, y, prior, FOLDS, self.draws, task.seed)
-        weights, error = fitted[:-1], held_out_error(task, held_out)
+        weights, error = fitted[:-1], task.error(held_out)
         intercept = float(fitted[-1] - centre @ weights)
         predictor = Additive(terms, torch.from_numpy(weights), intercept, error)
-        return BatchFit(predictor, held_out, np.full(len(y), error))
+        return Fit(predictor, held_out)
 
 
 def _prior(terms: Terms, scale: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, list]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsensor.models.batch.task import BatchTask
 from softsensor.models.linear.regression import pls_components
+from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.unfolding import even_segments, segment_edges
 
 REGIONS = 20

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import held_out_error
-from softsensor.models.batch.task import BatchFit, BatchTask
 from softsensor.models.gp.exact import MOST_KEPT
 from softsensor.models.gp.matern import matern
+from softsensor.models.task import BatchTask, Fit
 from softsensor.preprocessing.batch.unfolding import Segments, even_segments
 from softsensor.storage import Stored
 
@@ -45,7 +44,7 @@ class Similarity:
 
     for_batches: ClassVar[bool] = True
 
-    def fit(self, task: BatchTask) -> BatchFit:
+    def fit(self, task: BatchTask) -> Fit:
         older, kept = task.labelled[:-MOST_KEPT], task.labelled[-MOST_KEPT:]
         segments = even_segments(task.layout, 10).standardised(task.rows)
         points, y = segments(torch.from_numpy(task.rows[kept])), task.labels[kept]
@@ -71,5 +70,5 @@ class Similarity:
         parts = (segments, points, lengths, torch.from_numpy((shares * weights).sum(axis=1)))
         unseen, _ = KernelSum(*parts, 1.0)(torch.from_numpy(task.rows[older]))
         held_out = np.r_[unseen.numpy(), y - (shares * errors).sum(axis=(0, 1))]
-        error = held_out_error(task, held_out)
-        return BatchFit(KernelSum(*parts, error), held_out, np.full(len(held_out), error))
+        error = task.error(held_out)
+        return Fit(KernelSum(*parts, error), held_out)

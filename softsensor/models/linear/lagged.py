@@ -1,29 +1,16 @@
 """A linear response to averages of the recent readings, which ridge and PLS both fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from softsensor.models.linear.predictor import Linear
 from softsensor.models.linear.regression import LinearFit
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
-from softsensor.storage import Stored
 
 _MOST_COLUMNS = 600
-
-
-@dataclass(frozen=True, eq=False)
-class Lagged(Stored, id="lagged_linear"):
-    response: Tensor  # window x tags
-    intercept: float
-    variance: float
-
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        mean = windows.flatten(1) @ self.response.flatten() + self.intercept
-        return mean, torch.full_like(mean, self.variance)
 
 
 def time_folds(count: int, folds: int = 5) -> np.ndarray:
@@ -41,7 +28,7 @@ def fit_lagged(
     columns = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows)
     fit = regress(columns, task.labels, time_folds(len(task.labels)))
     response = averages.T @ torch.from_numpy(fit.weights).float().view(-1, tags)
-    return Fit(Lagged(response, fit.intercept, max(fit.error, 1e-12)), fit.held_out)
+    return Fit(Linear(response, fit.intercept, max(fit.error, 1e-12)), fit.held_out)
 
 
 def best_lagged(

@@ -8,18 +8,18 @@ import torch
 
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
-from softsensor.models.batch.auto import Auto
-from softsensor.models.batch.task import BatchFit, BatchMethod, BatchTask
+from softsensor.models.batch.auto import BatchAuto
+from softsensor.models.task import BatchTask, Fit, Method
 from softsensor.preprocessing.batch.alignment import Alignment, fit_alignment
 from softsensor.preprocessing.batch.trace import Trace, read_traces
 from softsensor.preprocessing.target import TargetScale, fit_target_scale
 from softsensor.sensor.batch.ending import fit_ending
-from softsensor.sensor.batch.mistyped import find_mistyped
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import BatchSensor, input_means
 from softsensor.sensor.batch.stage import Prepared, calibrate, prepare, unfolded
+from softsensor.sensor.batch.typos import find_batch_typos
 
-EARLY_MODEL = Auto(draws=6)
+EARLY_MODEL = BatchAuto(draws=6)
 LEAST_RESULTS = 4
 MOST_BATCHES = 5000
 MOST_VALUES = 2e8  # batches x steps x tags, once aligned
@@ -36,11 +36,11 @@ class Training:
     prepared: Prepared
 
     def with_results(self, results: np.ndarray, seed: int) -> "LabelledTraining":
-        """`results` has one for each batch, or NaN. Mistyped ones are left out."""
+        """`results` has one for each batch, or NaN. Typos are left out."""
         check_results(results)
         target, layout = self.batches.target, self.prepared.inputs.scaling.layout
         used = np.isfinite(results)
-        used &= ~find_mistyped(self.prepared, results, fit_target_scale(target, results[used]))
+        used &= ~find_batch_typos(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
         task = BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening)
@@ -55,7 +55,7 @@ class LabelledTraining(Training):
     task: BatchTask
     scale: TargetScale
 
-    def final_sensor(self, fit: BatchFit) -> BatchSensor:
+    def final_sensor(self, fit: Fit) -> BatchSensor:
         """A sensor for finished batches only, which is all that a fold needs."""
         left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(self.task.labels)).tolist()
         return BatchSensor(
@@ -64,11 +64,11 @@ class LabelledTraining(Training):
             self.scale,
             self.alignment,
             calibrate(self.prepared, self.task.labels, fit),
-            mistyped=tuple(self.traces[index].batch.name for index in left_out),
-            reliance=fit.reliance,
+            typos=tuple(self.traces[index].batch.name for index in left_out),
+            shares=fit.shares,
         )
 
-    def sensor(self, fit: BatchFit) -> BatchSensor:
+    def sensor(self, fit: Fit) -> BatchSensor:
         sensor, task = self.final_sensor(fit), self.task
         early = []
         marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
@@ -104,7 +104,7 @@ class LabelledTraining(Training):
 
 
 def fit_batch_sensor(
-    method: BatchMethod, batches: BatchSet, options: BatchOptions | None = None, seed: int = 0
+    method: Method[BatchTask], batches: BatchSet, options: BatchOptions | None = None, seed: int = 0
 ) -> BatchSensor:
     options = options or BatchOptions()
     traces = training_traces(batches, options)

@@ -28,7 +28,7 @@ SAME_BATCH = 0.1  # spreads, in the mean of each input
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class BatchSnapshot:
     """The sensor for finished batches, as plain tensor operations."""
 
     stage: Stage
@@ -52,8 +52,8 @@ class BatchSensor(Stored, id="batch_sensor"):
     ending: Ending | None = None  # None: every batch counts as finished
     least_skill: float = 0.0
     in_sample: dict[str, list[float]] = field(default_factory=dict)  # each input's mean, by batch
-    mistyped: tuple[str, ...] = ()  # the batches whose lab results were left out
-    reliance: dict[str, float] = field(default_factory=dict)  # the shares of a blend's members
+    typos: tuple[str, ...] = ()  # the batches whose lab results were left out
+    shares: dict[str, float] = field(default_factory=dict)  # the shares of a blend's members
     sampling: float = 1.0  # the usual time between readings
     units: dict[str, str] = field(default_factory=dict)
     file_options: dict[str, Any] = field(default_factory=dict)
@@ -78,12 +78,12 @@ class BatchSensor(Stored, id="batch_sensor"):
     def notes(self) -> tuple[str, ...]:
         """What a user should know about the fit."""
         lines = list(self.left_out)
-        if self.mistyped:
+        if self.typos:
             lines.append(
                 "Left out of training as probably mistyped, since the readings cannot explain it: "
-                f"the lab result of batch {', '.join(self.mistyped)}. Scores still count it."
+                f"the lab result of batch {', '.join(self.typos)}. Scores still count it."
             )
-        shares = sorted(self.reliance.items(), key=lambda item: -item[1])
+        shares = sorted(self.shares.items(), key=lambda item: -item[1])
         if relied := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
             lines.append(f"The sensor relies on: {', '.join(relied)}.")
         if self.active:
@@ -99,13 +99,40 @@ class BatchSensor(Stored, id="batch_sensor"):
         """One line a batch. Unless told, it works out which batches have `finished`."""
         return pd.DataFrame(self.columns(self._traces(batches), level, finished))[COLUMNS]
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.final, self.scale)
+    def snapshot(self) -> BatchSnapshot:
+        return BatchSnapshot(self.final, self.scale)
 
-    def aligned(self, batches: BatchSet) -> tuple[Tensor, Tensor]:
-        """Finished batches as cases x steps x tags and cases x extras, with their gaps filled."""
-        rows, layout = unfolded(self.alignment, self._traces(batches))
-        return layout.split(self.final.inputs.scaling.fill(rows))
+    def export_inputs(self) -> dict[str, np.ndarray]:
+        """Examples of the snapshot's inputs, by name: a few of the training batches."""
+        scaling, donors = self.final.inputs.scaling, self.final.inputs.donors
+        return self._named(scaling.mean + donors * scaling.scale.nan_to_num(posinf=0.0))
+
+    def export_metadata(self) -> dict[str, Any]:
+        """What a program needs to know to feed the snapshot, and to make an interval."""
+        return {
+            "steps": self.final.steps,
+            "extras": self.extras,
+            "parts": self.alignment.part_names,
+            "part_steps": self.alignment.steps.tolist(),
+            "factor95": float(self.interval_factor(0.95)[0]),
+        }
+
+    @property
+    def export_scope(self) -> str:
+        return (
+            "It takes finished batches. Alignment, the filling of gaps, early predictions, the "
+            "status and the interval's bounds stay outside it."
+        )
+
+    def aligned(self, batches: BatchSet) -> dict[str, np.ndarray]:
+        """Finished batches as the snapshot's inputs, with their gaps filled."""
+        rows, _ = unfolded(self.alignment, self._traces(batches))
+        return self._named(self.final.inputs.scaling.fill(rows))
+
+    def _named(self, rows: Tensor) -> dict[str, np.ndarray]:
+        """Cases x steps x tags, and cases x extras."""
+        readings, extras = self.final.inputs.scaling.layout.split(rows.double())
+        return {"readings": readings.numpy(), "extras": extras.numpy()}
 
     def scaled(self, traces: Sequence[Trace]) -> Tensor:
         """Finished batches as the model sees them."""

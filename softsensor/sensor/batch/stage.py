@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.batch.baselines import LEAST_VARIANCE, mean_of_others
-from softsensor.models.batch.task import BatchFit, BatchPredictor
+from softsensor.models.mean import mean_of_others
+from softsensor.models.task import LEAST_VARIANCE, Fit, Predictor
 from softsensor.preprocessing.batch.alignment import Alignment
 from softsensor.preprocessing.batch.trace import Trace
 from softsensor.preprocessing.batch.unfolding import (
@@ -41,7 +41,7 @@ def unfolded(
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs(Stored, id="stage_inputs"):
+class StageInputs(Stored, id="stage_inputs"):
     """All that a stage learns without lab results."""
 
     scaling: Scaling
@@ -62,7 +62,7 @@ class Inputs(Stored, id="stage_inputs"):
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    inputs: Inputs
+    inputs: StageInputs
     rows: np.ndarray  # scaled, with gaps filled
     distances: np.ndarray  # of each batch from the region of the others
     spiked: np.ndarray  # the batches with absurd readings, which were treated as gaps
@@ -77,7 +77,7 @@ def prepare(rows: Tensor, layout: Layout) -> Prepared:
     readings, _ = layout.split(rows)
     moved = torch.where(readings.isnan().any(dim=1), -1, _first_move(rows, scaling)).amax(dim=0)
     donors = scaled[:: -(-len(rows) // DONORS)].float()
-    inputs = Inputs(scaling, region, torch.where(moved < 0, layout.steps, moved), donors)
+    inputs = StageInputs(scaling, region, torch.where(moved < 0, layout.steps, moved), donors)
     return Prepared(inputs, scaled.numpy(), distances, np.flatnonzero(spikes.any(dim=1)))
 
 
@@ -103,8 +103,8 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Stage(Stored, id="stage"):
-    inputs: Inputs
-    predictor: BatchPredictor
+    inputs: StageInputs
+    predictor: Predictor
     reach: float  # no prediction lies further from the mean result
     widening: float  # of the model's variance, so that it matches the held-out errors
     scores: np.ndarray  # the held-out errors, in calibrated standard deviations
@@ -151,18 +151,20 @@ class Stage(Stored, id="stage"):
         return unfold(inputs[:, None, :tags].expand(-1, self.steps, -1), inputs[:, tags:])
 
 
-def calibrate(prepared: Prepared, labels: np.ndarray, fit: BatchFit) -> Stage:
+def calibrate(prepared: Prepared, labels: np.ndarray, fit: Fit) -> Stage:
     labelled = np.isfinite(labels)
     known = labels[labelled]
     reach = _reach(known, fit.held_out)
     held_out = fit.held_out.clip(-reach, reach)
     squares = (known - held_out) ** 2 + LEAST_VARIANCE
     added = doubt(torch.from_numpy(prepared.distances[labelled]), torch.from_numpy(held_out))
-    widening = 1.0
+    variance, widening = fit.held_out_variance, 1.0
+    if variance is None:
+        variance = fit.predictor(torch.from_numpy(prepared.rows[labelled]))[1].numpy()
     for _ in range(30):  # until the scores have a mean square of 1
-        scores = np.sqrt(squares / (widening * fit.held_out_variance + added.numpy()))
+        scores = np.sqrt(squares / (widening * variance + added.numpy()))
         widening *= float(np.mean(scores**2))
-    spread = float(np.sqrt(widening * fit.held_out_variance.mean()))
+    spread = float(np.sqrt(widening * variance.mean()))
     constant = np.mean((known - mean_of_others(known)) ** 2) + LEAST_VARIANCE
     skill = float(1 - squares.mean() / constant)
     return Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill)

@@ -1,11 +1,22 @@
 """Formats 1 and 2 of batch sensors and models."""
 
+from typing import Any
+
 from softsensor.storage.migration.rules import Upgrade, renamed
+from softsensor.storage.stored import Node
+
+
+def _blend(fields: dict[str, Any]) -> Node:
+    """It had one variance, in place of its members' own."""
+    variance = {"variance": fields["variance"]}
+    members = tuple(Node(member.id, member.fields | variance) for member in fields["members"])
+    return Node("blend", {"members": members, "shares": fields["shares"]})
+
 
 UPGRADES: dict[str, Upgrade] = {
     "sensor.batch.ending.Ending": renamed("batch_ending"),
     "sensor.batch.region.Region": renamed("batch_region"),
-    "sensor.batch.sensor.BatchSensor": renamed("batch_sensor"),
+    "sensor.batch.sensor.BatchSensor": renamed("batch_sensor", mistyped="typos", reliance="shares"),
     "sensor.batch.stage.Inputs": renamed("stage_inputs"),
     "sensor.batch.stage.Stage": renamed("stage"),
     "features.batch.unfolding.Layout": renamed("batch_layout"),
@@ -16,7 +27,7 @@ UPGRADES: dict[str, Upgrade] = {
     "models.batch.latent.Chain": renamed("chain"),
     "models.batch.latent.Ensemble": renamed("chain_ensemble"),
     "models.batch.gp.GpPredictor": renamed("exact_gp"),
-    "models.batch.auto.Blend": renamed("batch_blend"),
+    "models.batch.auto.Blend": _blend,
     "models.batch.baselines.Linear": renamed("linear"),
     "models.batch.relevance.Terms": renamed("additive_terms"),
     "models.batch.relevance.Additive": renamed("additive"),

@@ -5,7 +5,7 @@ from softsensor.storage.migration.rules import Upgrade, renamed
 UPGRADES: dict[str, Upgrade] = {
     "features.target.TargetScale": renamed("target_scale"),
     "models.mean.Constant": renamed("constant"),
-    "models.lagged.Lagged": renamed("lagged_linear"),
+    "models.lagged.Lagged": renamed("linear", response="weights"),
     "models.trees.Forest": renamed("forest"),
     "models.dynamic_gp.GpPredictor": renamed("dynamic_gp"),
     "models.auto.Blend": renamed("blend"),

@@ -1,6 +1,15 @@
 """Formats 1 and 2 of the continuous sensor and its data types."""
 
+from typing import Any
+
 from softsensor.storage.migration.rules import Upgrade, renamed
+from softsensor.storage.stored import Node
+
+
+def _run_details(fields: dict[str, Any]) -> Node:
+    values = renamed("", reliance="shares")(fields["values"]).fields
+    return Node("run_details", fields | {"values": values})
+
 
 UPGRADES: dict[str, Upgrade] = {
     "sensor.model.Model": renamed("continuous_model"),
@@ -11,7 +20,7 @@ UPGRADES: dict[str, Upgrade] = {
     ),
     "sensor.health.Health": renamed("health"),
     "sensor.landmarks.Landmarks": renamed("row_fingerprints"),
-    "evaluation.run_folder.Details": renamed("run_details"),
+    "evaluation.run_folder.Details": _run_details,
     "deploy.live.state.Inbox": renamed("lab_inbox"),
     "deploy.live.state.LiveState": renamed("live_state"),
     "features.grid.Grid": renamed("grid"),

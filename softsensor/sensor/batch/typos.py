@@ -14,7 +14,7 @@ ABSURD = 8
 SLIPS = (0.001, 0.01, 0.1, 10, 100, 1000)
 
 
-def find_mistyped(prepared: Prepared, results: np.ndarray, scale: TargetScale) -> np.ndarray:
+def find_batch_typos(prepared: Prepared, results: np.ndarray, scale: TargetScale) -> np.ndarray:
     """A mask of results that are absurd, or far off but right with the decimal point moved.
 
     A real upset shows in the readings, so its result is kept.
@@ -30,7 +30,7 @@ def find_mistyped(prepared: Prepared, results: np.ndarray, scale: TargetScale) -
         )
         doubtful[~doubtful] = errors > UNUSUAL * _robust_spread(errors)
 
-    mistyped = np.zeros(len(results), bool)
+    typos = np.zeros(len(results), bool)
     if doubtful.any() and (~doubtful).sum() > 2:
         fit = fit_ridge(features[~doubtful], labels[~doubtful])
         expected = fit.predict(features)
@@ -39,9 +39,9 @@ def find_mistyped(prepared: Prepared, results: np.ndarray, scale: TargetScale) -
         moved = np.abs(scale.forward(np.outer(SLIPS, results[known])) - expected).min(axis=0)
         slipped = (error > UNEXPLAINED * usual) & (moved < np.minimum(UNUSUAL * usual, error / 2))
         absurd = error > ABSURD * np.maximum(usual, leeway * _robust_spread(offsets) / 2)
-        mistyped[known] = doubtful & (slipped | absurd)
+        typos[known] = doubtful & (slipped | absurd)
     # Many of them are a second grade, not slips.
-    return mistyped & (mistyped.sum() <= max(1, len(known) / 10))
+    return typos & (typos.sum() <= max(1, len(known) / 10))
 
 
 def _robust_spread(offsets: np.ndarray) -> float:
