@@ -1,24 +1,20 @@
 """Trains a sensor from Python, with the defaults and the results of `softsensor train`."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from softsensor import config
 from softsensor.api.keys import data_options
-from softsensor.api.sensor import Sensor
+from softsensor.api.sensor import PathLike, Sensor
+from softsensor.api.settings import dataset_for, dotted, load_data, plain, trainer_keys
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
-from softsensor.data.options import DataOptions
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.experiments.evaluate import evaluate, seed_of
-from softsensor.io import batch as batch_files
-from softsensor.io import continuous as continuous_files
 from softsensor.io.tables.table import Source
 from softsensor.training.stacks import run_fit
 
@@ -33,6 +29,11 @@ def fit(
     score: bool = True,
     dataset: str | None = None,
     batch: Mapping[str, Any] | None = None,
+    protocol: str = "live",
+    label_fraction: float = 1.0,
+    members: int | None = None,
+    trainer: str | Mapping[str, Any] = "auto",
+    config_dir: PathLike | None = None,
     **keys: Any,
 ) -> Sensor:
     """Trains a sensor on all the data. It prints nothing, and writes no file.
@@ -48,22 +49,29 @@ def fit(
         dataset: `continuous`, `batch` or a built-in data set. By default, the data is in batches
             if `process` is a dictionary or a key such as `batch_id` is given.
         batch: The `batch.*` keys, such as `{"folds": 5}`.
+        protocol, label_fraction, members: As for `softsensor train`.
+        trainer: `auto`, `cpu` or `gpu`; or the trainer's keys, such as `{"gradient_clip_val": 1}`.
+        config_dir: A folder with the YAML files of your own models and data sets.
         keys: The keys of the data, such as `target="C4"` and `lab_delay="2h"`.
     """
     options = data_options(keys)
-    dataset = dataset or _kind(process, options)
-    overrides = [f"dataset={_literal(dataset)}", f"model={_literal(model)}"]
-    overrides += [f"seed={_literal(seed)}", *_overrides("batch", batch or {})]
-    data = _load(process, lab, options, config.resolve(config.compose(overrides)))
-    group = "model"
-    if isinstance(data, BatchSet) and (config.CONF / "model/batch" / f"{model}.yaml").exists():
-        group = "model.batch"
-    chosen = config.resolve(config.compose([*overrides, *_overrides(group, settings or {})]))
-    trainer = config.build(chosen["trainer"], "trainer")
+    values: dict[str, Any] = {"dataset": dataset or dataset_for(process, options), "model": model}
+    values |= {"protocol": protocol, "label_fraction": plain(label_fraction), "seed": plain(seed)}
+    values |= {"members": plain(members)} | dotted("batch", batch) | trainer_keys(trainer)
+    folder = None if config_dir is None else Path(config_dir).expanduser()
+    chosen = config.resolve(config.compose([], folder, values=values))
+    data = load_data(process, lab, chosen | asdict(options))
+    if settings:
+        has_own = isinstance(data, BatchSet) and "batch" in chosen["model"]
+        values |= dotted("model.batch" if has_own else "model", settings)
+        chosen = config.resolve(config.compose([], folder, values=values))
+    runner = config.build(chosen["trainer"], "trainer")
     if not score:
-        core = run_fit(partial(_fit_only, chosen, data), trainer)
+        if (protocol, label_fraction) != ("live", 1):
+            raise SoftSensorError("protocol and label_fraction are for scoring. Leave out score.")
+        core = run_fit(partial(_fit_only, chosen, data), runner)
         return Sensor(core, data.notes + core.notes)
-    outcome = run_fit(partial(evaluate, chosen, data, {}), trainer)
+    outcome = run_fit(partial(evaluate, chosen, data, {}), runner)
     return Sensor(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
 
 
@@ -76,35 +84,3 @@ def _fit_only(settings: Settings, data: Record | BatchSet) -> Any:
     from softsensor.sensor.fit import fit_sensor
 
     return fit_sensor(method, data.whole(), seed)
-
-
-def _kind(process: Source, options: DataOptions) -> str:
-    in_batches = isinstance(process, Mapping) or options.names_batches()
-    return "batch" if in_batches else "continuous"
-
-
-def _load(
-    process: Source, lab: Source, options: DataOptions, settings: Settings
-) -> Record | BatchSet:
-    name = settings["dataset"]["name"]
-    if name in ("continuous", "batch"):
-        return (batch_files if name == "batch" else continuous_files).load(options, process, lab)
-    if process is not None or lab is not None:
-        raise SoftSensorError(f"dataset={name} is built in, so it takes no process or lab.")
-    return config.load_data(settings | asdict(options))
-
-
-def _overrides(group: str, values: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _overrides(f"{group}.{key}", value)
-        else:
-            is_preset = (config.CONF / group / key).is_dir()  # such as encoder="paper16"
-            yield f"{group}{'/' if is_preset else '.'}{key}={_literal(value)}"
-
-
-def _literal(value: Any) -> str:
-    """A value in the grammar of overrides, which JSON is part of."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    return json.dumps(value, default=str)

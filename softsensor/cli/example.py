@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from softsensor.cli.arguments import parse_text
 from softsensor.data.simulated.examples import write_examples
-from softsensor.experiments.arguments import parse_text
 
 
 def main(words: Sequence[str]) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from softsensor.cli.arguments import parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
-from softsensor.experiments.arguments import parse_text
 
 
 def main(words: Sequence[str]) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.data.options import DataOptions
-from softsensor.experiments.arguments import DATA_KEYS, parse_text
 from softsensor.report.inspection import inspect_files
 
 

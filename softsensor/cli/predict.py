@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
 from softsensor.data.options import parse_number
 from softsensor.errors import SoftSensorError, unknown_name
-from softsensor.experiments.arguments import DATA_KEYS, parse_text
 from softsensor.io.tables.table import paths
 from softsensor.io.writing import write_csv
 

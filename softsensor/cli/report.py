@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from softsensor.cli.arguments import parse_text
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
-from softsensor.experiments.arguments import parse_text
 
 KEYS = {"run": False, "latent": False, "plugins": True}
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import yaml
 
+from softsensor.cli.arguments import parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor
 from softsensor.deploy.live.folder import claim
 from softsensor.deploy.live.settings import KEYS, NODE, PASSWORD, read_settings
 from softsensor.errors import SoftSensorError, require_extra
-from softsensor.experiments.arguments import parse_text, read_yaml
+from softsensor.experiments.request import read_yaml
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.storage import saved_fingerprint
 from softsensor.training.threads import one_thread

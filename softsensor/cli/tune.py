@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from softsensor import config
+from softsensor.cli.arguments import DATA_KEYS, parse
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
-from softsensor.experiments.arguments import DATA_KEYS, parse
 from softsensor.experiments.evaluate import evaluate
-from softsensor.experiments.jobs import settings_text
 from softsensor.experiments.out_folder import claim
 from softsensor.experiments.plan import load_jobs, plan_jobs
 from softsensor.experiments.search import open_study, run_trials, searched_batches, searched_record
@@ -70,7 +69,7 @@ def main(words: Sequence[str]) -> None:
                 said = trial.user_attrs.get("error") or f"validation RMSE {trial.value:.4g}"
                 print(f"Trial {trial.number + 1}: {said}", flush=True)
             best = study.best_trial
-        write_atomically(path, settings_text(settings | {"model": best.user_attrs["model"]}))
+        write_atomically(path, config.as_yaml(settings | {"model": best.user_attrs["model"]}))
     print(
         f"Trial {best.number + 1} is best, with a validation RMSE of {best.value:.4g}. To train it:"
     )

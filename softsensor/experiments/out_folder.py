@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.experiments.plan import JobPlan
@@ -16,6 +18,8 @@ from softsensor.storage import locked
 
 IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
 SWEEP = ".sweep"
+LAUNCHER = ".launcher"  # the logs and locks of the jobs of a Hydra launcher
+CURRENT = "current"  # in there: the name of the launch whose jobs may start
 _BEFORE_ANY_WORK = {".lock", IDENTITY, run_folder.CONFIG}
 
 
@@ -30,6 +34,7 @@ def claim(given: str | None) -> Iterator[Path]:
             raise SoftSensorError(f"out={out} is a file. Name a folder.")
     try:
         with locked(out, "Choose another out."):
+            _take_over_from_launched_jobs(out)
             yield out
     except (KeyboardInterrupt, SystemExit):
         print(f"To go on, repeat the command with {shlex.quote(f'out={out}')}", file=sys.stderr)
@@ -38,6 +43,19 @@ def claim(given: str | None) -> Iterator[Path]:
         if given is None and {path.name for path in out.iterdir()} <= _BEFORE_ANY_WORK:
             shutil.rmtree(out)
         raise
+
+
+def _take_over_from_launched_jobs(out: Path) -> None:
+    """They outlive a killed command. One that runs keeps the folder; one that waits will quit."""
+    for path in (out / LAUNCHER).glob("*/*.lock"):
+        try:
+            FileLock(path, blocking=False).acquire().lock.release()
+        except Timeout:
+            raise SoftSensorError(
+                f"A job that an earlier command launched is still writing to {out}. Wait for it, "
+                "or cancel it."
+            ) from None
+    (out / LAUNCHER / CURRENT).unlink(missing_ok=True)
 
 
 def finished_jobs(out: Path, jobs: list[JobPlan]) -> set[str]:

@@ -1,14 +1,13 @@
-"""Turns a command line into jobs, and groups those into the stacks that workers run."""
+"""Turns a request into jobs, and groups those into the stacks that workers run."""
 
 import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
@@ -17,11 +16,12 @@ from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, describe
-from softsensor.experiments.arguments import Arguments, read_yaml
+from softsensor.experiments.request import Request, read_yaml
 from softsensor.storage import fingerprint
 
 STACKED = ("label_fraction", "seed")  # jobs that differ only in these train together
-INCIDENTAL = ("trainer", "workers")  # these do not make it another job
+# These keys of the trainer say where and how fast a job runs, and do not make it another job.
+INCIDENTAL = ("name", "_target_", "accelerator", "checkpoint_seconds", "capture")
 MOST_JOBS = 100_000
 STACK_JOBS = 50
 
@@ -43,33 +43,36 @@ class StackPlan:
     jobs: list[JobPlan]
 
 
-def plan_jobs(arguments: Arguments, saved_file: str | None) -> list[JobPlan]:
-    saved = read_yaml(saved_file, yaml.SafeLoader) if saved_file else None
-    choices = dict(_choices(arguments))
-    count = math.prod(map(len, [*choices.values(), *arguments.texts.values()]))
-    if count > MOST_JOBS:
+def plan_jobs(request: Request, saved_file: str | None = None) -> list[JobPlan]:
+    """One job for each combination of the request's values, on top of a saved config."""
+    saved = read_yaml(saved_file) if saved_file else None
+    choices, typed = dict(_choices(request)), dict(request.values)
+    every = choices | typed | request.texts
+    if (count := math.prod(map(len, every.values()))) > MOST_JOBS:
         raise SoftSensorError(f"This sweep has {count:,} jobs, and the limit is {MOST_JOBS:,}.")
-    stacked = {key: choices.pop(key) for key in STACKED if key in choices}
-    swept = {
-        key for key, values in (choices | stacked | arguments.texts).items() if len(values) > 1
-    }
+    stacked = {key: part.pop(key) for key in STACKED for part in (choices, typed) if key in part}
+    swept = {key for key, values in every.items() if len(values) > 1}
     saved_texts = {key: value for key, value in (saved or {}).items() if key in config.DATA_KEYS}
     jobs = []
-    for chosen in _product(choices):
+    for chosen, values in itertools.product(_product(choices), _product(typed)):
         overrides = [key if text is None else f"{key}={text}" for key, text in chosen.items()]
-        composed = config.compose(overrides, arguments.config_dir, saved)  # too slow for each job
+        composed = config.compose(overrides, request.config_dir, saved, values)  # it is slow
         for numbers in _product(stacked):
             for key, text in numbers.items():
-                composed[key] = _number(key, text)
+                composed[key] = _number(key, str(text))
             settings = config.resolve(composed)
-            for texts in _product(arguments.texts):
-                values = chosen | numbers | texts
-                labels = {key.lstrip("+"): values[key] for key in values if key in swept}
+            for texts in _product(request.texts):
+                given = chosen | values | numbers | texts
+                labels = {key.lstrip("+"): given[key] for key in given if key in swept}
                 jobs.append(JobPlan(settings | saved_texts | texts, labels))
     return jobs
 
 
-def load_jobs(jobs: list[JobPlan], sweep: bool) -> tuple[list[JobPlan], list[StackPlan]]:
+def load_jobs(
+    jobs: list[JobPlan],
+    sweep: bool,
+    load: Callable[[Settings], Record | BatchSet] = config.load_data,
+) -> tuple[list[JobPlan], list[StackPlan]]:
     """Loads each data set once. A sweep's jobs get their folders, and keep their own errors."""
     loaded: dict[str, tuple[Any, str]] = {}
     planned: dict[str, JobPlan] = {}
@@ -78,14 +81,15 @@ def load_jobs(jobs: list[JobPlan], sweep: bool) -> tuple[list[JobPlan], list[Sta
         source = repr([job.settings["dataset"], config.data_options(job.settings)])
         if source not in loaded:
             try:
-                data = config.load_data(job.settings)
+                data = load(job.settings)
                 loaded[source] = data, fingerprint(replace(data, notes=()))
             except (SoftSensorError, OSError) as error:
                 if not sweep:
                     raise
                 loaded[source] = None, describe(error)
         data, digest = loaded[source]
-        identity = fingerprint([_without(job.settings, INCIDENTAL), digest])
+        trainer = _without(job.settings["trainer"], INCIDENTAL)
+        identity = fingerprint([_without(job.settings, ("trainer", "workers")), trainer, digest])
         folder = _folder(job.settings, identity) if sweep else "."
         job = replace(job, identity=identity, folder=folder, error=None if data else digest)
         if identity not in planned and data:
@@ -93,6 +97,14 @@ def load_jobs(jobs: list[JobPlan], sweep: bool) -> tuple[list[JobPlan], list[Sta
             stacks.setdefault(key, StackPlan(data, [])).jobs.append(job)
         planned.setdefault(identity, job)
     return list(planned.values()), list(stacks.values())
+
+
+def may_use_gpu(stack: StackPlan) -> bool:
+    """Only networks do."""
+    settings = stack.jobs[0].settings
+    model = settings["model"]
+    has_network = "network" in model or "epochs" in model.get("encoder", {})
+    return has_network and settings["trainer"]["accelerator"] != "cpu"
 
 
 def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
@@ -110,10 +122,10 @@ def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
     return [part for cost in sorted(parts, reverse=True) for part in parts[cost]]
 
 
-def _choices(arguments: Arguments) -> Iterator[tuple[str, list[Any]]]:
+def _choices(request: Request) -> Iterator[tuple[str, list[Any]]]:
     """Each override's key with its values, in Hydra's grammar."""
     parser = OverridesParser.create()
-    for text in arguments.overrides:
+    for text in request.overrides:
         values: list[Any]
         try:
             override = parser.parse_override(text)
@@ -124,7 +136,7 @@ def _choices(arguments: Arguments) -> Iterator[tuple[str, list[Any]]]:
         except HydraException as error:
             reason = str(error).splitlines()[0]
             raise SoftSensorError(f"Cannot read the setting {text!r}: {reason}") from error
-        if override.is_sweep_override() and not arguments.multirun:
+        if override.is_sweep_override() and not request.multirun:
             raise SoftSensorError(f"{text} has several values. Add -m to sweep over them.")
         yield override.get_key_element(), values
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softsensor.experiments.arguments import parse
+from softsensor.cli.arguments import parse
 
 KEYS = {"target": False, "process": True}
 

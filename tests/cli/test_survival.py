@@ -2,13 +2,18 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from softsensor import storage
+from softsensor.experiments.plan import StackPlan, plan_jobs
+from softsensor.experiments.ray_cluster import gpus_for
+from softsensor.experiments.request import Request
 
 SWEEP = (
     "train -m dataset.rows=800 dataset.lab_every=8 model=fcnn members=2 protocol=frozen "
@@ -73,10 +78,13 @@ from softsensor.models.linear.ridge import Ridge
 @dataclass(frozen=True)
 class Hanging:
     def fit(self, task):
-        mark = Path(__file__).with_name("started")
+        mark = Path(__file__).with_name(f"started{task.seed}")
         if not mark.exists():
             mark.write_text(str(os.getpid()))
-            time.sleep(300)
+            for _ in range(3000):
+                if mark.with_name("go on").exists():
+                    break
+                time.sleep(0.1)
         return Ridge().fit(task)
 """
 # A head with no cores, and a worker node that is killed and replaced on a word from the test.
@@ -89,7 +97,10 @@ Node.start_api_server = lambda *args, **kwargs: None
 small = {"node_ip_address": "127.0.0.1", "object_store_memory": 100_000_000}
 cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
 worker = cluster.add_node(num_cpus=1, **small)
-print(cluster.address, flush=True)
+if port := int(sys.argv[1]):  # the door for ray://, which a head normally opens by itself
+    from ray.util.client.server.server import serve
+    server = serve("127.0.0.1", port)
+print(f"ray://127.0.0.1:{port}" if port else cluster.address, flush=True)
 for line in sys.stdin:
     cluster.remove_node(worker, allow_graceful=False)
     worker = cluster.add_node(num_cpus=1, **small)
@@ -97,13 +108,53 @@ cluster.shutdown()
 """
 
 
-def test_a_sweep_on_ray_outlives_its_worker(softsensor, start, wait_for, tmp_path):
-    pytest.importorskip("ray")
+@pytest.fixture
+def hanging(tmp_path):
+    """The environment in which model=hanging is found."""
     (tmp_path / "hanging.py").write_text(HANGING)
     (tmp_path / "conf/model").mkdir(parents=True)
     (tmp_path / "conf/model/hanging.yaml").write_text("name: hanging\n_target_: hanging.Hanging")
-    environment = {
-        "PYTHONPATH": str(tmp_path),
+    return {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(storage.__file__).parents[2])])}
+
+
+def test_a_killed_launched_job_leaves_the_others_running(
+    softsensor, start, wait_for, tmp_path, hanging
+):
+    pytest.importorskip("submitit")
+    sweep = "train -m dataset.rows=800 --config-dir=conf model=hanging seed=0,1 workers=2 out=out"
+    process = start(*sweep.split(), "hydra/launcher=submitit_local", **hanging)
+    wait_for(lambda: len(list(tmp_path.glob("started*"))) == 2, process)
+    os.kill(int((tmp_path / "started0").read_text()), signal.SIGKILL)
+    while "Failed" not in (line := process.stdout.readline()):
+        assert line
+    assert "Another run" in softsensor(sweep).err
+    process.kill()
+    process.wait()
+    assert "still writing" in softsensor(sweep).err
+    (tmp_path / "go on").touch()
+    (metrics,) = wait_for(lambda: list(tmp_path.glob("out/*/metrics.json")))
+    assert "-s1-" in metrics.parent.name
+
+
+def test_only_networks_ask_ray_for_a_gpu():
+    def asked(*overrides, gpus):
+        (job,) = plan_jobs(Request(overrides=list(overrides)))
+        return gpus_for(StackPlan(None, [job]), {"CPU": 8.0} | ({"GPU": 2.0} if gpus else {}))
+
+    assert asked("model=fcnn", gpus=True) == asked("model=ae_hnn", gpus=True) == 1
+    assert asked("model=fcnn", "trainer=gpu", gpus=False) == 1  # it waits for one to join
+    assert asked("model=fcnn", gpus=False) == asked("model=fcnn", "trainer=cpu", gpus=True) == 0
+    assert asked("model=ridge", "trainer=gpu", gpus=True) == asked("model=mpls_gp", gpus=True) == 0
+
+
+@pytest.mark.parametrize("from_outside", [False, True])
+def test_a_sweep_on_ray_outlives_its_worker(
+    softsensor, start, wait_for, tmp_path, hanging, from_outside
+):
+    pytest.importorskip("ray")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1] * from_outside
+    environment = hanging | {
         "HOME": str(tmp_path),  # Ray keeps a token there
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray then keeps to loopback
@@ -112,17 +163,17 @@ def test_a_sweep_on_ray_outlives_its_worker(softsensor, start, wait_for, tmp_pat
     }
     sweep = "train -m dataset.rows=800 label_fraction=0.5,1"
     with subprocess.Popen(
-        [sys.executable, "-c", CLUSTER],
+        [sys.executable, "-c", CLUSTER, str(port)],
         env=os.environ | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     ) as cluster:
         address = cluster.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:")
+        assert address.removeprefix("ray://").startswith("127.0.0.1:")
         words = [*sweep.split(), "--config-dir=conf", "model=hanging", f"cluster={address}"]
         process = start(*words, "out=ray", **environment)
-        wait_for((tmp_path / "started").exists, process)
+        wait_for((tmp_path / "started0").exists, process)
         print("kill", file=cluster.stdin, flush=True)
         finish(process)
     softsensor(f"{sweep} model=ridge workers=1 out=here")

@@ -32,7 +32,7 @@ class QualityNetwork(Network):
         widths = self.widths or published or (first, max(6, first * 3 // 4), 6)
         if len(widths) < 2 or min(widths) < 1:
             raise SoftSensorError("model.network.widths needs two or more positive numbers.")
-        return replace(self, inputs=inputs, widths=widths)
+        return replace(self, inputs=inputs, widths=tuple(widths))
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -3,14 +3,12 @@
 import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.experiments.request import Request
 
 # For each key of the data, whether it takes a list.
 DATA_KEYS = {key.name: key.default == () for key in dataclasses.fields(DataOptions)}
@@ -18,19 +16,11 @@ DATA_KEYS = {key.name: key.default == () for key in dataclasses.fields(DataOptio
 _ITEM = re.compile(r"""(?:^|,)(\s*'[^']*'|\s*"[^"]*"|\[.*?\]|[^,]*)(?=,|$)""")
 
 
-@dataclass
-class Arguments:
-    multirun: bool = False
-    config_dir: Path | None = None
-    texts: dict[str, list[Any]] = field(default_factory=dict)  # several values make a sweep
-    overrides: list[str] = field(default_factory=list)
-
-
 def parse(
     words: Sequence[str], text_keys: Mapping[str, bool], never_swept: Collection[str] = ()
-) -> Arguments:
+) -> Request:
     """`text_keys` says of each key that Hydra must not see whether it takes a list."""
-    arguments = Arguments(multirun=bool({"-m", "--multirun"} & set(words)))
+    arguments = Request(multirun=bool({"-m", "--multirun"} & set(words)))
     remaining = iter(words)
     for word in remaining:
         key, equals, value = word.partition("=")
@@ -58,17 +48,6 @@ def parse_text(words: Sequence[str], keys: Mapping[str, bool]) -> dict[str, Any]
     for override in arguments.overrides:
         raise unknown_name("key", override.partition("=")[0], keys)
     return {key: value for key, (value,) in arguments.texts.items() if value is not None}
-
-
-def read_yaml(given: str, loader: type) -> dict[str, Any]:
-    """The file that `config=` names."""
-    try:
-        settings = yaml.load(Path(given).expanduser().read_bytes(), loader)
-    except yaml.YAMLError:
-        settings = None
-    if not isinstance(settings, dict):
-        raise SoftSensorError(f"config={given} is not a YAML file of settings.")
-    return settings
 
 
 def _value(text: str, is_list: bool) -> str | tuple[str, ...] | None:

@@ -6,6 +6,7 @@ import os
 import queue
 import shutil
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,41 +14,43 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from softsensor.cli.display import Display
-from softsensor.config import Settings
 from softsensor.errors import describe
-from softsensor.experiments.plan import Errors, StackPlan
+from softsensor.experiments.plan import Errors, StackPlan, may_use_gpu
+from softsensor.experiments.tracker import Tracker
 
 _messages: Any = None  # a worker's queue to the main process
 
 
 def usual_count(stacks: list[StackPlan]) -> int:
     """One process for each core, or one in all where they would only queue for a GPU."""
-    if any(_on_gpu(stack.jobs[0].settings) for stack in stacks):
-        return 1
+    if any(map(may_use_gpu, stacks)) and shutil.which("nvidia-smi"):  # torch is slow to import
+        import torch
+
+        if torch.cuda.is_available():
+            return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _on_gpu(settings: Settings) -> bool:
-    has_network = bool({"network", "encoder"} & settings["model"].keys())
-    if not has_network or settings["trainer"]["accelerator"] == "cpu":
-        return False
-    if not shutil.which("nvidia-smi"):  # spares the main process the import of torch
-        return False
-    import torch
+def run_unwatched(stack: StackPlan, out: Path) -> Errors:
+    """For a worker on another machine, whose log gets the failures."""
+    from softsensor.experiments.jobs import run_stack
 
-    return torch.cuda.is_available()
+    def finished(folder: str, error: str | None) -> None:
+        if error:
+            print(f"Failed: {folder}: {error}", file=sys.stderr, flush=True)
+
+    return run_stack(stack, out, finished, lambda name, share: None)
 
 
-def run_here(stacks: list[StackPlan], out: Path, display: Display) -> None:
+def run_here(stacks: list[StackPlan], out: Path, tracker: Tracker) -> None:
     from softsensor.experiments.jobs import run_stack
 
     for stack in stacks:
         folders = [job.folder for job in stack.jobs]
-        run_stack(stack, out, display.finished, partial(display.progress, folders))
+        run_stack(stack, out, tracker.finished, partial(tracker.progress, folders))
 
 
-def run_in_processes(stacks: list[StackPlan], out: Path, display: Display, workers: int) -> None:
+def run_in_processes(stacks: list[StackPlan], out: Path, tracker: Tracker, workers: int) -> None:
     context = multiprocessing.get_context("spawn")
     messages = context.Queue()
     others = set(multiprocessing.active_children())
@@ -57,13 +60,13 @@ def run_in_processes(stacks: list[StackPlan], out: Path, display: Display, worke
         while pending:
             try:
                 kind, *content = messages.get(timeout=0.05)
-                getattr(display, kind)(*content)
+                getattr(tracker, kind)(*content)
             except queue.Empty:
                 for future in [future for future in pending if future.done()]:
                     stack, error = pending.pop(future), future.exception()
                     errors = {} if error else future.result()
                     for job in stack.jobs:
-                        display.finished(
+                        tracker.finished(
                             job.folder, describe(error) if error else errors[job.folder]
                         )
     finally:

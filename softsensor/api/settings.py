@@ -1,0 +1,52 @@
+"""Turns the arguments of a Python call into the keys of `softsensor train`, and into data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from softsensor import config
+from softsensor.config import Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError
+from softsensor.io import batch as batch_files
+from softsensor.io import continuous as continuous_files
+from softsensor.io.tables.table import Source
+
+
+def dataset_for(process: Source, options: DataOptions) -> str:
+    in_batches = isinstance(process, Mapping) or options.names_batches()
+    return "batch" if in_batches else "continuous"
+
+
+def load_data(process: Source, lab: Source, settings: Settings) -> Record | BatchSet:
+    name, options = settings["dataset"]["name"], config.data_options(settings)
+    if name in ("continuous", "batch"):
+        return (batch_files if name == "batch" else continuous_files).load(options, process, lab)
+    if process is not None or lab is not None:
+        raise SoftSensorError(f"dataset={name} is built in, so it takes no process or lab.")
+    return config.load_data(settings)
+
+
+def dotted(group: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
+    """{"regressor": {"epochs": 5}} under `model` is `model.regressor.epochs`."""
+    flat = {}
+    for key, value in (values or {}).items():
+        if config.is_group(f"{group}/{key}") and isinstance(value, str):  # encoder="paper16"
+            flat[f"{group}/{key}"] = value
+        elif isinstance(value, Mapping) and "_target_" not in value:
+            flat |= dotted(f"{group}.{key}", value)
+        else:
+            flat[f"{group}.{key}"] = plain(value)
+    return flat
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's, which a config can hold."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def trainer_keys(trainer: str | Mapping[str, Any]) -> dict[str, Any]:
+    return {"trainer": trainer} if isinstance(trainer, str) else dotted("trainer", trainer)

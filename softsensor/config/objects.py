@@ -1,0 +1,111 @@
+"""Builds the objects that settings describe, with Hydra's `instantiate`."""
+
+import dataclasses
+import pkgutil
+import types
+import typing
+from typing import Any
+
+import hydra.utils
+from hydra.errors import InstantiationException
+
+from softsensor.config.composition import DATA_KEYS, Settings
+from softsensor.data.batches import BatchSet
+from softsensor.data.cleaning.selection import apply_options
+from softsensor.data.options import DataOptions
+from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError, unknown_name
+
+
+def load_data(settings: Settings) -> Record | BatchSet:
+    options = data_options(settings)
+    return apply_options(_instantiate(_checked(settings["dataset"], "dataset"), options), options)
+
+
+def data_options(settings: Settings) -> DataOptions:
+    return DataOptions(**{key: settings[key] for key in DATA_KEYS if key in settings})
+
+
+def build_method(settings: Settings, data: Record | BatchSet) -> Any:
+    """The model for this kind of data. A `batch` node says what its name means on batches."""
+    node, on_batches = dict(settings["model"]), isinstance(data, BatchSet)
+    name, for_batches = node["name"], node.pop("batch", None)
+    if on_batches and for_batches:
+        node = dict(for_batches)
+    if getattr(_target(node), "for_batches", False) != on_batches:
+        kinds = ("continuous data", "batches")
+        raise SoftSensorError(
+            f"model={name} is for {kinds[not on_batches]}, and dataset="
+            f"{settings['dataset']['name']} holds {kinds[on_batches]}. model=auto takes both."
+        )
+    if settings["members"] is not None:
+        if not isinstance(node.get("members"), int):
+            raise SoftSensorError(f"members= makes an ensemble of a network, and {name} is none.")
+        node["members"] = settings["members"]
+    return build(node, "model")
+
+
+def build(node: Settings, where: str) -> Any:
+    """`where` is the node's key, for messages."""
+    return _instantiate(_checked(node, where))
+
+
+def _instantiate(node: Settings, *given: Any) -> Any:
+    try:
+        return hydra.utils.instantiate(node, *given, _convert_="all")
+    except InstantiationException as error:
+        if isinstance(error.__cause__, SoftSensorError | OSError | MemoryError):
+            raise error.__cause__ from None
+        raise SoftSensorError(" ".join(str(error).split())) from error
+
+
+def _checked(node: Any, where: str) -> Any:
+    """The node without the names that only label it, once its keys suit their targets."""
+    if not isinstance(node, dict):
+        return node
+    node = {key: _checked(value, f"{where}.{key}") for key, value in node.items()}
+    if "_target_" in node:
+        target = _target(node)
+        if "name" not in _hints(target):
+            node.pop("name", None)
+        _check_arguments(target, {key: node[key] for key in node if key[0] != "_"}, where)
+    return node
+
+
+def _target(node: Settings) -> Any:
+    try:
+        return pkgutil.resolve_name(node["_target_"])
+    except (ImportError, AttributeError, KeyError, ValueError) as error:
+        raise SoftSensorError(
+            f"Cannot import {node.get('_target_')} ({error}). Is its package installed?"
+        ) from error
+
+
+def _hints(target: Any) -> dict[str, Any]:
+    is_plain_class = isinstance(target, type) and not dataclasses.is_dataclass(target)
+    try:
+        return typing.get_type_hints(target.__init__ if is_plain_class else target)
+    except NameError:  # a type that is imported only for type checkers
+        return {}
+
+
+def _check_arguments(target: Any, arguments: Settings, where: str) -> None:
+    hints = _hints(target)
+    for key, value in arguments.items():
+        if hints and key not in hints and dataclasses.is_dataclass(target):
+            raise unknown_name(f"key under {where}", key, hints)
+        if not _is_a(value, hints.get(key)):
+            expected = getattr(hints[key], "__name__", hints[key])
+            raise SoftSensorError(f"{where}.{key} must be of type {expected}, not {value!r}.")
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    """Checks numbers, text and tuples, which are what can be mistyped in an override."""
+    parts = typing.get_args(hint)
+    if isinstance(hint, types.UnionType):
+        return any(_is_a(value, part) for part in parts)
+    if typing.get_origin(hint) is tuple:
+        return isinstance(value, tuple | list) and all(_is_a(item, parts[0]) for item in value)
+    if hint in (int, float, bool, str, types.NoneType):
+        return type(value) is hint or (hint is float and type(value) is int)
+    return True
