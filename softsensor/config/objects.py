@@ -32,7 +32,7 @@ def build_method(settings: Settings, data: Record | BatchSet) -> Any:
     name, for_batches = node["name"], node.pop("batch", None)
     if on_batches and for_batches:
         node = dict(for_batches)
-    if getattr(_target(node), "for_batches", False) != on_batches:
+    elif getattr(_target(node), "for_batches", False) != on_batches:
         kinds = ("continuous data", "batches")
         raise SoftSensorError(
             f"model={name} is for {kinds[not on_batches]}, and dataset="
