@@ -15,15 +15,10 @@ def check_level(level: float) -> None:
 
 @lru_cache(maxsize=1024)
 def student_t(level: float, freedom: float) -> float:
-    """The t for which P(|T| <= t) = level, with 1 degree of freedom or more.
+    """The t for which P(|T| <= t) = level."""
+    from scipy.special import stdtrit  # here, as most predictions need no SciPy
 
-    Importing SciPy would double the start-up of `predict`. With t = sqrt(freedom) tan(angle), the
-    density is cos(angle) ** (freedom - 1), which the midpoint rule integrates well.
-    """
-    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 4001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
-    angle = np.interp(level * mass[-1], np.append(0, mass), edges)
-    return math.sqrt(freedom) * math.tan(angle)
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 def interval_factor(scores: np.ndarray, level: float) -> tuple[float, bool]:

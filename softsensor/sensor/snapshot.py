@@ -32,10 +32,10 @@ class Snapshot:
         low, high = health.limits
         arrays = {"centre": health.centre, "scale": health.scale, "low": low, "high": high}
         if feedback:
-            belief, steps = feedback.state.belief, np.array([step])
-            (lasting,), unknown, (arising,) = belief.reach(feedback.residual, steps)
+            kalman, steps = feedback.state.kalman, np.array([step])
+            (kept,), unknown, (arising,) = kalman.forecast_terms(feedback.model.residual, steps)
             square = feedback.inflation(steps) ** 2
-            mean, covariance = lasting * belief.mean, belief.covariance * np.outer(lasting, lasting)
+            mean, covariance = kept * kalman.mean, kalman.covariance * np.outer(kept, kept)
             arrays |= {
                 "bias": mean[:OFFSETS].sum(),
                 "weights": mean[OFFSETS:],

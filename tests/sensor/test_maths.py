@@ -10,7 +10,7 @@ from softsensor.models.gp.likelihood import misfit
 from softsensor.models.gp.matern import matern
 from softsensor.models.gp.residual import Residual, fit_residual, residual_covariance
 from softsensor.models.trees import Forest, boost
-from softsensor.sensor.feedback.kalman import first_belief
+from softsensor.sensor.feedback.kalman import KalmanState
 
 
 def test_the_filter_equals_exact_conditioning():
@@ -21,11 +21,11 @@ def test_the_filter_equals_exact_conditioning():
     exact = 0.1 * np.eye(20) + 0.5 * Matern(6 * np.sqrt(3), nu=1.5)(steps[:, None])
     exact += (0.3 * np.exp(-gaps / 50)) + 0.2 * np.exp(-gaps / 30) * (basis[:, :2] @ basis[:, :2].T)
     exact += (1 + 0.01 * np.minimum.outer(steps, steps)) * (basis[:, 2:] @ basis[:, 2:].T)
-    belief = first_belief(residual, 5, step=0)
+    state = KalmanState.prior(residual, 5, step=0)
     for step, error, row in zip(steps, errors, basis, strict=False):
-        belief = belief.moved(residual, step)
-        belief = belief.updated(*belief.surprise(error, row, residual.noise), row)
-    mean, variance = belief.forecast(residual, steps[-1:], basis[-1:])
+        state = state.predict(residual, step)
+        state = state.update(*state.innovation(error, row, residual.noise), row)
+    mean, variance = state.forecast(residual, steps[-1:], basis[-1:])
     weights = np.linalg.solve(exact[:-1, :-1], exact[:-1, -1])
     assert mean == pytest.approx([weights @ errors])
     assert variance == pytest.approx([exact[-1, -1] - weights @ exact[:-1, -1]])
@@ -89,8 +89,8 @@ def test_trees_learn_thresholds_and_their_interaction():
 def test_exact_results_at_one_step_do_not_blow_the_filter_up():
     residual = Residual(noise=3.3e-12, drift=1669334196.1930387, drift_time=1e12)
     for scale in np.geomspace(0.5, 2, 20):  # rounding leaves a negative variance at some
-        belief = first_belief(replace(residual, drift=scale * residual.drift), 0, step=0)
+        state = KalmanState.prior(replace(residual, drift=scale * residual.drift), 0, step=0)
         for error in (1.0, 1.5, 0.5, 1.2, 0.8):
-            surprise = belief.surprise(error, np.empty(0), residual.noise)
-            belief = belief.updated(*surprise, np.empty(0))
-        assert 0.4 < belief.mean.sum() < 1.6
+            innovation = state.innovation(error, np.empty(0), residual.noise)
+            state = state.update(*innovation, np.empty(0))
+        assert 0.4 < state.mean.sum() < 1.6

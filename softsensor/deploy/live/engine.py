@@ -42,7 +42,9 @@ class Engine:
         self.receipts: list[tuple[int, float, str]] = []  # for the caller to take away
         sensor, grid = state.sensor, state.sensor.grid
         self.step = grid.step * state.unit
-        self.lab_gap = int((sensor.corrector.feedback.gap if sensor.corrector else 1) * self.step)
+        self.lab_gap = int(
+            (sensor.corrector.feedback.model.gap if sensor.corrector else 1) * self.step
+        )
         rows = min(_PAST_ROWS, grid.step, self.step // settings.period)
         self.past_spacing = grid.step // rows * state.unit
         self.lab_delay = sensor.lab_delay * state.unit

@@ -1,6 +1,7 @@
-"""What a model's errors look like over time.
+"""A model's errors over time, as a Gaussian process. For results d steps apart with drivers u, v:
 
-They are lab noise, a short smooth part, a slow drift, and slow changes in the plant's gains.
+k = noise [same result] + short (1 + d / short_time) exp(-d / short_time)
+    + drift exp(-d / drift_time) + gain u'v exp(-d / gain_time)
 """
 
 import math
@@ -14,9 +15,9 @@ from torch import Tensor
 from softsensor.models.gp.likelihood import minimise, misfit
 from softsensor.storage import Stored
 
-_EXACT = 160  # up to this many errors, the likelihood is exact
-_STRETCH, _STRETCHES, _STRIDES = 64, 6, 4
-_LEAST_NOISE = 1e-5
+_EXACT = 160  # up to this many errors, the exact likelihood is cheap
+_STRETCH, _STRETCHES, _STRIDES = 64, 6, 4  # beyond it: sets of errors, at a cost that stays flat
+_LEAST_NOISE = 1e-5  # keeps the covariance positive definite in float32
 _LOG2_E = math.log2(math.e)
 
 
@@ -33,6 +34,11 @@ class Residual(Stored, id="residual"):
     gain_time: float = 1.0
     drivers: int = 0  # the first columns of the basis; the model's own follow
     wander: float = 0.0  # of each weight on the model's own basis, in one step
+
+    def independence(self, wait: int) -> float:
+        """From 0 to 1: about how much of an independent result one is after this wait."""
+        share = self.short / (self.short + self.noise)
+        return 1 - share * math.exp(-max(wait, 0) / (3 * self.short_time))
 
 
 def residual_covariance(logs: Tensor, gaps: Tensor, drivers: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ import numpy as np
 
 from softsensor.storage import Stored
 
-_SCORES = 1000  # that the quantile is taken over
-_RECENT = 40  # results that the present size of the errors is judged by
-_PRIOR = 6  # results that the filter's own variance counts for
+_SCORES = 1000  # that the quantile is taken over: enough for the 99% level
+_RECENT = 40  # results that the present size of the errors is judged by, to about 10%
+_PRIOR = 6  # results that the filter's own variance counts for, so that the first cannot rule
 _LARGEST = 25.0  # times the present variance: the most that one error counts for
 
 
@@ -25,7 +25,7 @@ class Calibration(Stored, id="calibration"):
         memory = np.exp(-results_missed / _RECENT)
         return np.sqrt(self.usual + (self.recent - self.usual) * memory)
 
-    def after(self, error: float, inflation: float) -> "Calibration":
+    def update(self, error: float, inflation: float) -> "Calibration":
         """`error` is in units of the filter's spread, which was issued with this inflation."""
         square = min(max(error**2, 1e-6), _LARGEST * max(self.recent, self.usual))
         count = len(self.scores) + 1 + _PRIOR

@@ -7,7 +7,8 @@ import numpy as np
 
 from softsensor.data.record import Lab
 from softsensor.preprocessing.resampling import Grid
-from softsensor.sensor.feedback.journal import BASIS, DOUBT, ISSUED, MODEL, VALUE, Feedback
+from softsensor.sensor.feedback.journal import Feedback
+from softsensor.sensor.feedback.model import BASIS, EXTRA_VARIANCE, ISSUED, MODEL, VALUE
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model, Outputs
 from softsensor.sensor.predictions import Status
@@ -74,20 +75,20 @@ class LabCorrector(Stored, id="lab_corrector"):
         """
         count = len(outputs.mean)
         steps, issued = history["steps"][-count:], history["issued"][-count:]
-        doubt = outputs.failed + outputs.beyond
+        extra_variance = outputs.failed + outputs.beyond
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def issue(span: slice) -> None:
             correction, variance, inflation = self.feedback.forecast(
                 steps[span], outputs.basis[span]
             )
-            variance = variance * outputs.stretch[span] + doubt[span] / inflation**2
+            variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
             issued[span, 0] = outputs.mean[span] + correction
             issued[span, 1], issued[span, 2] = np.sqrt(variance), inflation
             state = self.feedback.state
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
-            overdue = steps[span] > state.belief.step + self.overdue_after
+            overdue = steps[span] > state.kalman.step + self.overdue_after
             status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
 
         start = 0
@@ -120,7 +121,7 @@ class LabCorrector(Stored, id="lab_corrector"):
         entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)
         if found.any():
             outputs = model.at(history, rows[found])
-            entries[found, MODEL], entries[found, DOUBT] = outputs.mean, outputs.failed
+            entries[found, MODEL], entries[found, EXTRA_VARIANCE] = outputs.mean, outputs.failed
             entries[found, BASIS] = outputs.basis
             entries[found, ISSUED] = history["issued"][rows[found], :3]
         return found | np.isin(lab.sampled, self.feedback.times[:, 0]), rows, times, entries
@@ -129,5 +130,5 @@ class LabCorrector(Stored, id="lab_corrector"):
         judged = self.feedback.add(times, entries)
         if self.suspects and judged and self.suspects[-1] >= judged[0].sampled:
             self.suspects = [time for time in self.suspects if time < judged[0].sampled]
-        if new := [state.sampled for state in judged if state.suspect]:
+        if new := [state.sampled for state in judged if state.typo]:
             self.suspects = [*self.suspects, *new][-_SUSPECTS:]

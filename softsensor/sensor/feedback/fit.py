@@ -11,6 +11,7 @@ from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
 from softsensor.sensor.feedback.journal import Feedback
+from softsensor.sensor.feedback.model import FeedbackModel
 from softsensor.sensor.feedback.warm_start import warm_start
 from softsensor.sensor.model import Model
 
@@ -35,8 +36,8 @@ def fit_corrector(
     )
     residual = replace(residual, drivers=len(model.drivers))
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
-    size, guarded = outputs.shape[1] - 3, fit.residual is None
-    empty = Feedback.start(residual, guarded, gap, size, int(steps[0]))
+    fitted_model = FeedbackModel(residual, fit.residual is None, gap)
+    empty = Feedback.start(fitted_model, outputs.shape[1] - 3, int(steps[0]))
     feedback = warm_start(
         empty, grid, lab, fitted, np.where(fair, held_out, np.nan), typos, drivers
     )

@@ -1,12 +1,18 @@
 """The Kalman filter that turns lab results into a correction of any model.
 
-Its state is the short residual, that residual's slope, the drift, a level that takes up confirmed
-steps, and then the weights on the basis. States are never changed in place.
+The state x = (short residual, its slope, drift, level, weights on the basis b) has n entries.
+Over a wait of w grid steps, a result y and the model's mean m follow
+
+    x' = F(w) x + q,      q ~ N(0, Q(w))
+    y - m = h'x + r,      r ~ N(0, R),      h = (1, 0, 1, 1, b)
+
+`Residual` gives F, Q and R. The level moves only at a step that the results confirm.
 """
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -14,129 +20,111 @@ from softsensor.models.gp.residual import Residual
 from softsensor.storage import Stored
 
 OFFSETS = 4  # states before the weights
-_LEVEL = 3
-_REMEMBERED = 100  # steps in one forecast, at most
+_SHORT, _DRIFT, _LEVEL = 0, 2, 3
+_OBSERVED = np.array([1.0, 0.0, 1.0, 1.0])  # h, for those states
+_CACHED_STEPS = 100  # forecasts of up to this many steps recur, as a lab keeps its rhythm
 
 
 @dataclass(frozen=True, eq=False)
 class KalmanState(Stored, id="kalman_state"):
     step: int  # of the last result
-    mean: np.ndarray
-    covariance: np.ndarray
+    mean: np.ndarray  # x: (n,)
+    covariance: np.ndarray  # P: (n, n)
+
+    @classmethod
+    def prior(cls, residual: Residual, size: int, step: int) -> Self:
+        """Before any result, for a basis of this size."""
+        weights = [residual.gain] * residual.drivers + [1.0] * (size - residual.drivers)
+        variances = np.array([residual.short, residual.short, residual.drift, 0.0, *weights])
+        return cls(step, np.zeros(len(variances)), np.diag(variances))
 
     @property
-    def level(self) -> float:
+    def offset(self) -> float:
         """What steps and excursions have added to the correction."""
-        return self.mean.item(0) + self.mean.item(_LEVEL)
+        return self.mean.item(_SHORT) + self.mean.item(_LEVEL)
 
     def forecast(
         self, residual: Residual, steps: np.ndarray, basis: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The expected error of the model at later steps, and the variance of a result there."""
-        lasting, unknown, arising = self.reach(residual, steps)
-        lasting = lasting.copy()
-        lasting[:, OFFSETS:] *= basis
-        variance = np.maximum(np.vecdot(lasting @ self.covariance, lasting), 0) + unknown
-        return lasting @ self.mean, variance + np.vecdot(arising * basis, basis)
+        """h'Fx and h'(FPF' + Q)h + R, each (k,), at k later steps with a basis of (k, n - 4)."""
+        loadings, offset_noise, weight_noise = self.forecast_terms(residual, steps)
+        loadings = loadings.copy()
+        loadings[:, OFFSETS:] *= basis
+        variance = np.maximum(np.vecdot(loadings @ self.covariance, loadings), 0) + offset_noise
+        return loadings @ self.mean, variance + np.vecdot(weight_noise * basis, basis)
 
-    def reach(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
-        """How much of each state still shows at these steps, and the variance that arises on the
-        way: in a result, and in each weight."""
+    def forecast_terms(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
+        """h'F for b = 1: (k, n). R plus the offsets' h'Qh: (k,). The weights' Q: (k, n - 4)."""
         waits = np.maximum(steps - self.step, 0)
-        reach = _reach if len(waits) > _REMEMBERED else _remembered_reach
-        return reach(residual, len(self.mean), waits.tobytes())
+        terms = _forecast_terms if len(waits) > _CACHED_STEPS else _cached_forecast_terms
+        return terms(residual, len(self.mean), waits.tobytes())
 
-    def moved(self, residual: Residual, step: int) -> "KalmanState":
-        """The belief at a later step, with no new result."""
-        move, kept, kept_pairs, arising = _transition(
-            residual, len(self.mean), max(step - self.step, 0)
-        )
-        mean, covariance = self.mean * kept, self.covariance * kept_pairs
-        mean[:2] = move @ mean[:2]
-        covariance[:2] = move @ covariance[:2]
-        covariance[:, :2] = covariance[:, :2] @ move.T
-        covariance += arising
-        return KalmanState(step, mean, covariance)
+    def predict(self, residual: Residual, step: int) -> "KalmanState":
+        """The time update: x = Fx and P = FPF' + Q."""
+        wait = max(step - self.step, 0)
+        block, diagonal, outer, noise = _transition(residual, len(self.mean), wait)
+        mean, covariance = self.mean * diagonal, self.covariance * outer
+        mean[:2] = block @ mean[:2]
+        covariance[:2] = block @ covariance[:2]
+        covariance[:, :2] = covariance[:, :2] @ block.T
+        return KalmanState(step, mean, covariance + noise)
 
-    def surprise(self, error: float, basis: np.ndarray, noise: float) -> tuple[float, float]:
-        """How far a result at this step is from what was expected, and the variance of that."""
-        loadings = _loadings(basis)
-        variance = max(float(loadings @ self.covariance @ loadings), 0.0) + noise
-        return error - float(loadings @ self.mean), variance
+    def innovation(self, error: float, basis: np.ndarray, noise: float) -> tuple[float, float]:
+        """v = (y - m) - h'x and its variance S = h'Ph + R, for a result at this step."""
+        h = np.concatenate([_OBSERVED, basis])
+        return error - float(h @ self.mean), max(float(h @ self.covariance @ h), 0.0) + noise
 
-    def updated(self, surprise: float, variance: float, basis: np.ndarray) -> "KalmanState":
-        """After such a result."""
-        spread, loadings = math.sqrt(variance), _loadings(basis)
-        gain = self.covariance @ loadings / spread
-        if gain @ loadings <= 0:  # nothing is left to learn but rounding, which would explode
+    def update(self, innovation: float, variance: float, basis: np.ndarray) -> "KalmanState":
+        """The measurement update: x += Kv and P -= KSK', with the gain K = Ph / S."""
+        spread, h = math.sqrt(variance), np.concatenate([_OBSERVED, basis])
+        gain = self.covariance @ h / spread
+        if gain @ h <= 0:  # P is zero but for rounding errors, which an update would amplify
             return self
-        mean = self.mean + gain * (surprise / spread)
+        mean = self.mean + gain * (innovation / spread)
         return KalmanState(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
 
-    def jolted(self, variance: float) -> "KalmanState":
-        """Allows for a passing excursion of this variance."""
+    def inflate_covariance(self, variance: float) -> "KalmanState":
+        """Allows for a passing excursion of this variance, in the short residual."""
         covariance = self.covariance.copy()
-        covariance[0, 0] += variance
+        covariance[_SHORT, _SHORT] += variance
         return KalmanState(self.step, self.mean, covariance)
 
-    def stepped(self, residual: Residual, variance: float) -> "KalmanState":
-        """Allows for a lasting step, part of which the short residual has carried so far."""
-        mean, covariance = self.mean.copy(), self.jolted(residual.short).covariance
-        mean[0], mean[_LEVEL] = 0.0, mean[_LEVEL] + mean[0]
+    def allow_step(self, residual: Residual, variance: float) -> "KalmanState":
+        """Allows for a lasting step in the level, which takes over the short residual."""
+        mean, covariance = self.mean.copy(), self.inflate_covariance(residual.short).covariance
+        mean[_SHORT], mean[_LEVEL] = 0.0, self.offset
         covariance[_LEVEL, _LEVEL] += variance
         return KalmanState(self.step, mean, covariance)
 
 
-def novelty(residual: Residual, wait: int) -> float:
-    """From 0 to 1: about how much of an independent result one is after this wait."""
-    share = residual.short / (residual.short + residual.noise)
-    return 1 - share * math.exp(-max(wait, 0) / (3 * residual.short_time))
-
-
-@lru_cache(maxsize=64)  # a lab keeps its rhythm, so waits recur
+@lru_cache(maxsize=64)
 def _transition(residual: Residual, size: int, wait: int) -> tuple[np.ndarray, ...]:
-    """Over this wait: how the short residual and its slope turn, what is kept of the other states
-    and of their covariances, and the covariance that arises."""
+    """F as its leading 2 x 2 block and the rest of its diagonal d; then dd', and Q."""
     near, far = wait / residual.short_time, wait / residual.drift_time
-    fade, last = math.exp(-near), math.exp(-wait / residual.gain_time)
-    move = fade * np.array([[1 + near, near], [-near, 1 - near]])
-    gains = slice(OFFSETS, OFFSETS + residual.drivers)
-    kept, variances = np.ones(size), np.zeros(size)
-    kept[2], variances[2] = math.exp(-far), -residual.drift * math.expm1(-2 * far)
-    kept[gains], variances[gains] = last, residual.gain * (1 - last * last)
+    block = math.exp(-near) * np.array([[1 + near, near], [-near, 1 - near]])  # Matérn 3/2
+    gains, decay = slice(OFFSETS, OFFSETS + residual.drivers), math.exp(-wait / residual.gain_time)
+    diagonal, variances = np.ones(size), np.zeros(size)
+    diagonal[_DRIFT], variances[_DRIFT] = math.exp(-far), -residual.drift * math.expm1(-2 * far)
+    diagonal[gains], variances[gains] = decay, residual.gain * (1 - decay * decay)
     variances[gains.stop :] = residual.wander * wait
-    arising = np.diag(variances)
-    arising[:2, :2] = residual.short * (np.eye(2) - move @ move.T)
-    return move, kept, np.outer(kept, kept), arising
+    noise = np.diag(variances)
+    noise[:2, :2] = residual.short * (np.eye(2) - block @ block.T)
+    return block, diagonal, np.outer(diagonal, diagonal), noise
 
 
-def _reach(residual: Residual, size: int, packed: bytes) -> tuple[np.ndarray, ...]:
-    waits = np.frombuffer(packed, np.int64)
+def _forecast_terms(residual: Residual, size: int, packed_waits: bytes) -> tuple[np.ndarray, ...]:
+    waits = np.frombuffer(packed_waits, np.int64)
     near, far = waits / residual.short_time, waits / residual.drift_time
-    fade, last = np.exp(-near), np.exp(waits / -residual.gain_time)[:, None]
+    fade, decay = np.exp(-near), np.exp(waits / -residual.gain_time)[:, None]
     value, slope = fade * (1 + near), fade * near
-    lasting = np.ones((len(waits), size))
-    lasting[:, 0], lasting[:, 1], lasting[:, 2] = value, slope, np.exp(-far)
-    lasting[:, OFFSETS : OFFSETS + residual.drivers] = last
+    loadings = np.ones((len(waits), size))
+    loadings[:, _SHORT], loadings[:, _SHORT + 1], loadings[:, _DRIFT] = value, slope, np.exp(-far)
+    loadings[:, OFFSETS : OFFSETS + residual.drivers] = decay
     short = residual.short * (1 - value * value - slope * slope)
-    arising = np.empty((len(waits), size - OFFSETS))
-    arising[:, : residual.drivers] = residual.gain * (1 - last * last)
-    arising[:, residual.drivers :] = residual.wander * waits[:, None]
-    return lasting, residual.noise + short - residual.drift * np.expm1(-2 * far), arising
+    weight_noise = np.empty((len(waits), size - OFFSETS))
+    weight_noise[:, : residual.drivers] = residual.gain * (1 - decay * decay)
+    weight_noise[:, residual.drivers :] = residual.wander * waits[:, None]
+    return loadings, residual.noise + short - residual.drift * np.expm1(-2 * far), weight_noise
 
 
-_remembered_reach = lru_cache(maxsize=256)(_reach)
-
-
-def first_belief(residual: Residual, size: int, step: int) -> KalmanState:
-    """Before any result, for a basis of this size."""
-    weights = [residual.gain] * residual.drivers + [1.0] * (size - residual.drivers)
-    variances = np.array([residual.short, residual.short, residual.drift, 0.0, *weights])
-    return KalmanState(step, np.zeros(len(variances)), np.diag(variances))
-
-
-_SEEN = np.array([1.0, 0.0, 1.0, 1.0])
-
-
-def _loadings(basis: np.ndarray) -> np.ndarray:
-    return np.concatenate([_SEEN, basis])
+_cached_forecast_terms = lru_cache(maxsize=256)(_forecast_terms)

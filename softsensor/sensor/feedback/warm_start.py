@@ -4,7 +4,8 @@ import numpy as np
 
 from softsensor.data.record import Lab
 from softsensor.preprocessing.resampling import Grid
-from softsensor.sensor.feedback.journal import BASIS, DOUBT, ISSUED, JOURNAL, MODEL, VALUE, Feedback
+from softsensor.sensor.feedback.journal import JOURNAL, Feedback
+from softsensor.sensor.feedback.model import BASIS, EXTRA_VARIANCE, ISSUED, MODEL, VALUE
 
 _SETTLING = 20  # results before the journal
 
@@ -30,9 +31,7 @@ def warm_start(
     entries[:, BASIS.start : width] = drivers
 
     fair = np.flatnonzero(np.isfinite(held_out))[-JOURNAL - _SETTLING :]
-    rehearsal = Feedback.start(
-        empty.residual, empty.guarded, empty.gap, drivers.shape[1], int(times[fair[0], 1])
-    )
+    rehearsal = Feedback.start(empty.model, drivers.shape[1], int(times[fair[0], 1]))
     # Results are entered in the order of their samples, each once it and those before are known.
     known = np.maximum.accumulate(np.maximum(grid.ceil(lab.known), times[:, 1] + 1)[fair])
     entered = 0
@@ -46,7 +45,7 @@ def warm_start(
             )
             entries[row, ISSUED] = held_out[row] + correction, np.sqrt(variance), inflation
 
-    entries[:, MODEL], entries[typos, DOUBT] = fitted, np.inf
+    entries[:, MODEL], entries[typos, EXTRA_VARIANCE] = fitted, np.inf
     kept = np.union1d(fair, np.arange(len(lab))[-JOURNAL:])
     feedback = empty.copy()
     feedback.add(times[kept], entries[kept])
