@@ -15,7 +15,9 @@ from softsensor.sensor.predictions import Status
 from softsensor.sensor.quantiles import interval_factor
 from softsensor.storage import Stored
 
-Receipt = Literal["used", "suspect", "repeat", "waiting", "too_old", "no_readings", "no_feedback"]
+Receipt = Literal[
+    "used", "suspect", "repeat", "waiting", "too_old", "no_readings", "no_feedback", "future"
+]
 
 NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _SUSPECTS = 1000  # that are remembered
@@ -90,6 +92,7 @@ class LabCorrector(Stored, id="lab_corrector"):
             factors[span] = self.factors(levels)
             overdue = steps[span] > state.kalman.step + self.overdue_after
             status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
+            status[span] = np.maximum(status[span], self.feedback.status(steps[span]))
 
         start = 0
         if due := int(self.waiting.known.searchsorted(self.grid.times(steps[-1]), "right")):
@@ -115,7 +118,9 @@ class LabCorrector(Stored, id="lab_corrector"):
 
     def _entries(self, lab: Lab, model: Model, history: History) -> tuple[np.ndarray, ...]:
         """Which results can be used, their rows in the history, and their lines for the journal."""
-        times = np.column_stack([lab.sampled, self.grid.floor(lab.sampled)])
+        times = np.column_stack(
+            [lab.sampled, self.grid.floor(lab.sampled), self.grid.ceil(lab.known)]
+        )
         rows, found = history.find(times[:, 1])
         entries = np.zeros((len(lab), self.feedback.journal.shape[1]))
         entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)

@@ -20,6 +20,7 @@ from softsensor.sensor.feedback.model import (
     FeedbackModel,
     FeedbackState,
 )
+from softsensor.sensor.predictions import Status
 from softsensor.storage import Stored
 
 JOURNAL = 500  # results that can still be corrected or withdrawn
@@ -29,14 +30,14 @@ JOURNAL = 500  # results that can still be corrected or withdrawn
 class Feedback(Stored, id="feedback"):
     model: FeedbackModel
     settled: FeedbackState  # before the journal
-    times: np.ndarray  # the sample time and the step of each result in the journal
+    times: np.ndarray  # for each result: its sample time, that step, and the step when it came
     journal: np.ndarray  # their entries
     _states: list[FeedbackState] = field(init=False, repr=False, default_factory=list)
 
     @classmethod
     def start(cls, model: FeedbackModel, size: int, step: int) -> Self:
         state = FeedbackState(KalmanState.prior(model.residual, size, step), Calibration())
-        return cls(model, state, np.empty((0, 2), np.int64), np.empty((0, BASIS.start + size)))
+        return cls(model, state, np.empty((0, 3), np.int64), np.empty((0, BASIS.start + size)))
 
     def copy(self) -> Self:
         twin = replace(self)
@@ -57,7 +58,7 @@ class Feedback(Stored, id="feedback"):
         """The state after each result in the journal."""
         states = self._states
         for place in range(len(states), len(self.journal)):
-            before, (sampled, step) = (states or [self.settled])[-1], self.times[place].tolist()
+            before, (sampled, step, _) = (states or [self.settled])[-1], self.times[place].tolist()
             states.append(self.model.update(before, sampled, step, self.journal[place]))
         return states
 
@@ -70,6 +71,11 @@ class Feedback(Stored, id="feedback"):
         return state.calibration.inflation(
             np.maximum(steps - state.kalman.step, 0) / self.model.gap
         )
+
+    def status(self, steps: np.ndarray) -> np.ndarray:
+        """What the results so far say of predictions at these steps."""
+        status = Status.lab_disagrees if self.state.typo and self.state.innovation else Status.ok
+        return np.full(len(steps), status.value, np.int8)
 
     def place(self, sampled: int) -> int | None:
         """Where the journal holds the result of this sample."""

@@ -24,7 +24,7 @@ def warm_start(
 
     The model has learnt from these results already, so they do not move its weights again.
     """
-    times = np.column_stack([lab.sampled, grid.floor(lab.sampled)])
+    times = np.column_stack([lab.sampled, grid.floor(lab.sampled), grid.ceil(lab.known)])
     entries = np.zeros((len(lab), empty.journal.shape[1]))
     entries[:, VALUE], entries[:, MODEL], entries[:, ISSUED] = lab.values, held_out, np.nan
     width = BASIS.start + drivers.shape[1]
@@ -33,7 +33,7 @@ def warm_start(
     fair = np.flatnonzero(np.isfinite(held_out))[-JOURNAL - _SETTLING :]
     rehearsal = Feedback.start(empty.model, drivers.shape[1], int(times[fair[0], 1]))
     # Results are entered in the order of their samples, each once it and those before are known.
-    known = np.maximum.accumulate(np.maximum(grid.ceil(lab.known), times[:, 1] + 1)[fair])
+    known = np.maximum.accumulate(np.maximum(times[:, 2], times[:, 1] + 1)[fair])
     entered = 0
     for row, ready in zip(fair, known.searchsorted(times[fair, 1], "right"), strict=True):
         for earlier in fair[entered:ready]:
@@ -41,7 +41,7 @@ def warm_start(
         entered = ready
         if entered:
             (correction,), (variance,), (inflation,) = rehearsal.forecast(
-                times[row, 1:], drivers[row, None]
+                times[row, 1:2], drivers[row, None]
             )
             entries[row, ISSUED] = held_out[row] + correction, np.sqrt(variance), inflation
 

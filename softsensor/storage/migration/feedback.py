@@ -8,6 +8,7 @@ from softsensor.storage.stored import Node
 
 def _feedback(fields: dict[str, Any]) -> Node:
     fitted = {name: fields.pop(name) for name in ("residual", "guarded", "gap")}
+    fields["times"] = fields["times"][:, [0, 1, 1]]  # when a result came was not kept
     return Node("feedback", fields | {"model": Node("feedback_model", fitted)})
 
 
