@@ -21,12 +21,19 @@ def student_t(level: float, freedom: float) -> float:
     return float(stdtrit(freedom, (1 + level) / 2))
 
 
-def interval_factor(scores: np.ndarray, level: float) -> tuple[float, bool]:
+def interval_factor(scores: np.ndarray, level: float, enough: int = 0) -> tuple[float, bool]:
     """The conformal quantile of out-of-sample |error| / std, and whether `scores` are too few.
 
-    With too few for the level, it is Student's t, but no less than the largest score.
+    With too few for the level, it is Student's t, but no less than the largest score. A quantile
+    of n < `enough` scores is noisy, so it has the weight n / `enough`, and Student's t the rest.
     """
-    rank = math.ceil((len(scores) + 1) * level - 1e-9)
-    if rank > len(scores):
-        return max(student_t(level, max(len(scores) - 1, 1)), scores.max(initial=0.0)), True
-    return float(np.partition(scores, rank - 1)[rank - 1]), False
+    count = len(scores)
+    rank = math.ceil((count + 1) * level - 1e-9)
+    too_few = rank > count
+    found = scores.max(initial=0.0) if too_few else np.partition(scores, rank - 1)[rank - 1]
+    if too_few or count < enough:
+        t = student_t(level, max(count - 1, 1))
+        found = max(found, t) if too_few else found
+        if count < enough:
+            found = t + (found - t) * count / enough
+    return float(found), too_few

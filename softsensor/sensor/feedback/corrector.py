@@ -113,7 +113,8 @@ class LabCorrector(Stored, id="lab_corrector"):
 
     def factors(self, levels: tuple[float, ...]) -> list[float]:
         """Half widths of intervals, in spreads; negative where too few results stand behind one."""
-        found = [interval_factor(self.scores, level) for level in levels]
+        enough = self.feedback.model.enough_scores
+        found = [interval_factor(self.scores, level, enough) for level in levels]
         return [-factor if too_few else factor for factor, too_few in found]
 
     def _entries(self, lab: Lab, model: Model, history: History) -> tuple[np.ndarray, ...]:

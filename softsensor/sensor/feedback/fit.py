@@ -16,6 +16,7 @@ from softsensor.sensor.feedback.warm_start import warm_start
 from softsensor.sensor.model import Model
 
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
+_ENOUGH_SCORES = 100  # with fewer, the 95% quantile rests on the 5 largest errors or fewer
 
 
 def fit_corrector(
@@ -36,7 +37,7 @@ def fit_corrector(
     )
     residual = replace(residual, drivers=len(model.drivers))
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
-    fitted_model = FeedbackModel(residual, fit.residual is None, gap)
+    fitted_model = FeedbackModel(residual, fit.residual is None, gap, _ENOUGH_SCORES)
     empty = Feedback.start(fitted_model, outputs.shape[1] - 3, int(steps[0]))
     feedback = warm_start(
         empty, grid, lab, fitted, np.where(fair, held_out, np.nan), typos, drivers

@@ -41,6 +41,7 @@ class FeedbackModel(Stored, id="feedback_model"):
     residual: Residual
     guarded: bool  # whether it sets typos aside and looks for steps
     gap: float  # the usual steps between results
+    enough_scores: int = 0  # for a purely conformal interval
 
     def update(
         self, state: FeedbackState, sampled: int, step: int, entry: np.ndarray
