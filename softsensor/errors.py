@@ -3,6 +3,8 @@
 import difflib
 import importlib
 import re
+import shlex
+import sys
 from collections.abc import Iterable
 
 # Control characters, line separators, the marks that reverse text, and those that XML forbids.
@@ -25,6 +27,13 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> SoftSensorError:
     )
     nearest = ", ".join(repr(other) for other in by_similarity[:15])
     return SoftSensorError(f"Unknown {kind} {name!r}. Nearest first: {nearest}.")
+
+
+def argument(text: str) -> str:
+    """A `key=value` for a hint, quoted so that the user can paste it into this system's shell."""
+    if sys.platform != "win32" or shlex.quote(text) == text:
+        return shlex.quote(text)
+    return '"' + text.replace('"', '""') + '"'  # for both cmd and PowerShell
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,9 @@ HELP = Path(__file__).parent / "help"  # one text for each command, whose module
 def main() -> None:
     gc.set_threshold(200_000)  # the imports make millions of objects, and no garbage
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):  # a redirected one may lack letters such as Δ
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     gc.freeze()  # a last collection would take half a second
     sys.exit(status)

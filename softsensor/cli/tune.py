@@ -1,6 +1,5 @@
 """`softsensor tune`."""
 
-import shlex
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from softsensor import config
 from softsensor.cli.arguments import DATA_KEYS, parse
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, argument
 from softsensor.experiments.evaluate import evaluate
 from softsensor.experiments.out_folder import claim
 from softsensor.experiments.plan import load_jobs, plan_jobs
@@ -73,4 +72,4 @@ def main(words: Sequence[str]) -> None:
     print(
         f"Trial {best.number + 1} is best, with a validation RMSE of {best.value:.4g}. To train it:"
     )
-    print(f"  softsensor train {shlex.quote(f'config={path}')}")
+    print(f"  softsensor train {argument(f'config={path}')}")

@@ -1,6 +1,5 @@
 """Claims the folder that a command writes to, so that no earlier or running work is lost."""
 
-import shlex
 import shutil
 import sys
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, argument
 from softsensor.evaluation import run_folder
 from softsensor.experiments.plan import JobPlan
 from softsensor.storage import locked
@@ -37,7 +36,7 @@ def claim(given: str | None) -> Iterator[Path]:
             _take_over_from_launched_jobs(out)
             yield out
     except (KeyboardInterrupt, SystemExit):
-        print(f"To go on, repeat the command with {shlex.quote(f'out={out}')}", file=sys.stderr)
+        print(f"To go on, repeat the command with {argument(f'out={out}')}", file=sys.stderr)
         raise
     except SoftSensorError:
         if given is None and {path.name for path in out.iterdir()} <= _BEFORE_ANY_WORK:

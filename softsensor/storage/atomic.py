@@ -23,6 +23,13 @@ def atomic_path(path: Path, durable: bool = False) -> Iterator[Path]:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename not in (partial, str(partial)):
+            raise
+        reason = error.strerror
+        if isinstance(error, PermissionError) and path.exists():
+            reason = f"{reason}. If another program, such as Excel, has this file open, close it"
+        raise OSError(error.errno, reason, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
