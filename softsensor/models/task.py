@@ -40,10 +40,18 @@ class Task:
     paper: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)  # common to tasks with these readings
     delay: int | None = None  # steps until a lab result is fed back; None: it never is
+    # Like `readings`, for the end of a window: a label sampled between two grid points sees only
+    # the readings up to its time.
+    last_rows: Tensor | None = None
 
     def windows(self, rows: np.ndarray) -> Tensor:
         """Cases x window x tags, oldest row first. No window reaches across a jump."""
-        return cut_windows(self.readings.numpy(), rows, self._ages[rows], self.window)
+        ages = self._ages[rows]
+        windows = cut_windows(self.readings.numpy(), rows, ages, self.window)
+        if self.last_rows is not None:
+            windows[:, -1] = self.last_rows[rows]
+            windows[ages == 0] = windows[ages == 0, -1:]
+        return windows
 
     def apply(self, function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:
         """A function of the windows of these rows, in float64, with little memory."""

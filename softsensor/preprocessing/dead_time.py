@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from softsensor.data.record import Record
-from softsensor.preprocessing.resampling import Resampler, fit_grid
+from softsensor.preprocessing.grid_choice import fit_grid
+from softsensor.preprocessing.resampling import Resampler
 
 _MOST_RESULTS = 3000
 _WEAKEST = 0.15  # correlation

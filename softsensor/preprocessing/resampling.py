@@ -1,30 +1,20 @@
 """Readings at any spacing onto a regular grid, using the past only."""
 
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
-from softsensor.data.clock import HOUR, MINUTE, SECOND
-from softsensor.data.record import Readings, Record
 from softsensor.errors import SoftSensorError
 from softsensor.storage import Stored
 
 MAX_CELLS = 500_000_000  # grid rows x tags
-MAX_WINDOW = 2000  # rows, where the user sets both the step and the memory
 FOREVER = 2**60  # a hold that never ends
 
 Ints = TypeVar("Ints", int, np.ndarray)
 
 NEVER = -(2**62)
 _BLOCK = 2**16  # cells worked on at once, to stay in the cache
-_USUAL_WINDOW, _LONGEST_WINDOW = 48, 128
-_HOLD_STEPS = 6
-_ROUND_STEPS = np.array(
-    [m * 10**power for power in (6, 7, 8) for m in (1, 2, 5)]
-    + [m * unit for unit in (SECOND, MINUTE) for m in (1, 2, 3, 5, 10, 15, 20, 30)]
-    + [m * HOUR for m in (1, 2, 3, 4, 6, 8, 12, 24, 48, 168)]
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +25,9 @@ class Grid(Stored, id="grid"):
     origin: int
     window: int  # rows that the model sees
     hold: np.ndarray  # for each tag, how long a reading stands in for missing ones
+    # What ends the window of a row between two points: each tag's mean or newest reading since
+    # the last point or, in sensors of formats 1 and 2, that point.
+    last_row: Literal["mean", "newest", "point"] = "point"
 
     @property
     def gap(self) -> int:
@@ -53,79 +46,7 @@ class Grid(Stored, id="grid"):
         return self.origin + steps * self.step
 
 
-def fit_grid(record: Record) -> Grid:
-    """The step, memory and holds that suit this record, unless it sets them itself."""
-    readings = record.readings
-    usual, holds = np.array([_rhythm(readings, tag) for tag in range(len(readings.tags))]).T
-    native = _native_step(readings, usual)
-    span = int(np.minimum(np.diff(readings.times), 100 * native).sum())  # without long gaps
-    memory = record.memory or _memory(record, record.step or native, span)
-    step = record.step or _coarser_step(native, memory, readings.clock.dated)
-    window = -(-memory // step)
-    if record.memory is None:
-        window = min(window, _LONGEST_WINDOW)
-    if window > MAX_WINDOW:
-        raise SoftSensorError(
-            f"memory is {window:,} steps long, and the limit is {MAX_WINDOW:,}. "
-            "Give a shorter memory or a longer step."
-        )
-    _check_size(span // step, len(readings.tags))
-    phases, counts = np.unique(readings.times[-10_000:] % native, return_counts=True)
-    origin = int(phases[counts.argmax()]) if 2 * counts.max() > counts.sum() else 0
-    hold = np.maximum(holds, _HOLD_STEPS * step)
-    if record.hold is not None:
-        hold = np.full_like(hold, record.hold)
-    return Grid(step, origin, window, np.minimum(hold, FOREVER))
-
-
-def _rhythm(readings: Readings, tag: int) -> tuple[int, int]:
-    """A tag's usual gap between readings, and how long to hold one."""
-    stretch = max(1, len(readings) // 20_000)
-    if stretch > 1 and np.isfinite(readings.values[::stretch, tag]).mean() > 0.99:
-        times = readings.times[-20_000:]  # read on every row
-    else:
-        times = readings.times[np.isfinite(readings.values[:, tag])]
-    gaps = np.sort(np.diff(times))
-    if not len(gaps):
-        return FOREVER, FOREVER
-    long = gaps[(len(gaps) - 1) * 9 // 10]
-    rows = np.searchsorted(readings.times, times[[0, -1]])
-    if 2 * len(times) < rows[1] - rows[0]:  # stored on change: long silences are normal
-        long = max(long, gaps[-3:][0])
-    return int(gaps[(len(gaps) - 1) // 2]), min(4 * int(long), FOREVER)
-
-
-def _native_step(readings: Readings, usual: np.ndarray) -> int:
-    if not readings.clock.dated:
-        return 1
-    usual = np.sort(usual[usual < FOREVER])
-    if not len(usual):
-        return MINUTE
-    native = int(usual[len(usual) // 4])  # that of the faster tags
-    if 2 * np.sum(np.diff(readings.times) == native) >= len(readings) - 1:
-        return native
-    nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / native)).argmin()]
-    return int(nearest) if 0.5 < nearest / native < 2 else native
-
-
-def _memory(record: Record, step: int, span: int) -> int:
-    memory = step * min(_USUAL_WINDOW, max(2, span // step // 5))
-    if not record.readings.clock.dated:
-        return memory
-    lab_gap = int(np.median(np.diff(record.lab.sampled))) if len(record.lab) > 1 else 0
-    return max(memory, min(max(4 * lab_gap, 6 * HOUR), 48 * HOUR, span // 10))
-
-
-def _coarser_step(native: int, memory: int, dated: bool) -> int:
-    """The first multiple of the native step that fits the memory into a window."""
-    least = native * -(-memory // (native * _LONGEST_WINDOW))
-    for step in _ROUND_STEPS.tolist() if dated and least > native else ():
-        if least <= step <= 2 * least and step % native == 0:
-            return step
-    return least
-
-
-def _check_size(rows: int, tags: int) -> None:
+def check_size(rows: int, tags: int) -> None:
     if rows * tags > MAX_CELLS:
         raise SoftSensorError(
             f"The grid would have {rows:,} rows of {tags} tags, and the limit is {MAX_CELLS:,} "
@@ -174,7 +95,7 @@ class Resampler(Stored, id="resampler"):
             self.fresh = np.ones(values.shape, bool)
             return self.grid.floor(times), values.astype(float)
         bridged = np.minimum(np.diff(times), self.grid.gap + self.grid.step).sum()
-        _check_size(int(bridged) // self.grid.step, tags)
+        check_size(int(bridged) // self.grid.step, tags)
         size = max(64, _BLOCK // tags)
         blocks = [
             self._push_block(times[start : start + size], values[start : start + size])
@@ -182,6 +103,26 @@ class Resampler(Stored, id="resampler"):
         ]
         steps, rows, self.fresh = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         return steps, rows
+
+    def so_far(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each of the next rows, each tag's mean or newest reading since the last point.
+
+        That is over (T - step, t] for a row at t in (T - step, T], and NaN for a tag not read.
+        """
+        good, averages = np.isfinite(values), self.grid.last_row == "mean"
+        read = self.count > 0
+        carried = (self.total, self.count) if averages else (np.where(read, self.last, 0.0), read)
+        total = np.concatenate([carried[0][None], np.where(good, values, 0.0)])
+        count = np.concatenate([carried[1][None], good], dtype=float)
+        points = np.concatenate([[self.next], self.grid.ceil(times), [NEVER]])
+        continues = points[1:] == points[:-1]  # whether the next row counts towards the same point
+        rows = np.flatnonzero(continues & np.concatenate([[True], ~continues[:-1]]))
+        while len(rows):  # the second row of every point, then the third, and so on
+            kept = averages | ~good[rows]
+            total[rows + 1] += kept * total[rows]
+            count[rows + 1] += kept * count[rows]
+            rows = rows[continues[rows + 1]] + 1
+        return np.divide(total[1:], count[1:], out=np.full(good.shape, np.nan), where=count[1:] > 0)
 
     def _advance(self, time: int) -> None:
         self.latest, self.next = time, self.grid.floor(time) + 1
@@ -254,7 +195,7 @@ class Resampler(Stored, id="resampler"):
         last = np.minimum(last, np.append(first[1:] - 1, grid.floor(until)))
         first = np.maximum(first, self.next)
         counts = np.maximum(last - first + 1, 0)
-        _check_size(int(counts.sum()), len(self.last))
+        check_size(int(counts.sum()), len(self.last))
         return np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
     def _sums(

@@ -114,7 +114,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     def add_lab(self, sampled: int, value: float, known: int | None = None) -> Receipt:
         """Enters a result, or corrects the one of that sample. By default it is known now.
 
-        It takes effect at the next grid point. The receipt says what became of it.
+        It takes effect at the next row. The receipt says what became of it.
         """
         if not math.isfinite(value):
             raise SoftSensorError(f"A lab result must be a finite number, not {value}.")
@@ -176,9 +176,8 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     def _advance(
         self, times: np.ndarray, values: np.ndarray, levels: tuple[float, ...]
     ) -> Predictions:
-        history, wanted = self.history, self.grid.floor(times)
-        factors = np.empty((0, len(levels)))
-        if wanted[0] == self.stream.step:  # the first row belongs to the last point
+        history, factors = self.history, np.empty((0, len(levels)))
+        if self.grid.last_row == "point" and self.grid.floor(times[0]) == self.stream.step:
             is_issued = not np.isnan(history["issued"][-1, 0])  # training issues nothing
             factors = np.array([self._factors(levels)]) if is_issued else self._issue(1, levels)
         if points := self.stream.push(times, values):
@@ -187,7 +186,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
                 **history_columns(points, history.window, model.health, model.sensitivity)
             )
             factors = np.concatenate([factors, self._issue(len(points.steps), levels)])
-        rows = history["steps"].searchsorted(wanted)
+        rows = history["times"].searchsorted(times, "right") - 1
         factor, status = factors[rows - history.count], history["status"][rows]
         status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
         mean, spread, inflation, raw_std = history["issued"][rows].T

@@ -31,9 +31,8 @@ def fit_sensor(
     """
     data = prepare_rows(record, paper, {} if cache is None else cache)
     grid, lab = data.stream.resampler.grid, record.lab[np.isfinite(record.lab.values)]
-    places = data.steps.searchsorted(grid.floor(lab.sampled)).clip(max=len(data.steps) - 1)
-    matched = data.steps[places] == grid.floor(lab.sampled)
-    later = lab[~matched & (lab.sampled > record.readings.times[-1])]
+    places, matched = data.pair(lab)
+    later = lab[~matched & (lab.sampled > grid.times(data.stream.step))]
     lab, places = lab[matched], places[matched]
     typos = np.zeros(len(lab), bool)
     if len(lab) >= LEAST_LABELS and not paper:
@@ -47,6 +46,7 @@ def fit_sensor(
             f"{LEAST_LABELS} are needed. Give a longer record or a larger label_fraction."
         )
     scale = fit_target_scale(record.target, good, standardise=not paper)
+    last_rows = data.last_rows(lab[~typos], places[~typos])
     task = Task(
         readings=data.readings,
         steps=data.steps,
@@ -56,7 +56,8 @@ def fit_sensor(
         validation_start=int(data.steps.searchsorted(grid.ceil(record.validation_start))),
         seed=seed,
         paper=paper,
-        cache=data.cache,
+        cache=data.cache if last_rows is None else {},
+        last_rows=last_rows,
         delay=None if paper else -(-record.lab_delay // grid.step),
     )
     fit = method.fit(task)

@@ -1,9 +1,10 @@
-"""The recent grid points: the model's windows, and what a late lab result is compared with."""
+"""The recent points: the model's windows, and what a late lab result is compared with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from softsensor.preprocessing.lags import cut_windows
@@ -14,12 +15,16 @@ _SPARE = 256  # rows of room, so that a streamed row seldom moves the others
 
 @dataclass(eq=False)
 class History(Stored, id="history"):
-    """A table that forgets all but its last `horizon` rows as it grows."""
+    """A table of `Points`. It keeps its last `horizon` rows, and as many grid points."""
 
     window: int
     horizon: int
     columns: dict[str, np.ndarray]
     count: int = 0
+    grid_rows: np.ndarray = field(init=False, repr=False)  # those that are not provisional
+
+    def __post_init__(self) -> None:
+        self.grid_rows = np.flatnonzero(~self["provisional"] if self.count else [])
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name][: self.count]
@@ -36,22 +41,49 @@ class History(Stored, id="history"):
             self.forget(room=size + _SPARE)
         for name, array in new.items():
             self.columns[name][self.count : self.count + size] = array
-        self.count += size
+        added = self.count + np.flatnonzero(~new["provisional"])
+        self.grid_rows, self.count = np.concatenate([self.grid_rows, added]), self.count + size
 
     def forget(self, room: int = 0) -> None:
-        kept = min(self.count, self.horizon + self.window)
+        recent = max(self.count - self.horizon - 1, 0)
+        older = self.grid_rows[-self.horizon - self.window - 1 :]
+        kept = np.concatenate([older[older < recent], np.arange(recent, self.count)])
         for name, array in self.columns.items():
             spare = np.zeros((room, *array.shape[1:]), array.dtype)
-            self.columns[name] = np.concatenate([array[self.count - kept : self.count], spare])
-        self.count = kept
+            self.columns[name] = np.concatenate([array.take(kept, axis=0), spare])
+        self.count = len(kept)
+        self.__post_init__()
 
-    def find(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The row of each step, and whether it is there with its whole window and not idle."""
-        if not self.count:
-            return steps * 0, np.zeros(len(steps), bool)
-        rows = self["steps"].searchsorted(steps).clip(max=self.count - 1)
-        whole = np.minimum(self["ages"][rows], self.window - 1) <= rows
-        return rows, (self["steps"][rows] == steps) & whole & ~self["idle"][rows]
+    def has_forgotten(self, time: int) -> bool:
+        rows = self.grid_rows
+        return len(rows) >= self.horizon and time < self["times"][rows[-self.horizon]]
+
+    def find(self, sampled: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The row that each lab result is compared with: the last at or before its sample time.
+
+        Where `horizon` rows have come by the time that it is known, it is the last grid point.
+        """
+        times, grid_rows = self["times"], self.grid_rows
+        rows = (times.searchsorted(sampled, "right") - 1).clip(0)
+        late = times.searchsorted(known) - rows > self.horizon
+        rows[late] = grid_rows[(grid_rows.searchsorted(rows[late], "right") - 1).clip(0)]
+        return rows
+
+    def usable(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row is still there with its whole window, and is not idle."""
+        whole = np.minimum(self["ages"][rows], self.window - 1) <= self.points_before(rows)
+        return whole & ~self["idle"][rows]
+
+    def points_before(self, rows: np.ndarray) -> np.ndarray:
+        """How many of the table's grid points are earlier than each row."""
+        times = self["times"]
+        return self.grid_rows.searchsorted(times.searchsorted(times[rows]))
 
     def windows(self, rows: np.ndarray, name: str = "readings") -> Tensor:
-        return cut_windows(self[name], rows, self["ages"][rows], self.window)
+        """Cases x window x tags, oldest first: the grid points before each row, then the row."""
+        ages = self["ages"][rows]
+        if len(self.grid_rows) == self.count:
+            return cut_windows(self[name], rows, ages, self.window)
+        lags = np.minimum(np.arange(self.window - 1, -1, -1), ages[:, None])
+        earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
+        return torch.from_numpy(self[name].take(np.where(lags, earlier, rows[:, None]), axis=0))

@@ -50,7 +50,8 @@ def sensitivity(predictor: Predictor, windows: Tensor, spreads: np.ndarray) -> n
 def influence(sensor: "ContinuousSensor") -> list[Influence]:
     """The tags that matter most, strongest first, judged on the sensor's recent readings."""
     history, model, step = sensor.history, sensor.model, sensor.grid.step
-    rows, whole = history.find(history["steps"])
+    rows = history.grid_rows
+    whole = history.usable(rows)
     rows = rows[whole] if whole.any() else rows[-1:]
     windows = history.windows(rows[:: -(-len(rows) // _CASES)])
     averages, widths = lag_averages(history.window, _KNOTS)
@@ -71,7 +72,7 @@ def influence(sensor: "ContinuousSensor") -> list[Influence]:
         up, down = (nudge(model.predictor, windows, tags, c) for c in (changes, -changes))
         effects = (up - down).double().numpy() * unit
         response = effects[:-1] / widths.numpy()[:, None]
-        delay = int(lags[np.square(response).mean(axis=1).argmax()])
+        delay = int(lags[np.abs(response.mean(axis=1)).argmax()])
         share, effect = float(importance[tag] / importance.sum()), float(effects[-1].mean())
         found.append(Influence(sensor.tags[tag], share, effect, delay, lags, response.mean(axis=1)))
     return found

@@ -50,7 +50,8 @@ class Model(Stored, id="continuous_model"):
                 parts.append(torch.column_stack(self.expand(history.windows(rows[start:][:cases]))))
         table = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
         failed, beyond = np.zeros((2, len(rows)))
-        if history["doubt"][max(rows.min() - history.window, 0) : rows.max() + 1].any():
+        first = max(int(history.points_before(rows).min()) - history.window, 0)
+        if history["doubt"][history.grid_rows[first] : rows.max() + 1].any():
             doubts = history.windows(rows, "doubt").numpy()  # a bad reading lingers in the window
             means = np.full(history.window, 1 / history.window) @ doubts
             failed, beyond = np.maximum(doubts[:, -1], means).T
@@ -66,7 +67,9 @@ def history_columns(
     status = np.maximum(checked.status, (points.ages < window - 1) * np.int8(Status.warming_up))
     status[points.off], checked.blame[points.off] = Status.off.value, -1
     return {
+        "times": points.times,
         "steps": points.steps,
+        "provisional": points.provisional,
         "ages": points.ages,
         "idle": points.idle,
         "readings": checked.rows,

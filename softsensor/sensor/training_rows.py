@@ -1,19 +1,20 @@
 """Prepares the training readings, and wraps a fitted predictor in their statistics."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from softsensor.data.record import Record
+from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.task import Fit, Task
-from softsensor.preprocessing.resampling import fit_grid
+from softsensor.preprocessing.grid_choice import fit_grid
 from softsensor.preprocessing.stream import StreamPreprocessor
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
 from softsensor.sensor.influence import sensitivity
+from softsensor.sensor.last_row import with_best_last_row
 from softsensor.sensor.model import Model, history_columns
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints
 from softsensor.sensor.monitoring.health import Health, fit_health
@@ -33,7 +34,32 @@ class TrainingRows:
     history: History
     steps: np.ndarray  # of the points at which the unit ran
     readings: torch.Tensor
+    whole: History  # with nothing forgotten
     cache: dict[Any, Any] = field(default_factory=dict)
+
+    def pair(self, lab: Lab) -> tuple[np.ndarray, np.ndarray]:
+        """Each result's place in `readings`, and whether it has one.
+
+        That is the place of the grid point which the readings at its sample time count towards.
+        """
+        grid, whole = self.stream.resampler.grid, self.whole
+        rows = whole.find(lab.sampled, lab.sampled)
+        ends = whole.grid_rows.take(whole.points_before(rows), mode="clip")
+        wait, steps = whole["times"][ends] - whole["times"][rows], whole["steps"][ends]
+        paired = (whole["steps"][rows] == grid.floor(lab.sampled)) & whole.usable(rows)
+        paired &= (wait >= 0) & (wait < grid.step) & ~whole["idle"][ends]
+        if grid.last_row == "newest":  # results of unlike rows are not averaged
+            paired[paired] = np.diff(steps[paired], append=np.inf) > 0
+        return self.steps.searchsorted(steps).clip(max=len(self.steps) - 1), paired
+
+    def last_rows(self, lab: Lab, places: np.ndarray) -> torch.Tensor | None:
+        """`readings` with each of these results' points as it stood at the sample time."""
+        rows = self.whole.find(lab.sampled, lab.sampled)
+        if not self.whole["provisional"][rows].any():
+            return None
+        seen, index = torch.from_numpy(self.whole["readings"][rows]), torch.from_numpy(places)
+        index = index[:, None].expand_as(seen)
+        return self.readings.scatter_reduce(0, index, seen, "mean", include_self=False)
 
 
 def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> TrainingRows:
@@ -42,21 +68,32 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
         raise SoftSensorError("There are no readings to train on.")
     key: tuple[Any, ...] = ("grid", paper, len(readings), readings.clock.dated and len(record.lab))
     grid = cache[key] = cache.get(key) or fit_grid(record)
-    key = ("prepared", paper, len(readings), grid.step, grid.window)
+    grid = with_best_last_row(grid, record)
+    stream = StreamPreprocessor.start(grid, readings.tags, record.running)
+    # Provisional points are of use at the sample times, and where results are still to come.
+    wanted = np.arange(len(readings)) >= len(readings) - HORIZON
+    wanted[readings.times.searchsorted(record.lab.sampled, "right") - 1] = True
+    wanted &= stream.needs_provisional(readings.times)
+    key = ("prepared", paper, grid.step, grid.window, grid.last_row, np.packbits(wanted).tobytes())
+    key += (len(readings),)
     if key not in cache:
-        stream = StreamPreprocessor.start(grid, readings.tags, record.running)
-        points = stream.push(readings.times, readings.values)
-        if points is None or points.idle.all():
+        points = stream.push(readings.times, readings.values, wanted)
+        if points is None or (points.idle | points.provisional).all():
             mend = "Check running." if record.running else "Give a later start, or other tags."
             raise SoftSensorError(f"No training row has readings while the unit runs. {mend}")
-        ran = ~points.idle if points.idle.any() else slice(None)
+        skipped = points.idle | points.provisional
+        ran = ~skipped if skipped.any() else slice(None)
         health = fit_health(points.values[ran], points.repeats[ran], standardise=not paper)
         columns = history_columns(points, grid.window, health, np.zeros(len(readings.tags)))
-        history = History(grid.window, 0 if paper else HORIZON, columns, len(points.steps))
-        rows = torch.from_numpy(columns["readings"][ran])
+        whole = History(grid.window, 0 if paper else HORIZON, columns, len(points.steps))
+        history = replace(whole, columns=dict(columns))
         history.forget()
+        rows, fingerprints = (
+            torch.from_numpy(columns["readings"][ran]),
+            RowFingerprints.of(readings),
+        )
         cache[key] = TrainingRows(
-            stream, health, RowFingerprints.of(readings), history, points.steps[ran], rows
+            stream, health, fingerprints, history, points.steps[ran], rows, whole
         )
     return cache[key]
 

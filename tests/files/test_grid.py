@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from softsensor import storage
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
 from softsensor.errors import SoftSensorError
-from softsensor.preprocessing.resampling import Grid, Resampler, fit_grid
+from softsensor.preprocessing.grid_choice import fit_grid
+from softsensor.preprocessing.resampling import Grid, Resampler
 
 SECOND = 10**9
 MINUTE, HOUR = 60 * SECOND, 3600 * SECOND

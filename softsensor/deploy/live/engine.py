@@ -148,17 +148,19 @@ class Engine:
             self._take_rows(np.array([now]), sources[None], values[None])
 
     def _take_rows(self, plant_times: np.ndarray, sources: np.ndarray, values: np.ndarray) -> None:
-        """Lab results enter with a new grid point, where a twin without them shows their effect."""
+        """Lab results enter with the last row, where a twin without them shows their effect."""
         state, sensor, grid = self.state, self.sensor, self.sensor.grid
         is_new = sources != np.vstack([self.counted, sources[:-1]])
         stands = plant_times[:, None] - sources > self.renewed_after
         values, self.counted = np.where(is_new | stands, values, np.nan), sources[-1]
-        times = self._sensor_time(plant_times)
-        point, twin = grid.times(grid.floor(int(times[-1]))), None
-        if before := int(times.searchsorted(point)):
-            sensor.advance(times[:before], values[:before])
-            times, values = times[before:], values[before:]
-        due = state.inbox.take(self._plant_time(point)) if point > sensor.latest else []
+        times, twin = self._sensor_time(plant_times), None
+        # A poll is a row, as in a file, only if it brings a reading or passes a grid point.
+        rows = is_new.any(axis=1) | (np.diff(grid.floor(times), prepend=sensor.stream.step) > 0)
+        if not rows.any():
+            return
+        plant_times, times, values = plant_times[rows], times[rows], values[rows]
+        sensor.advance(times[:-1], values[:-1])
+        times, values, due = times[-1:], values[-1:], state.inbox.take(int(plant_times[-1]))
         if due and self.settings.ramp and state.said:
             twin = sensor.copy()
         receipts = [sensor.add_lab(self._sensor_time(sampled), value) for sampled, value in due]

@@ -51,11 +51,7 @@ class LabCorrector(Stored, id="lab_corrector"):
         if sampled <= self.feedback.settled.sampled:
             return "too_old"
         if not usable[0]:
-            forgotten = (
-                history.count >= history.horizon
-                and times[0, 1] < history["steps"][-history.horizon]
-            )
-            return "too_old" if forgotten else "no_readings"
+            return "too_old" if history.has_forgotten(sampled) else "no_readings"
         self._add(times, entries)
         if self.feedback.journal is before:
             return "repeat"
@@ -95,11 +91,11 @@ class LabCorrector(Stored, id="lab_corrector"):
             status[span] = np.maximum(status[span], self.feedback.status(steps[span]))
 
         start = 0
-        if due := int(self.waiting.known.searchsorted(self.grid.times(steps[-1]), "right")):
+        if due := int(self.waiting.known.searchsorted(history["times"][-1], "right")):
             lab, self.waiting = self.waiting[:due], self.waiting[due:]
             usable, rows, times, entries = self._entries(lab, model, history)
             rows, times, entries = rows[usable], times[usable], entries[usable]
-            arrivals = steps.searchsorted(self.grid.ceil(lab.known[usable]))
+            arrivals = history["times"][-count:].searchsorted(lab.known[usable])
             points, firsts = np.unique(arrivals, return_index=True)
             edges = [*firsts.tolist(), len(rows)]
             for point, group in zip(points.tolist(), map(slice, edges, edges[1:]), strict=True):
@@ -122,7 +118,8 @@ class LabCorrector(Stored, id="lab_corrector"):
         times = np.column_stack(
             [lab.sampled, self.grid.floor(lab.sampled), self.grid.ceil(lab.known)]
         )
-        rows, found = history.find(times[:, 1])
+        rows = history.find(lab.sampled, lab.known)
+        found = (history["steps"][rows] == times[:, 1]) & history.usable(rows)
         entries = np.zeros((len(lab), self.feedback.journal.shape[1]))
         entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)
         if found.any():
