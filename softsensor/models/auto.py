@@ -15,11 +15,12 @@ from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Fit, Task
 from softsensor.models.trees import Trees
 
-_PRIOR = {"static ridge": 0.3, "dynamic ridge": 0.3, "dynamic_gp": 1.5, "trees": 0.1}  # Dirichlet
-_DRAWS = 20_000
-_ALIKE = 6  # steps within which errors count as one
-_LEAST_SHARE = 0.03
-_SLOPE_DOUBT, _SHARE_DOUBT = 0.07, 0.2  # standard deviations
+# The Dirichlet prior of the shares. It leans to the GP, which is the best member on most plants.
+_PRIOR = {"static ridge": 0.3, "dynamic ridge": 0.3, "dynamic_gp": 1.5, "trees": 0.1}
+_DRAWS = 20_000  # from that prior, which gives the posterior mean to about 0.01
+_CORRELATED_STEPS = 6  # errors this close in time count as one
+_LEAST_SHARE = 0.03  # a member under this costs time and changes nothing
+_SLOPE_STD, _SHARE_STD = 0.07, 0.2  # how far lab feedback is expected to move them
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class LearningBlend(Blend, id="learning_blend"):
     """Lab feedback also goes on teaching it its overall slope, and each member's share."""
 
     def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:
-        return [_SLOPE_DOUBT * mean, _SHARE_DOUBT * (each - mean)]
+        return [_SLOPE_STD * mean, _SHARE_STD * (each - mean)]
 
 
 @dataclass(frozen=True)
@@ -43,25 +44,23 @@ class Auto:
 
 
 def blend(task: Task, fits: dict[str, Fit]) -> Fit:
-    held_out, steps = (
-        np.column_stack([fit.held_out for fit in fits.values()]),
-        task.steps[task.rows],
-    )
+    held_out = np.column_stack([fit.held_out for fit in fits.values()])
+    steps = task.steps[task.rows]
     errors = unforeseen(task.labels[:, None] - held_out, steps, task.delay)
-    shares = fair_shares(errors, len(np.unique(steps // _ALIKE)), [_PRIOR[name] for name in fits])
+    count = len(np.unique(steps // _CORRELATED_STEPS))
+    shares = fair_shares(errors, count, [_PRIOR[name] for name in fits])
     shares[shares < _LEAST_SHARE] = 0
     shares /= shares.sum()
     named = dict(sorted(zip(fits, shares.tolist(), strict=True), key=lambda item: -item[1]))
     used = {name: share for name, share in named.items() if share}
-    predictor = LearningBlend(
-        tuple(fits[name].predictor for name in used), torch.tensor([*used.values()])
-    )
+    members = tuple(fits[name].predictor for name in used)
+    predictor = LearningBlend(members, torch.tensor([*used.values()]))
     note = "auto relied on " + ", ".join(f"{name} ({share:.0%})" for name, share in used.items())
     return Fit(predictor, held_out @ shares, notes=(note + ".",), shares=named)
 
 
 def fair_shares(errors: np.ndarray, count: int, prior: list[float]) -> np.ndarray:
-    """The posterior mean of the members' shares, from errors worth `count` independent ones."""
+    """The mean of p(w) ∝ Dirichlet(w; prior) |E w|^-count, for errors E, labels x members."""
     draws = np.random.default_rng(0).dirichlet(prior, _DRAWS)
     squares = np.sum(draws @ (errors.T @ errors) * draws, axis=1).clip(1e-300)
     odds = (squares.min() / squares) ** (count / 2)

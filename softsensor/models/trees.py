@@ -1,7 +1,4 @@
-"""Boosted oblivious trees, the member of `auto` for thresholds and regimes.
-
-All nodes of a level share one split, so a whole forest is three tensor operations.
-"""
+"""Boosted oblivious trees, the member of `auto` for thresholds and regimes."""
 
 from dataclasses import dataclass, replace
 
@@ -12,16 +9,18 @@ from torch import Tensor
 from softsensor.models.checks import check_positive
 from softsensor.models.linear.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
-from softsensor.models.task import Fit, Task
+from softsensor.models.task import LEAST_VARIANCE, Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
 from softsensor.storage import Stored
 
-_BINS, _KNOTS, _MOST_TAGS, _MOST_LABELS = 32, 5, 16, 5000
+_BINS, _KNOTS, _MOST_TAGS, _MOST_LABELS = 32, 5, 16, 5000  # these bound the time of a fit
 _RATE, _PRIOR = 0.15, 3.0  # a leaf's mean is shrunk as if by this many more labels of 0
 
 
 @dataclass(frozen=True, eq=False)
 class Forest(Stored, id="forest"):
+    """mean = level + Σ leaves[tree, Σ 2^d (x[column] > threshold)], one split at each depth d."""
+
     tags: Tensor
     averages: Tensor  # lags x window
     columns: Tensor  # of the split on each level of each tree
@@ -32,15 +31,11 @@ class Forest(Stored, id="forest"):
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         x = averaged(windows, self.averages, self.tags).flatten(1)
-        mean = self.parts(x).sum(dim=0) + self.level
-        return mean, torch.full_like(mean, self.variance)
-
-    def parts(self, x: Tensor) -> Tensor:
-        """Trees x cases."""
         trees, depth = self.thresholds.shape
         above = x.T.contiguous().index_select(0, self.columns) > self.thresholds.view(-1, 1)
         leaf = (2.0 ** torch.arange(depth)) @ above.float().view(trees, depth, -1)
-        return self.leaves.gather(1, leaf.long())
+        mean = self.leaves.gather(1, leaf.long()).sum(dim=0) + self.level
+        return mean, torch.full_like(mean, self.variance)
 
 
 @dataclass(frozen=True)
@@ -56,10 +51,8 @@ class Trees:
             forest = self._grow(task, np.flatnonzero(folds != fold), _MOST_LABELS // 3)
             held_out[folds == fold] = task.means(forest, folds == fold)
         forest = self._grow(task, np.arange(len(folds)), _MOST_LABELS)
-        return Fit(
-            replace(forest, variance=max(float(np.mean((task.labels - held_out) ** 2)), 1e-12)),
-            held_out,
-        )
+        variance = max(float(np.mean((task.labels - held_out) ** 2)), LEAST_VARIANCE)
+        return Fit(replace(forest, variance=variance), held_out)
 
     def _grow(self, task: Task, labels: np.ndarray, most: int) -> Forest:
         labels = spread_out(labels, most)
@@ -81,11 +74,11 @@ def boost(x: np.ndarray, y: np.ndarray, count: int, seed: int) -> tuple[np.ndarr
     cuts = np.quantile(x, np.arange(1, _BINS + 1) / _BINS, axis=0, method="lower").T
     cuts = cuts + 1e-4 * (x.std(axis=0) + 0.1 * np.abs(x).max(axis=0))[:, None]
     bins = np.array([own.searchsorted(column) for own, column in zip(cuts, x.T, strict=True)])
-    columns, places = np.zeros((2, count, depth), np.int64)
-    leaves, left, width = np.zeros((count, 2**depth)), y.copy(), -(-len(bins) // 2)
+    columns, splits = np.zeros((2, count, depth), np.int64)
+    leaves, residuals, width = np.zeros((count, 2**depth)), y.copy(), -(-len(bins) // 2)
     for tree in range(count):
         seen, leaf = random.permutation(len(bins))[:width], np.zeros(len(y), np.int64)
-        cells, weights = bins[seen] + _BINS * np.arange(width)[:, None], np.tile(left, width)
+        cells, weights = bins[seen] + _BINS * np.arange(width)[:, None], np.tile(residuals, width)
         for level in range(depth):
             size, keys = width * _BINS * 2**level, (cells + leaf * (width * _BINS)).ravel()
             sums, counts = (
@@ -94,10 +87,10 @@ def boost(x: np.ndarray, y: np.ndarray, count: int, seed: int) -> tuple[np.ndarr
             )
             above = (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + _PRIOR)
             gains = (sums**2 / (counts + _PRIOR) + above).sum(axis=0)
-            column, place = divmod(int(gains.argmax()), _BINS)
-            columns[tree, level], places[tree, level] = seen[column], place
-            leaf += (bins[seen[column]] > place) << level
-        sums, counts = (np.bincount(leaf, each, 2**depth) for each in (left, None))
+            column, split = divmod(int(gains.argmax()), _BINS)
+            columns[tree, level], splits[tree, level] = seen[column], split
+            leaf += (bins[seen[column]] > split) << level
+        sums, counts = (np.bincount(leaf, each, 2**depth) for each in (residuals, None))
         leaves[tree] = _RATE * sums / (counts + _PRIOR)
-        left -= leaves[tree, leaf]
-    return columns, cuts[columns, places], leaves
+        residuals -= leaves[tree, leaf]
+    return columns, cuts[columns, splits], leaves

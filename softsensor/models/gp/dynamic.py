@@ -16,22 +16,28 @@ from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
 from softsensor.storage import Stored
 
-_BLOCK = 400  # labels whose residuals are taken to depend on each other
+_BLOCK = 400  # labels whose residuals are taken to depend on each other; the cost is its square
 _MOST_LABELS, _LEAST_KERNEL_LABELS = 20_000, 4
-_CAUTIONS = (0.0, 1.0)
+# The share of the short residual that also counts as noise; cross-validation picks one. With 1, the
+# weights rest less on the small differences between neighbouring labels.
+_NUGGETS = (0.0, 1.0)
+_NYSTROM_TOLERANCE = 3e-4  # a further inducing point would add rounding errors alone
 
 
 @dataclass(frozen=True, eq=False)
 class GpPredictor(Stored, id="dynamic_gp"):
-    """The posterior, on a finite basis. Its outputs are the mean, then the basis for feedback."""
+    """The posterior: [mean, basis] = x A + n B + offsets, with n = Matérn(x Z, U) W.
+
+    Its variance is noise + amplitude (1 - |n|²) + |basis|².
+    """
 
     tags: Tensor
-    averages: Tensor  # window x knots
-    to_places: Tensor  # (tags x knots) x places
-    landmarks: Tensor
-    whitening: Tensor  # of the closeness to the landmarks
-    from_readings: Tensor  # (tags x knots) x outputs
-    from_landmarks: Tensor
+    averages: Tensor  # window x knots, which give x
+    to_embedding: Tensor  # Z, (tags x knots) x dimensions
+    inducing_points: Tensor  # U, points x dimensions
+    whitening: Tensor  # W, with W Wᵀ = Matérn(U, U)⁻¹
+    from_readings: Tensor  # A, (tags x knots) x outputs
+    from_nystrom: Tensor  # B, points x outputs
     offsets: Tensor
     amplitude: float  # the variance of the nonlinear part
     noise: float
@@ -41,10 +47,10 @@ class GpPredictor(Stored, id="dynamic_gp"):
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = averaged(windows, self.averages.T, self.tags).mT.flatten(1)
-        near = matern(x @ self.to_places, self.landmarks) @ self.whitening
-        outputs = x @ self.from_readings + near @ self.from_landmarks + self.offsets
-        basis, unreached = outputs[:, 1:], (1 - (near * near).sum(dim=1)).clamp(min=0)
-        variance = self.noise + self.amplitude * unreached + (basis * basis).sum(dim=1)
+        nystrom = matern(x @ self.to_embedding, self.inducing_points) @ self.whitening
+        outputs = x @ self.from_readings + nystrom @ self.from_nystrom + self.offsets
+        basis, unexplained = outputs[:, 1:], (1 - (nystrom * nystrom).sum(dim=1)).clamp(min=0)
+        variance = self.noise + self.amplitude * unexplained + (basis * basis).sum(dim=1)
         return outputs[:, 0], variance, basis
 
 
@@ -53,7 +59,7 @@ class DynamicGp:
     most_tags: int = 16
     kernel_labels: int = 500
     iterations: int = 40
-    landmarks: int = 256
+    landmarks: int = 256  # inducing points
     basis: int = 48
 
     def __post_init__(self) -> None:
@@ -63,19 +69,17 @@ class DynamicGp:
     def fit(self, task: Task) -> Fit:
         """Every fold has its own tags and kernel, so that the held-out errors are honest."""
         folds = time_folds(len(task.labels))
-        held_out = np.empty((len(folds), len(_CAUTIONS)))
+        held_out = np.empty((len(folds), len(_NUGGETS)))
         for fold in np.unique(folds):
-            labels = spread_out(np.flatnonzero(folds != fold), _MOST_LABELS // 8)
+            held = folds == fold
+            labels = spread_out(np.flatnonzero(~held), _MOST_LABELS // 8)
             training = _Training(task, labels, self, self.kernel_labels // 2)
-            for index, caution in enumerate(_CAUTIONS):
-                held_out[folds == fold, index] = task.means(
-                    training.predictor(caution, 0), folds == fold
-                )
+            held_out[held] = np.array([task.means(training.predictor(n), held) for n in _NUGGETS]).T
         errors = unforeseen(task.labels[:, None] - held_out, task.steps[task.rows], task.delay)
         best = int(np.argmin(np.mean(errors**2, axis=0)))
         labels = spread_out(np.arange(len(folds)), _MOST_LABELS)
         training = _Training(task, labels, self, self.kernel_labels)
-        return Fit(training.predictor(_CAUTIONS[best], self.basis), held_out[:, best])
+        return Fit(training.predictor(_NUGGETS[best], self.basis), held_out[:, best])
 
 
 class _Training:
@@ -97,57 +101,51 @@ class _Training:
         self.kernel = kernel = fit_kernel(
             self.x[few], self.y[few], self.steps[few], task.window, gp.iterations
         )
-        # The linear features and the places are linear in x, so each is one matrix.
+        # The linear features and the embedding are linear in x, so each is one matrix.
         identity, flat = torch.eye(x[0].numel()).view(-1, *x.shape[1:]), self.x.flatten(1)
-        self.to_linear, self.to_places = kernel.linear(identity), kernel.places(identity)
-        places = flat @ self.to_places
-        candidates = places[spread_out(np.arange(len(y)), 5 * gp.landmarks)]
-        self.landmarks, self.whitening = _landmarks(candidates, gp.landmarks)
-        near = matern(places, self.landmarks) @ self.whitening
-        parts = [flat @ self.to_linear, kernel.amplitude * near, torch.ones(len(y), 1)]
+        self.to_linear, self.to_embedding = kernel.linear(identity), kernel.embedding(identity)
+        z = flat @ self.to_embedding
+        self.inducing_points, self.whitening = _inducing_points(z, gp.landmarks)
+        nystrom = matern(z, self.inducing_points) @ self.whitening
+        parts = [flat @ self.to_linear, kernel.amplitude * nystrom, torch.ones(len(y), 1)]
         self.features = torch.cat(parts, dim=1)
-        self.noise = kernel.amplitude**2 * (1 - (near * near).sum(dim=1)).clamp(min=0)
+        self.noise = kernel.amplitude**2 * (1 - (nystrom * nystrom).sum(dim=1)).clamp(min=0)
         errors = self.y - self.features @ self._posterior(self.noise, 0)[:, 0]
         squares = (errors - errors.median()) ** 2
         self.noise += (squares - 3 * squares.mean()).clamp(min=0) / 2  # outliers count for less
 
-    def predictor(self, caution: float, size: int) -> GpPredictor:
-        """With `caution`, the short residual also counts as noise.
-
-        Then the weights rest less on the small differences between neighbouring labels.
-        """
+    def predictor(self, nugget: float, size: int = 0) -> GpPredictor:
         _, short, short_time = self.kernel.parameters["residual"][:3].exp().tolist()
-        alike = max(1, 2 * short_time / float(np.median(np.diff(self.steps))))
-        outputs = self._posterior(self.noise + caution * short * alike, size) * self.unit
-        sizes = [self.to_linear.shape[1], len(self.landmarks), 1]
-        from_linear, from_landmarks, offsets = outputs.split(sizes)
+        per_time = max(1, 2 * short_time / float(np.median(np.diff(self.steps))))
+        outputs = self._posterior(self.noise + nugget * short * per_time, size) * self.unit
+        sizes = [self.to_linear.shape[1], len(self.inducing_points), 1]
+        from_linear, from_nystrom, offsets = outputs.split(sizes)
         spread, centre = self.spread.view(-1, 1), self.centre.flatten()
-        from_readings, to_places = self.to_linear @ from_linear / spread, self.to_places / spread
+        from_readings = self.to_linear @ from_linear / spread
         offsets = offsets[0] - centre @ from_readings
         offsets[0] += self.level
         noise = self.kernel.residual(torch.ones_like(self.x[:1]), torch.zeros(1, 1))
         return GpPredictor(
             tags=self.tags,
             averages=self.averages,
-            to_places=to_places,
-            landmarks=self.landmarks + centre @ to_places,
+            to_embedding=self.to_embedding / spread,
+            inducing_points=self.inducing_points + centre @ (self.to_embedding / spread),
             whitening=self.whitening,
             from_readings=from_readings,
-            from_landmarks=self.kernel.amplitude * from_landmarks,
+            from_nystrom=self.kernel.amplitude * from_nystrom,
             offsets=offsets,
             amplitude=float(self.kernel.amplitude * self.unit) ** 2,
             noise=float(noise) * self.unit**2,
         )
 
     def _posterior(self, noise: Tensor, size: int) -> Tensor:
-        """The weights' mean, then the `size` directions in which their doubt matters most."""
+        """Features x (1 + size): the weights' mean S Φᵀ R⁻¹ y, with S = (I + Φᵀ R⁻¹ Φ)⁻¹ for the
+        residual's covariance R, then the directions of S that move the predictions most."""
         count, width = self.features.shape
         products = torch.eye(width + 1, dtype=torch.float64)
         for block in np.array_split(np.arange(count), -(-count // _BLOCK)):
-            covariance = self.kernel.residual(
-                self.x[block], gaps_between(self.steps[block]).double()
-            )
-            root = torch.linalg.cholesky(covariance + noise[block].diag())
+            residual = self.kernel.residual(self.x[block], gaps_between(self.steps[block]).double())
+            root = torch.linalg.cholesky(residual + noise[block].diag())
             both = torch.column_stack([self.features[block], self.y[block]]).double()
             white = torch.linalg.solve_triangular(root, both, upper=False)
             products += white.T @ white
@@ -155,20 +153,21 @@ class _Training:
         mean = torch.cholesky_solve(products[:-1, -1:], root)
         if not size:
             return mean.float()
-        doubt = torch.linalg.solve_triangular(root.T, torch.eye(width).double(), upper=True)
-        seen = self.features[spread_out(np.arange(count), 2000)].double() @ doubt
-        directions = torch.linalg.eigh(seen.T @ seen + 1e-3 * doubt.T @ doubt)[1][:, -size:]
-        return torch.cat([mean, doubt @ directions], dim=1).float()
+        factor = torch.linalg.solve_triangular(root.T, torch.eye(width).double(), upper=True)
+        seen = self.features[spread_out(np.arange(count), 2000)].double() @ factor
+        directions = torch.linalg.eigh(seen.T @ seen + 1e-3 * factor.T @ factor)[1][:, -size:]
+        return torch.cat([mean, factor @ directions], dim=1).float()
 
 
-def _landmarks(places: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Nyström's points, by pivoted Cholesky: each is the one that those before explain least."""
-    kernel = matern(places.double(), places.double()).numpy()
-    factor, left = np.zeros((most, len(places))), np.ones(len(places))
+def _inducing_points(z: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """U and W, by pivoted Cholesky: each point is the one that those before explain least."""
+    z = z[spread_out(np.arange(len(z)), 5 * most)]
+    kernel = matern(z.double(), z.double()).numpy()
+    factor, left = np.zeros((most, len(z))), np.ones(len(z))
     chosen: list[int] = []
-    while len(chosen) < most and left.max() > 3e-4:
+    while len(chosen) < most and left.max() > _NYSTROM_TOLERANCE:
         best, done = int(left.argmax()), len(chosen)
         factor[done] = (kernel[best] - factor[:done, best] @ factor[:done]) / np.sqrt(left[best])
         left -= factor[done] ** 2
         chosen.append(best)
-    return places[chosen], torch.from_numpy(factor[: len(chosen), chosen]).triu().inverse().float()
+    return z[chosen], torch.from_numpy(factor[: len(chosen), chosen]).triu().inverse().float()

@@ -1,6 +1,6 @@
-"""The prior of `dynamic_gp`, and its fit by marginal likelihood.
+"""The prior of `dynamic_gp`, k = 1 + φ(x)·φ(x') + a² Matérn(z(x), z(x')) + residual, and its fit.
 
-Its inputs are each tag's averages around the lag knots: cases x tags x knots, newest first.
+x is each tag's averages around the lag knots: cases x tags x knots, newest first.
 """
 
 import math
@@ -18,8 +18,9 @@ from softsensor.models.linear.regression import fit_ridge
 from softsensor.preprocessing.lags import lag_averages, lag_knots
 from softsensor.training.member import Tensors
 
-KNOTS = 28
+KNOTS = 28  # enough to place a dead time within a tenth of its length
 _OUTLIER = 7.0  # times its expected square: beyond this, a left-out error counts as extra noise
+_LAPLACE_RATE = 3.0  # of the prior on a tag's departures: most are small, and a few large
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +31,15 @@ class Kernel:
     parameters: Tensors
 
     def linear(self, x: Tensor) -> Tensor:
-        """Features whose weights are standard normal: a smooth response, and a direct one."""
+        """φ, cases x (tags x knots + tags): each tag's smooth response, and its direct one."""
         order = torch.arange(x.shape[2])
         cosines = torch.cos(math.pi * (order[:, None] + 0.5) * order / len(order))
         spectrum = 1 / (1 + (order * self.parameters["smoothness"].exp()) ** 2)
         lagged = (x * (self._size("gain")[:, None] * self.envelopes)) @ (cosines * spectrum)
         return torch.cat([lagged.flatten(1), x[:, :, 0] * self._size("direct")], dim=1)
 
-    def places(self, x: Tensor) -> Tensor:
-        """Where each case stands for the nonlinear part: each of `levels`, and one mix of them."""
+    def embedding(self, x: Tensor) -> Tensor:
+        """z, cases x (2 x tags + 1): each of `levels` over its length scale, and a mix of them."""
         levels = self.levels(x)
         mix = (levels * self.parameters["own_mix"]).sum(dim=(1, 2))
         return torch.cat([(levels * self._size("curvature")).flatten(1), mix[:, None]], dim=1)
@@ -54,7 +55,7 @@ class Kernel:
 
     @cached_property
     def envelopes(self) -> Tensor:
-        """For each tag, a bump over the lags that says where its response lies; it sums to 1."""
+        """Tags x knots, each row ∝ exp(-(log lag - delay)² / 2 width²) and summing to 1."""
         p, (lags, widths) = self.parameters, _lag_axis(self.window)
         delays, spreads = p["delay"] + p["own_delay"], (p["width"] + p["own_width"]).exp()
         bumps = ((lags - delays[:, None]) / spreads[:, None]) ** 2 / 2
@@ -62,7 +63,7 @@ class Kernel:
 
     @property
     def amplitude(self) -> Tensor:
-        """Of the nonlinear part."""
+        """a, the standard deviation of the nonlinear part."""
         return self.parameters["amplitude"].exp()
 
     def _size(self, name: str) -> Tensor:
@@ -80,31 +81,31 @@ def fit_kernel(x: Tensor, y: Tensor, steps: np.ndarray, window: int, iterations:
     own = own.repeat_interleave(torch.tensor(sizes))
     gaps, fixed = gaps_between(steps), torch.ones(len(y), len(y))  # of the level and the outliers
 
-    def kernel(units: Tensor) -> Kernel:
-        parts = zip(prior, (centre + spread * units).split(sizes), strict=True)
+    def kernel(point: Tensor) -> Kernel:
+        parts = zip(prior, (centre + spread * point).split(sizes), strict=True)
         return Kernel(window, {name: part.view(prior[name][0].shape) for name, part in parts})
 
-    def covariance(units: Tensor) -> Tensor:
-        trial = kernel(units)
-        linear, places = trial.linear(x), trial.places(x)
-        total = torch.addcmul(fixed, trial.amplitude**2, matern(places, places))
+    def covariance(point: Tensor) -> Tensor:
+        trial = kernel(point)
+        linear, z = trial.linear(x), trial.embedding(x)
+        total = torch.addcmul(fixed, trial.amplitude**2, matern(z, z))
         # The gradient of a symmetric product is twice that through one of its factors.
         total.addmm_(2 * linear - linear.detach(), linear.detach().T)
         return total.add_(trial.residual(x, gaps))
 
-    def loss(units: Tensor) -> Tensor:
-        penalties = torch.where(own, 3 * (0.01 + units**2).sqrt(), units**2 / 2)
-        return misfit(covariance(units), y) + penalties.sum()
+    def loss(point: Tensor) -> Tensor:
+        penalties = torch.where(own, _LAPLACE_RATE * (0.01 + point**2).sqrt(), point**2 / 2)
+        return misfit(covariance(point), y) + penalties.sum()
 
     # The mix has no gradient at zero, so it starts along the best straight line.
-    units = torch.zeros_like(centre)
-    line = fit_ridge(kernel(units).levels(x).flatten(1).numpy(), y.double().numpy()).weights
-    units[: len(line)] = 0.3 * torch.from_numpy(line).clamp(-1, 1) / spread[0]
-    units = minimise(loss, units, iterations // 2)
-    precision = inverse(covariance(units))
+    point = torch.zeros_like(centre)
+    line = fit_ridge(kernel(point).levels(x).flatten(1).numpy(), y.double().numpy()).weights
+    point[: len(line)] = 0.3 * torch.from_numpy(line).clamp(-1, 1) / spread[0]
+    point = minimise(loss, point, iterations // 2)
+    precision = inverse(covariance(point))
     left_out = precision @ y.double() / precision.diag()
     fixed.diagonal().add_((left_out**2 - _OUTLIER / precision.diag()).clamp(min=0))
-    return kernel(minimise(loss, units, iterations // 2))
+    return kernel(minimise(loss, point, iterations // 2))
 
 
 def _prior(tags: int, steps: np.ndarray, window: int) -> dict[str, tuple[Tensor, Tensor | float]]:

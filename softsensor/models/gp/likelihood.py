@@ -4,6 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.optim.rprop import rprop  # the class `Rprop` costs seconds of imports
+
+# Parameters are of the order of 1, and must get there in some twenty steps.
+_FIRST_STEP = 0.15
+_RPROP = {"step_size_min": 0.0, "step_size_max": 0.5, "etaminus": 0.5, "etaplus": 1.2}
 
 
 def inverse(covariance: Tensor) -> Tensor:
@@ -18,10 +23,10 @@ def inverse(covariance: Tensor) -> Tensor:
 
 
 def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> Tensor:
-    """Has the gradient of the negative log-likelihood, summed over any leading axes.
+    """A scalar with the gradient of -log N(y; 0, K), which is (K⁻¹ - K⁻¹y yᵀK⁻¹) / 2 in K.
 
-    Its value means nothing: it skips the slow backward pass through the Cholesky factor. With
-    `freedom`, the values are multivariate Student's t, so each set of them has its own scale.
+    K is ... x n x n and y is ... x n. The value means nothing: it skips the slow backward pass
+    through the Cholesky factor. With `freedom`, y is multivariate Student's t.
     """
     with torch.no_grad():
         precision, column = inverse(covariance), values.double()[..., None]
@@ -34,17 +39,12 @@ def misfit(covariance: Tensor, values: Tensor, freedom: float | None = None) -> 
 
 
 def minimise(loss: Callable[[Tensor], Tensor], point: Tensor, steps: int) -> Tensor:
-    """Rprop, which needs no line search, for parameters that are of the order of 1.
-
-    It is written out because the first step of any `torch.optim` class costs seconds of imports.
-    """
-    stride, before = torch.full_like(point, 0.15), torch.zeros_like(point)
+    """By Rprop, which needs no value of the loss."""
+    point = point.clone()
+    state = [torch.zeros_like(point)], [torch.full_like(point, _FIRST_STEP)], [torch.zeros(())]
     for _ in range(steps):
         with torch.enable_grad():
             trial = point.clone().requires_grad_()
-            sign = torch.autograd.grad(loss(trial), trial)[0].nan_to_num().sign()
-        agreement = sign * before
-        stride = (stride * torch.where(agreement < 0, 0.5, 1 + 0.2 * agreement)).clamp(max=0.5)
-        before = sign * (agreement >= 0)
-        point = point - stride * before
+            signs = torch.autograd.grad(loss(trial), trial)[0].nan_to_num().sign()
+        rprop([point], [signs], *state, foreach=False, **_RPROP)  # type: ignore[arg-type]
     return point

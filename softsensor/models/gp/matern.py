@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def matern(a: Tensor, b: Tensor) -> Tensor:
-    """Between each row of `a` and each row of `b`."""
+    """n x m, between the rows of `a` (n x features) and of `b` (m x features)."""
     return _Matern.apply(a, b) if a.requires_grad or b.requires_grad else _parts(a, b)[0]
 
 
@@ -32,8 +32,8 @@ class _Matern(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         a, b, slope = context.saved_tensors
-        pull = gradient * slope
+        weighted = gradient * slope
         return (
-            5 / 3 * (pull @ b - pull.sum(dim=1)[:, None] * a),
-            5 / 3 * (pull.T @ a - pull.sum(dim=0)[:, None] * b),
+            5 / 3 * (weighted @ b - weighted.sum(dim=1)[:, None] * a),
+            5 / 3 * (weighted.T @ a - weighted.sum(dim=0)[:, None] * b),
         )

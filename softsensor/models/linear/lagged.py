@@ -7,10 +7,12 @@ import torch
 
 from softsensor.models.linear.predictor import Linear
 from softsensor.models.linear.regression import LinearFit
-from softsensor.models.task import Fit, Task
+from softsensor.models.task import LEAST_VARIANCE, Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
 
-_MOST_COLUMNS = 600
+Regress = Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit]  # of x, y and the folds
+
+_MOST_COLUMNS = 600  # the time of a fit grows with their cube
 
 
 def time_folds(count: int, folds: int = 5) -> np.ndarray:
@@ -18,9 +20,7 @@ def time_folds(count: int, folds: int = 5) -> np.ndarray:
     return np.arange(count) * min(folds * (4 if count < 150 else 1), count) // count % folds
 
 
-def fit_lagged(
-    task: Task, regress: Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit], knots: int
-) -> Fit:
+def fit_lagged(task: Task, regress: Regress, knots: int) -> Fit:
     """Regresses the labels on each tag's averages around `knots` lags; 1 is the current row."""
     tags = task.readings.shape[1]
     averages, widths = lag_averages(task.window, min(knots, max(2, _MOST_COLUMNS // tags)))
@@ -28,12 +28,10 @@ def fit_lagged(
     columns = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows)
     fit = regress(columns, task.labels, time_folds(len(task.labels)))
     response = averages.T @ torch.from_numpy(fit.weights).float().view(-1, tags)
-    return Fit(Linear(response, fit.intercept, max(fit.error, 1e-12)), fit.held_out)
+    return Fit(Linear(response, fit.intercept, max(fit.error, LEAST_VARIANCE)), fit.held_out)
 
 
-def best_lagged(
-    task: Task, regress: Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit], knots: int
-) -> Fit:
+def best_lagged(task: Task, regress: Regress, knots: int) -> Fit:
     """On the current row or on the whole window, whichever errs less out of sample."""
     fits = [fit_lagged(task, regress, count) for count in sorted({1, min(knots, task.window)})]
     return min(fits, key=lambda fit: float(np.mean((task.labels - fit.held_out) ** 2)))

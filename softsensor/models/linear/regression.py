@@ -26,7 +26,7 @@ class LinearFit:
 
 
 def fit_ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None) -> LinearFit:
-    """Chooses the penalty by leaving out one fold at a time or, with no `folds`, one row."""
+    """w = (XᵀX + λI)⁻¹ Xᵀy for X of rows x columns, with λ by leaving out each fold, or row."""
     x = np.asarray(x, dtype=np.float64)
     centred, target = x - x.mean(axis=0), y - y.mean()
     penalties = PENALTIES * (np.vdot(centred, centred) / min(x.shape) or 1.0)
@@ -36,11 +36,16 @@ def fit_ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None) -> 
     shrink = 1 / (squares[:, None] + penalties)
     paths = (scores.T @ target)[:, None] * shrink
     residuals = target[:, None] - scores @ paths
+
+    def path(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        squares, axes = np.linalg.eigh(x.T @ x)
+        return axes @ ((axes.T @ (x.T @ y))[:, None] / (squares[:, None] + penalties))
+
     if folds is None:
         leverage = scores**2 @ shrink + 1 / len(y)
         errors = residuals / np.maximum(1 - leverage, 1e-12)
     else:
-        errors = y[:, None] - _cross_validate(scores, y, folds, _ridge_path(penalties))
+        errors = y[:, None] - _cross_validate(scores, y, folds, path)
     best = int(np.argmin(np.mean(errors**2, axis=0)))
     return _result(x, y, axes @ paths[:, best], y - errors[:, best], penalties[best])
 
@@ -88,14 +93,6 @@ def pls_components(x: np.ndarray, y: np.ndarray, components: int) -> tuple[np.nd
 
 
 Path = Callable[[np.ndarray, np.ndarray], np.ndarray]  # centred x, y -> columns x settings
-
-
-def _ridge_path(penalties: np.ndarray) -> Path:
-    def path(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        squares, axes = np.linalg.eigh(x.T @ x)
-        return axes @ ((axes.T @ (x.T @ y))[:, None] / (squares[:, None] + penalties))
-
-    return path
 
 
 def _cross_validate(x: np.ndarray, y: np.ndarray, folds: np.ndarray, path: Path) -> np.ndarray:

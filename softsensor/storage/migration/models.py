@@ -7,7 +7,12 @@ UPGRADES: dict[str, Upgrade] = {
     "models.mean.Constant": renamed("constant"),
     "models.lagged.Lagged": renamed("linear", response="weights"),
     "models.trees.Forest": renamed("forest"),
-    "models.dynamic_gp.GpPredictor": renamed("dynamic_gp"),
+    "models.dynamic_gp.GpPredictor": renamed(
+        "dynamic_gp",
+        to_places="to_embedding",
+        landmarks="inducing_points",
+        from_landmarks="from_nystrom",
+    ),
     "models.auto.Blend": renamed("blend"),
     "models.auto.LearningBlend": renamed("learning_blend"),
 }
