@@ -8,16 +8,19 @@ import pandas as pd
 from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
+from softsensor.errors import printable
+from softsensor.evaluation.verdict import verdict_lines
+from softsensor.experiments.tracker import Tracker
 from softsensor.report.terminal import console
 
 LOG_SECONDS = 15  # between progress lines, where the output is no terminal
 
 
-class Display:
-    """A progress bar over the jobs. It keeps each job's error, or None, by its folder."""
+class Display(Tracker):
+    """A progress bar over the jobs."""
 
     def __init__(self, folders: list[str]) -> None:
-        self.errors: dict[str, str | None] = {}
+        super().__init__()
         self.shares = dict.fromkeys(folders, 0.0)
         self.shown_at = self.logged_at = time.monotonic()
         columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
@@ -42,7 +45,7 @@ class Display:
             return
         self.errors[folder], self.shares[folder] = error, 1.0
         if error and folder != ".":
-            print(f"Failed: {folder}: {error}", file=sys.stderr, flush=True)
+            print(printable(f"Failed: {folder}: {error}"), file=sys.stderr, flush=True)
         self._show("Fitting")
 
     def _show(self, activity: str) -> None:
@@ -73,6 +76,8 @@ def show_run(name: str, metrics: dict[str, Any]) -> None:
     for baseline, scores in metrics["baselines"].items():
         table.add_row(f"{baseline} (baseline)", number(scores["rmse"]))
     console().print(table)
+    if "answer" in metrics.get("verdict", {}):  # a finished run of 0.2.0 has none
+        print(*verdict_lines(metrics["verdict"]), sep="\n")
 
 
 def show_sweep(results: pd.DataFrame, keys: list[str]) -> None:
@@ -85,5 +90,7 @@ def show_sweep(results: pd.DataFrame, keys: list[str]) -> None:
     table = Table(*keys, "Jobs", "RMSE", *titles, caption="Geometric means; baselines on the right")
     for setting, jobs in done.groupby(keys, sort=False, dropna=False):
         means = (jobs[columns].astype(float) ** (1 / len(jobs))).prod(min_count=1)
-        table.add_row(*map(str, setting), str(len(jobs)), *map(number, means))
+        table.add_row(
+            *(printable(str(value)) for value in setting), str(len(jobs)), *map(number, means)
+        )
     console().print(table)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from softsensor.data.batches import BatchSet
-from softsensor.evaluation import batch_details
+from softsensor.evaluation import batch_details, misses
+from softsensor.evaluation.cautions import Trial
 from softsensor.evaluation.folds import Folds, keep_results, make_folds
+from softsensor.evaluation.held_out import HeldOut
 from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
-from softsensor.evaluation.verdict import verdict, verdict_notes
+from softsensor.evaluation.verdict import verdict
 from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.latent import LatentModel
 from softsensor.models.task import BatchTask, Fit, Method, fit_many
@@ -54,29 +57,35 @@ def evaluate_batches(
 
     table["last_lab"] = pd.Series(training.results).ffill().shift().to_numpy()[table.index]
     table["last_lab"] = table["last_lab"].fillna(table["mean"])
-    metrics = _metrics(table)
-    notes = [_scheme_note(folds, traces), *verdict_notes(metrics)]
+    trial = Trial(
+        batches.target.unit,
+        batches=True,
+        simulated=batches.simulated,
+        notes=(*batches.notes, *sensor.notes),
+        label_fraction=label_fraction,
+        optimistic=shared,
+    )
+    more: dict[str, Any] = {"optimistic": shared}
     if folds.scheme == "campaigns":
         campaigns = np.array([trace.batch.campaign for trace in traces])[table.index]
         parts = table.groupby(campaigns, sort=False)
         scored = {str(name): part for name, part in parts if part["measured"].notna().any()}
-        metrics["campaigns"] = {name: _metrics(part) for name, part in scored.items()}
-        for name, own in metrics["campaigns"].items() if len(scored) > 1 else ():
-            notes += verdict_notes(own, name)
-    metrics["optimistic"] = shared
-    if shared:
-        notes.append(
-            "These scores are optimistic: one alignment, screening and encoder served every fold, "
-            "and they saw the held-out batches and their lab results."
-        )
+        more["campaigns"] = {name: _metrics(part, trial) for name, part in scored.items()}
+    metrics, lines = _metrics(table, trial, **more), _one_line_each(table)
 
     details = batch_details.describe(sensor, training.task, traces, table)
+    worst = misses.worst((lines["measured"] - lines["prediction"]).to_numpy())
+    readings = training.task.layout.split(torch.from_numpy(training.task.rows))[0].numpy()
+    moves = misses.unusual_tags(
+        readings, np.unique(table.index)[worst], sensor.tags, details["parts"]
+    )
+    details["misses"] = {"lines": worst.tolist(), "moves": moves}
     return Outcome(
-        _one_line_each(table),
+        lines,
         metrics,
         replace(sensor, metrics=metrics),
         split_sensor and replace(split_sensor, metrics=metrics, left_out=sensor.left_out),
-        (*notes, *sensor.notes),
+        (_scheme_note(folds, traces), *sensor.notes),
         details,
     )
 
@@ -143,22 +152,20 @@ class _Job:
         ridge = calibrate(training.prepared, task.labels, SegmentRidge().fit(task))
         columns = sensor.columns(traces) | {
             "mean": training.results[task.labelled].mean(),
+            "median": np.median(training.results[task.labelled]),
             "ridge": training.scale.back(ridge(sensor.scaled(traces))[0].numpy()),
         }
         inside = batch_details.coverage(sensor, columns)
         return pd.DataFrame(columns | inside, index=held)
 
 
-def _metrics(table: pd.DataFrame) -> dict[str, Any]:
+def _metrics(table: pd.DataFrame, trial: Trial, **more: Any) -> dict[str, Any]:
     table = table[table["measured"].notna()]
     measured, predicted, *spreads = (table[name].to_numpy() for name in SCORED)
     metrics: dict[str, Any] = score(measured, predicted, *spreads)
-    constant = score(measured, table["mean"].to_numpy(), *spreads)
     baselines = {name: {"rmse": rmse(measured, table[name].to_numpy())} for name in BASELINES}
-    return metrics | {
-        "baselines": baselines,
-        "verdict": verdict(metrics, constant, measured, predicted),
-    }
+    metrics |= {"baselines": baselines, **more}
+    return metrics | {"verdict": verdict(metrics, HeldOut.of(table), trial)}
 
 
 def _one_line_each(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,13 +5,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
+from softsensor.evaluation import misses
+from softsensor.evaluation.cautions import Trial
+from softsensor.evaluation.held_out import HeldOut
 from softsensor.evaluation.labels import kept_labels
 from softsensor.evaluation.metrics import rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.protocol import Protocol
+from softsensor.evaluation.verdict import verdict
 from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
@@ -81,22 +86,43 @@ def evaluate_record(
         peer = fit_sensor(Ridge(), training, 0, protocol.paper, cache)
         known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
         peer_said = peer.advance(held_out.times, held_out.values, arriving)
-        cache[key] = peer_said.prediction[rows], last_known(known, held_out.times)
-    ridge, last_lab = cache[key]
+        newest = newest_known(known, held_out.times)
+        usual = misses.usual_changes(record.readings, newest.sampled[rows], lab.sampled)
+        cache[key] = peer_said.prediction, newest.values, newest.sampled, usual
+    ridge, last_lab, last_sampled, usual = cache[key]
 
     spreads = (said.std[rows], said.lower[rows], said.upper[rows], said.raw_std[rows])
     metrics: dict[str, Any] = score(lab.values, said.prediction[rows], *spreads)
     baselines = {
         "mean": np.nanmean(training.lab.values),
         "last_lab": last_lab[rows],
-        "ridge": ridge,
+        "ridge": ridge[rows],
     }
     metrics["baselines"] = {name: {"rmse": rmse(lab.values, y)} for name, y in baselines.items()}
-    details = {"last_lab": last_lab, "scored": len(lab), "trained_on": len(training.lab)}
+    lines = {name: getattr(said, name)[rows] for name in ("prediction", "lower", "upper", "status")}
+    lines |= baselines | {"measured": lab.values, "median": np.nanmedian(training.lab.values)}
+    trial = Trial(
+        record.target.unit,
+        simulated=record.simulated,
+        notes=(*record.notes, *split_sensor.notes),
+        label_fraction=label_fraction,
+        paper=protocol.paper,
+        feedback=protocol.feedback,
+    )
+    metrics["verdict"] = verdict(metrics, HeldOut.of(pd.DataFrame(lines)), trial)
+
+    table = said.table(held_out, lab)
+    worst = misses.worst(table["measured"].to_numpy() - said.prediction)
+    moves = misses.moved_tags(record.readings, last_sampled[worst], held_out.times[worst], usual)
+    details: dict[str, Any] = {
+        "last_lab": last_lab,
+        "scored": len(lab),
+        "trained_on": len(training.lab),
+    }
+    details["misses"] = {"lines": worst.tolist(), "moves": moves}
     details |= _details(sensor, kept.lab, said, lab, rows)
     final = refitted[0] if refitted else sensor
     final.metrics, split_sensor.metrics = metrics, metrics
-    table = said.table(held_out, lab)
     return Outcome(table, metrics, final, split_sensor, notes + split_sensor.notes, details)
 
 
@@ -108,12 +134,17 @@ def thinned(record: Record, label_fraction: float) -> Lab:
 
 
 def last_known(lab: Lab, times: np.ndarray) -> np.ndarray:
+    """The baseline `last_lab` at each time."""
+    return newest_known(lab, times).values
+
+
+def newest_known(lab: Lab, times: np.ndarray) -> Lab:
     """At each time, the result of the newest sample among those known and taken before it."""
     lab = lab[np.isfinite(lab.values)]
     due = np.maximum(lab.known, lab.sampled + 1)
     order = np.argsort(due, kind="stable")
     newest = np.maximum.accumulate(order)
-    return lab.values[newest[(due[order].searchsorted(times, "right") - 1).clip(0)]]
+    return lab[newest[(due[order].searchsorted(times, "right") - 1).clip(0)]]
 
 
 def _paper_notes(record: Record) -> tuple[str, ...]:

@@ -1,16 +1,18 @@
 """How the held-out predictions compare with the lab, for both kinds of process."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from softsensor.report import charts, wording
+from softsensor.evaluation import wording
+from softsensor.evaluation.chance import chance_range, independent_results
+from softsensor.evaluation.wording import number, percent
+from softsensor.report import charts
 from softsensor.report.charts import BLUE, GUIDE, ORANGE, Json, axis, hover, scatter
-from softsensor.report.findings import chance_range, independent_results
 from softsensor.report.page import Block, Cell, Chart, Table
 from softsensor.report.run import Run
-from softsensor.report.wording import number, percent
 
 FLAGS = {
     "off": "The unit was not running, so there is no prediction.",
@@ -18,6 +20,8 @@ FLAGS = {
     "input_stuck": "A tag repeated one value for longer than it ever did in training.",
     "outside_training": "The readings were unlike any in training.",
     "warming_up": "After a start or a gap, the sensor lacked the recent past that it needs.",
+    "lab_disagrees": "A lab result was far from the prediction, and awaited the next one.",
+    "degraded": "The sensor had stopped beating a baseline, or kept missing its interval.",
     "lab_overdue": "No lab result had come for much longer than usual.",
     "few_labels": "Too few lab results were known to calibrate the interval.",
     "too_early": "The batch had not run far enough.",
@@ -26,11 +30,27 @@ FLAGS = {
 _NAMED_TAGS = 4
 
 
-def lab_markers(run: Run, x: np.ndarray, y: np.ndarray, name: str = "", **style: Any) -> list[Json]:
-    """Two traces over `run.shown`, which set apart the results that the interval missed."""
+def tooltip(run: Run, rows: np.ndarray, *heading: str, with_lab: bool = False) -> Json:
+    """The keys of a trace over these lines, whose tooltip gives the prediction and its interval."""
+    form, columns = charts.digits(run["prediction"]), ("prediction", "lower", "upper", "measured")
+    table = np.column_stack([run[column][rows] for column in columns[: 3 + with_lab]])
+    prediction, lower, upper, lab = (f"%{{customdata[{at}]:{form}}}" for at in range(4))
+    lines = [f"Prediction {prediction}", f"95% interval {lower} to {upper}"]
+    return {"customdata": charts.array(table)} | hover(*heading, *[f"Lab {lab}"] * with_lab, *lines)
+
+
+def lab_markers(
+    run: Run, x: np.ndarray, y: np.ndarray, labels: Sequence[str], name: str = "", **style: Any
+) -> list[Json]:
+    """Two traces over `run.shown`, which set apart the results that the interval missed.
+
+    `labels` has a time or a batch for each, or is empty where x is the time.
+    """
     inside = run.inside(run.shown)
     size, opacity = (6, 0.75) if len(run.shown) < 300 else (2.5, 0.45)
-    labels = np.array(style.pop("text", [""] * len(x)), object)
+    texts = np.array(charts.texts(labels), object)
+    heading = ["%{text}" if len(texts) else "%{x}"]
+    heading += ["Residual %{y:.3~g}"] * (style.get("yaxis") == "y2")
     kinds = [
         (inside, name, {"color": charts.INK, "size": size, "opacity": opacity}),
         (
@@ -41,7 +61,8 @@ def lab_markers(run: Run, x: np.ndarray, y: np.ndarray, name: str = "", **style:
     ]
     return [
         scatter(label, x[rows].tolist(), y[rows], "markers", marker=marker, **style)
-        | ({"text": labels[rows].tolist()} if labels.any() else {})
+        | ({"text": texts[rows].tolist()} if len(texts) else {})
+        | tooltip(run, run.shown[rows], *heading, with_lab=True)
         for rows, label, marker in kinds
         if rows.any()
     ]
@@ -78,11 +99,10 @@ def flag_table(run: Run) -> list[Block]:
 def _parity(run: Run, names: list[str]) -> Chart:
     measured, predicted = run["measured"][run.shown], run["prediction"][run.shown]
     both = np.r_[measured, predicted]
-    ends, form = np.array([both.min(), both.max()]), charts.digits(both)
-    label = hover("%{text}", f"Lab %{{x:{form}}}", f"Prediction %{{y:{form}}}")
+    ends = np.array([both.min(), both.max()])
     traces = [
         scatter("", ends, ends, "lines", line=GUIDE, **hover()),
-        *lab_markers(run, measured, predicted, text=charts.texts(names), **label),
+        *lab_markers(run, measured, predicted, names),
     ]
     unit = run.target.unit
     x, y = (axis(wording.with_unit(name, unit)) for name in ("Lab result", "Prediction"))
@@ -103,7 +123,7 @@ def _coverage(run: Run) -> Chart:
         scatter("", promised, observed, "lines+markers", line={"color": BLUE}, **label)
         | {"error_y": bars | {"symmetric": False, "thickness": 1, "width": 3}},
     ]
-    x = axis("Share of lab results that the interval promises", tickformat=".0%")
+    x = axis("Share that the interval promises", tickformat=".0%")
     figure = charts.figure(traces, xaxis=x, yaxis=axis("Share that it held", tickformat=".0%"))
     caption = "Below the dashed line, the interval is too narrow. The bars allow for chance."
     return Chart("Promised against observed coverage", caption, figure, "half")

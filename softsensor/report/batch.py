@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.report import charts, wording
-from softsensor.report.accuracy import accuracy_blocks, flag_table, lab_markers, thinning_note
+from softsensor.evaluation import wording
+from softsensor.evaluation.wording import count, number, percent
+from softsensor.report import charts
+from softsensor.report.accuracy import (
+    accuracy_blocks,
+    flag_table,
+    lab_markers,
+    thinning_note,
+    tooltip,
+)
 from softsensor.report.charts import BLUE, GREY, Json, axis, hover, scatter
 from softsensor.report.page import Block, Cell, Chart, Table
 from softsensor.report.run import MOST_RESULTS, Run
 from softsensor.report.thinning import extremes
-from softsensor.report.wording import count, number, percent
+from softsensor.report.worst_misses import worst_misses
 
 _MOST_TAGS, _MOST_TICKS, _MOST_PARTS = 30, 40, 15
 _PROGRESS = "Progress of the aligned batch"
@@ -19,8 +27,9 @@ _PROGRESS = "Progress of the aligned batch"
 
 def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
     """The facts under the title, and the sections."""
+    misses = worst_misses(run, run["batch"].item)
     return [f"held out: {count(len(run.table), 'batch')}"], {
-        "The held-out batches": [_batches(run), *flag_table(run), *_campaigns(run)],
+        "The held-out batches": [_batches(run), *flag_table(run), misses, *_campaigns(run)],
         "Accuracy": accuracy_blocks(run, run["batch"][run.shown].tolist()),
         "Which sensors matter, and when": [_screening(run), *_extras(run), *_skill(run)],
     }
@@ -42,7 +51,7 @@ def handling(run: Run) -> list[Block]:
 def _batches(run: Run) -> Chart:
     mean, lower, upper, names = (run[key] for key in ("prediction", "lower", "upper", "batch"))
     rows = np.union1d(extremes([upper, -lower], MOST_RESULTS), run.shown)
-    form, status = charts.digits(mean), run.table["status"].to_numpy()
+    status = run.table["status"].to_numpy()
     traces, dash = [], {"symbol": "line-ew", "size": 10 if len(rows) < 150 else 3}
     for title, colour, group in (
         ("Prediction with its 95% interval", BLUE, rows[status[rows] == "ok"]),
@@ -58,14 +67,12 @@ def _batches(run: Run) -> Chart:
                 "error_y": bars
                 | {"symmetric": False, "color": colour, "thickness": 1.2, "width": 0}
             }
-            | hover("%{text}", f"Prediction %{{y:{form}}}")
+            | tooltip(run, group, "%{text}")
         )
-    shown, labels = run.shown, charts.texts(names[run.shown])
+    shown, labels = run.shown, names[run.shown].tolist()
     measured = run["measured"][shown]
-    label = hover("%{text}", f"Lab %{{y:{form}}}")
-    traces += lab_markers(run, shown, measured, "Lab result", text=labels, **label)
-    label = hover("%{text}", "Residual %{y:.3~g}")
-    traces += lab_markers(run, shown, measured - mean[shown], text=labels, yaxis="y2", **label)
+    traces += lab_markers(run, shown, measured, labels, "Lab result")
+    traces += lab_markers(run, shown, measured - mean[shown], labels, yaxis="y2")
     ticks = list(range(0, len(names), -(-len(names) // _MOST_TICKS)))
     x = axis("Batch, in production order", anchor="y2", showgrid=False, tickvals=ticks)
     latent = run.details.values["latent"]
@@ -81,7 +88,7 @@ def _batches(run: Run) -> Chart:
         yaxis2=axis("Residual", domain=[0, 0.25]),
         shapes=[charts.level(0, "y2"), *parts],
     )
-    caption = "Drag to zoom. A residual is lab minus prediction."
+    caption = f"{charts.ZOOM} A residual is lab minus prediction."
     return Chart("", caption + thinning_note(run), figure)
 
 
@@ -119,8 +126,12 @@ def _screening(run: Run) -> Chart:
     found, parts = run.details.values["screening"], run.details.values["parts"]
     importance, edges = found["importance"], found["edges"]
     order = np.lexsort([-importance.max(axis=0), ~found["kept_tags"]])[:_MOST_TAGS]
+    names, middles = [found["tags"][tag] for tag in order], (edges[1:] + edges[:-1]) / 2
+    starts = parts["edges"][: len(parts["names"])]
+    phases = [parts["names"][at] for at in starts.searchsorted(middles, "right") - 1]
     trace = {
         "type": "heatmap",
+        "text": [[f"{tag}<br>{at}" for at in charts.texts(phases)] for tag in charts.texts(names)],
         "x": charts.array(edges),
         "z": charts.array(importance[:, order].T),
         "zmin": 0,
@@ -129,13 +140,12 @@ def _screening(run: Run) -> Chart:
         "ygap": 1,
         "colorscale": [[0, "#f7f9fb"], [0.5, "#7fb0dd"], [1, "#0f3f70"]],
         "colorbar": {"thickness": 10, "outlinewidth": 0},
-    } | hover("At %{x:.0%}", "Importance %{z:.2f}")
+    } | hover("%{text}", "At %{x:.0%}", "Importance %{z:.2f}")
     kept = int(found["kept_tags"][order].sum())
     outline = {"type": "rect", "y0": -0.5, "y1": kept - 0.5, "line": {"color": charts.ORANGE}}
     turns = np.flatnonzero(np.diff(np.r_[0, found["kept_regions"], 0])).reshape(-1, 2)
     shapes = [outline | {"x0": left, "x1": right} for left, right in edges[turns].tolist()]
     shapes += _parts(list(parts["names"]), parts["edges"])
-    names = [found["tags"][tag] for tag in order]
     figure = charts.figure(
         [trace],
         max(260, 120 + 22 * len(order)),
@@ -158,7 +168,7 @@ def _extras(run: Run) -> list[Block]:
     importance = found["extra_importance"]
     rows = [
         [
-            found["extras"][extra],
+            Cell(found["extras"][extra]),
             "yes" if found["kept_extras"][extra] else "no",
             Cell(f"{importance[extra]:.2f}", bar=importance[extra] / max(importance.max(), 2)),
         ]

@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from softsensor.errors import printable
+
 Json = dict[str, Any]
 
 BLUE, BAND, INK, GREY, ORANGE = "#1f66ad", "rgba(31,102,173,0.17)", "#1f2933", "#98a2ad", "#d55e00"
-AMBER = "#d9a520"
+AMBER, RED = "#d9a520", "#b3261e"
 PALETTE = (BLUE, ORANGE, "#009e73", "#a0499a", "#c99700", "#56b4e9", "#7a5230", "#e0679f")
 GUIDE = {"color": GREY, "width": 1, "dash": "dash"}
-_AXIS_LETTERS, _HOVER_LETTERS = 32, 80
+ZOOM = "Drag to zoom (on a touch screen, tap the magnifier first), and double-click to go back."
+_AXIS_LETTERS, _NARROW_LETTERS, _HOVER_LETTERS = 32, 14, 80
 
 
 def text(words: object, most: int = _HOVER_LETTERS) -> str:
     """A user's text, in which Plotly will find neither its markup nor a %{placeholder}."""
-    plain = " ".join(str(words).split())
+    plain = " ".join(printable(str(words)).split())
     if len(plain) > most:  # plants tell their tags apart at either end
         plain = f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
     return html.escape(plain, quote=False).replace("%", "&#37;")
@@ -68,7 +71,8 @@ def axis(title: str = "", **keys: Any) -> Json:
 def named_rows(names: Sequence[str], **keys: Any) -> Json:
     """A vertical axis whose positions 0, 1, ... bear these names, from the top."""
     labels = [text(name, _AXIS_LETTERS) for name in names]
-    ticks = {"tickvals": list(range(len(names))), "ticktext": labels}
+    ticks: Json = {"tickvals": list(range(len(names))), "ticktext": labels}
+    ticks["shorttext"] = [text(name, _NARROW_LETTERS) for name in names]  # for page.js
     return ticks | {"range": [len(names) - 0.5, -0.5], "fixedrange": True} | keys
 
 

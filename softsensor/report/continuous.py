@@ -1,15 +1,21 @@
 """The sections of a continuous sensor's page."""
 
+import numpy as np
+
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
-from softsensor.report import charts, wording
+from softsensor.evaluation import wording
+from softsensor.evaluation.wording import count, number, percent
+from softsensor.report import charts
 from softsensor.report.accuracy import accuracy_blocks, flag_table
 from softsensor.report.page import Block, Cell, Chart, Notes, Table
 from softsensor.report.run import Run
 from softsensor.report.timeline import Timeline
-from softsensor.report.wording import count, number, percent
+from softsensor.report.worst_misses import worst_misses
 from softsensor.sensor.influence import Influence, influence
 
 _LISTED_SUSPECTS = 20
+_VISIBLE = 0.1  # of the strongest response; the chart ends where no tag reaches that any more
+_LEAST_LAGS = 4
 _OPPOSITES = [[0, charts.BLUE], [0.5, "#f7f7f7"], [1, charts.ORANGE]]
 
 
@@ -17,14 +23,11 @@ def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
     """The facts under the title, and the sections."""
     timeline = Timeline(run)
     first, last = (format_time(time, timeline.clock) for time in timeline.times[[0, -1]])
-    names = [
-        time.replace("T", " ") if timeline.clock.dated else f"Row {time}"
-        for time in timeline.places(timeline.times[run.shown]).tolist()
-    ]
+    misses = worst_misses(run, lambda line: timeline.names(np.array([line]))[0])
     facts = [f"protocol {run.settings['protocol']['name']}", f"held out: {first} to {last}"]
     return facts, {
-        "The held-out period": [timeline.chart(), *flag_table(run)],
-        "Accuracy": accuracy_blocks(run, names),
+        "The held-out period": [timeline.chart(), *flag_table(run), misses],
+        "Accuracy": accuracy_blocks(run, timeline.names(run.shown)),
         "Which tags matter": _tags(run),
     }
 
@@ -66,7 +69,7 @@ def _tags(run: Run) -> list[Block]:
     rows: list[list[str | Cell]] = []
     for each in found:
         spread = sensor.model.health.scale[sensor.tags.index(each.tag)]
-        delay = format_duration(each.delay, sensor.clock) if each.delay else "none"
+        delay = format_duration(each.delay, sensor.clock) if each.delay else "at once"
         rows.append(
             [
                 Cell(each.tag, run.details.descriptions.get(each.tag, "")),
@@ -89,14 +92,20 @@ def _tags(run: Run) -> list[Block]:
 
 
 def _responses(run: Run, found: list[Influence]) -> Chart:
-    lags, sizes = found[0].lags, {"days": DAY, "hours": HOUR, "minutes": MINUTE}
+    responses = np.array([each.response for each in found])
+    strongest = np.abs(responses).max(axis=0)
+    visible = np.flatnonzero(strongest >= _VISIBLE * strongest.max()).max(initial=0)
+    peak = np.abs(responses).argmax(axis=1).max()  # every delay in the table is in the chart
+    shown = max(visible + 2, peak + 1, _LEAST_LAGS)
+    lags, sizes = found[0].lags[:shown], {"days": DAY, "hours": HOUR, "minutes": MINUTE}
     unit, size = next(((u, s) for u, s in sizes.items() if lags[-1] >= 3 * s), ("seconds", SECOND))
     if not run.sensor.clock.dated:
         unit, size = "rows", 1
     trace = {
         "type": "heatmap",
         "x": charts.array(lags / size),
-        "z": charts.array([each.response for each in found]),
+        "z": charts.array(responses[:, :shown]),
+        "text": [[charts.text(each.tag)] * len(lags) for each in found],
         "zmid": 0,
         "ygap": 2,
         "colorscale": _OPPOSITES,
@@ -105,11 +114,14 @@ def _responses(run: Run, found: list[Influence]) -> Chart:
             "outlinewidth": 0,
             "title": {"text": charts.text(run.target.unit)},
         },
-    } | charts.hover(f"%{{x:.3~g}} {unit} ago", "Effect %{z:.3~g}")
+    } | charts.hover("%{text}", f"%{{x:.3~g}} {unit} ago", "Effect %{z:.3~g}")
     x = charts.axis(f"How long ago the tag rose ({unit})", showgrid=False)
     y = charts.named_rows([each.tag for each in found], showgrid=False)
     caption = (
         "The effect of a brief rise, by its age. Orange raises the prediction; blue lowers it."
     )
+    if shown < len(found[0].lags):
+        memory = format_duration(found[0].lags[-1], run.sensor.clock)
+        caption += f" The model looks back {memory}, but older readings hardly count."
     figure = charts.figure([trace], 110 + 22 * len(found), xaxis=x, yaxis=y)
     return Chart("Response over time", caption, figure)

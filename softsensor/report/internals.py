@@ -3,7 +3,8 @@
 import numpy as np
 
 from softsensor.errors import SoftSensorError, unknown_name
-from softsensor.report import charts, wording
+from softsensor.evaluation import wording
+from softsensor.report import charts
 from softsensor.report.charts import BLUE, ORANGE, axis, hover, scatter
 from softsensor.report.page import Block, Cell, Chart, Notes, Table
 from softsensor.report.run import Run

@@ -4,6 +4,7 @@ Every string here is plain text: the template escapes it. Text inside a chart mu
 through `charts.text`.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -13,6 +14,8 @@ from typing import Any, ClassVar, Literal
 import jinja2
 
 from softsensor import storage
+from softsensor.errors import CONTROL
+from softsensor.report.glossary import explained
 
 Tone = Literal["good", "doubtful", "bad", "plain"]
 Width = Literal["full", "half", "third"]
@@ -26,6 +29,12 @@ class Finding:
     answer: str
     evidence: str
     tone: Tone = "plain"
+    rule: str = ""  # one line under the answer
+    cautions: Sequence[str] = ()
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.answer, self.rule, self.evidence, *self.cautions]
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,11 @@ class Chart:
     caption: str
     figure: dict[str, Any]  # for plotly.js
     width: Width = "full"
+
+    @property
+    def texts(self) -> list[str]:
+        axes = [part for name, part in self.figure["layout"].items() if "axis" in name]
+        return [self.title, self.caption, *(a["title"]["text"] for a in axes if "title" in a)]
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,17 @@ class Table:
     head: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     width: Width = "full"
-    words: int = 1  # columns on the left that hold words; the rest hold numbers
+    words: int = 1  # columns on the left that hold words
+    last_words: int = 0  # and on the right; the rest hold numbers
+
+    def holds_numbers(self, column: int) -> bool:
+        return self.words <= column < len(self.rows[0]) - self.last_words
+
+    @property
+    def texts(self) -> list[str]:
+        """Those that may hold a term. A `Cell` may hold a user's names, which are none."""
+        firsts = [row[0] for row in self.rows if isinstance(row[0], str)]
+        return [self.title, self.caption, *self.head, *firsts]
 
 
 @dataclass(frozen=True)
@@ -63,6 +87,10 @@ class Notes:
     caption: str
     lines: Sequence[str]
     width: Width = "full"
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.title, self.caption, *self.lines]
 
 
 Block = Chart | Table | Notes
@@ -81,11 +109,19 @@ class Page:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("softsensor.report", "assets"),
             autoescape=True,
+            finalize=_without_controls,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
         )
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
-        page = environment.get_template("page.html").render(page=self, plotly=plotly)
+        template = environment.get_template("page.html")
+        page = template.render(page=self, plotly=plotly, explained=explained, set=set)
         storage.write_atomically(path, page)
+
+
+def _without_controls(value: Any) -> Any:
+    """Markup is our own. The indentation of the settings stays."""
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return re.sub(CONTROL, " ", value) if is_text else value

@@ -15,6 +15,7 @@ from softsensor import storage
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
+from softsensor.evaluation.cautions import Trial
 from softsensor.io.writing import as_text
 from softsensor.report.thinning import extremes
 
@@ -40,6 +41,20 @@ class Job:
     @property
     def is_batch(self) -> bool:
         return "screening" in self.details.values
+
+    @property
+    def trial(self) -> Trial:
+        protocol = {} if self.is_batch else self.settings["protocol"]
+        return Trial(
+            self.target.unit,
+            self.is_batch,
+            self.details.simulated,
+            self.details.notes,
+            self.settings["label_fraction"],
+            protocol.get("paper", False),
+            protocol.get("feedback", True),
+            self.metrics.get("optimistic", False),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +86,17 @@ class Run(Job):
 def read_job(folder: Path, metrics: dict[str, Any] | None = None) -> Job:
     metrics = metrics or run_folder.read_metrics(folder)
     config = (folder / run_folder.CONFIG).read_text(encoding="utf-8")
-    return Job(config, metrics, storage.load(folder / run_folder.DETAILS))
+    details = storage.load(folder / run_folder.DETAILS)
+    if not isinstance(details, run_folder.Details):
+        raise SoftSensorError(f"{folder / run_folder.DETAILS} is not as `train` wrote it.")
+    return Job(config, metrics, details)
 
 
 def read_run(folder: Path, metrics: dict[str, Any] | None = None) -> Run:
-    job, sensor = read_job(folder, metrics), storage.load(run_folder.sensor_path(folder))
+    from softsensor.sensor.saved import checked_sensor  # here, since a sweep's page needs no torch
+
+    job, file = read_job(folder, metrics), run_folder.sensor_path(folder)
+    sensor: Any = checked_sensor(storage.load(file), file)
     path = folder / run_folder.PREDICTIONS
     try:
         table = _read_predictions(path, job.is_batch, not job.is_batch and sensor.clock.zone)

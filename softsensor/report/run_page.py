@@ -1,13 +1,17 @@
 """The page of one run: the verdict first, then the evidence."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from softsensor.evaluation import run_folder
-from softsensor.report import batch, continuous, findings, wording
+from softsensor.evaluation import run_folder, wording
+from softsensor.report import batch, continuous
+from softsensor.report.findings import findings, verdict_of
 from softsensor.report.internals import internals
 from softsensor.report.page import Notes, Page
 from softsensor.report.run import read_run
+
+_OLD_VERDICT = re.compile("(Accepted|Rejected).* by the rule|No verdict")  # in the notes of 0.2.0
 
 
 def write_run_page(
@@ -18,13 +22,14 @@ def write_run_page(
     kind = batch if run.is_batch else continuous
     inside = internals(run, latent)
     facts, sections = kind.describe(run)
-    notes = Notes("Notes", "", run.details.notes or ["Nothing needed mending."], "half")
+    lines = [note for note in run.details.notes if not _OLD_VERDICT.match(note)]
+    notes = Notes("Notes", "", lines or ["Nothing needed mending."], "half")
     names = [f"{group} {run.settings[group]['name']}" for group in ("dataset", "model")]
     Page(
         f"Soft sensor for {wording.quality(run.target)}",
         [*names, *facts],
-        [findings.accuracy(run), findings.interval(run)],
-        findings.cautions(run),
+        findings(verdict_of(run)),
+        [],
         {
             **sections,
             "What was done to the data": [notes, *kind.handling(run)],

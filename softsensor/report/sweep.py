@@ -10,8 +10,8 @@ import pandas as pd
 
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.metrics import NAMES
+from softsensor.evaluation.wording import BASELINES
 from softsensor.report.run import unguarded
-from softsensor.report.wording import BASELINES
 
 BASELINE_COLUMNS = {text: f"baseline_{key}_rmse" for key, text in BASELINES.items()}
 NUMBERS = ("label_fraction", *NAMES, "fit_seconds", *BASELINE_COLUMNS.values())

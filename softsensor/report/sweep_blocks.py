@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from softsensor.data.record import Target
+from softsensor.evaluation import wording
 from softsensor.evaluation.published import FRACTIONS, PUBLISHED_RMSE
-from softsensor.report import charts, wording
+from softsensor.evaluation.wording import change, number, percent
+from softsensor.report import charts
 from softsensor.report.charts import PALETTE, axis, hover, scatter
 from softsensor.report.page import Block, Cell, Chart, Table
 from softsensor.report.sweep import Halving, Problem, halvings
-from softsensor.report.wording import change, number, percent
 
 _PUBLISHED_TARGETS = {"debutanizer": "C4", "sru": "SO2"}
 _DASHES = ("dash", "dot", "dashdot")
@@ -72,13 +73,13 @@ def error_chart(problem: Problem, paper: dict[str, pd.Series], unit: str) -> Cha
     figure = charts.figure(
         traces,
         420,
-        xaxis=axis("Share of the lab results that the sensor gets", type="log", **ticks),
+        xaxis=axis("Share of the lab results", type="log", **ticks),
         yaxis=axis(wording.with_unit("Held-out RMSE", unit), rangemode="tozero"),
         legend={"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"},
     )
-    caption = "Lines are means over the seeds, and bands run from the best seed to the worst."
-    if problem.jobs["seed"].nunique() == 1:
-        caption = "From one seed. Add seed=0,1,2 to see how much a network's error varies."
+    caption = "The held-out error of each model, by the share of the lab results that it gets."
+    if any(_spread(errors[f], 0) for errors in problem.errors.values() for f in errors):
+        caption += " Lines are means over the seeds, and bands run from the best to the worst."
     if len(drawn) < len(ranked):
         caption += f" These are the best {len(drawn)} of {len(ranked)}; the table has them all."
     return Chart("Error against label fraction", caption, figure)
@@ -119,7 +120,8 @@ def halving_table(problem: Problem) -> list[Block]:
         return []
     rows = [[name, *(_halving(own.get(f)) for f in fractions)] for name, own in steps.items()]
     head = ["From", *(f"{fraction_text(f)} → {fraction_text(f / 2)}" for f in fractions)]
-    caption = "The change in RMSE, with its range over the seeds."
+    ranges = any(each.seeds for own in steps.values() for each in own.values())
+    caption = f"The change in RMSE{', with its range over the seeds' * ranges}."
     if any(each.interpolated for own in steps.values() for each in own.values()):
         caption += " ≈ marks an estimate between two fractions that were run."
     return [Table("If the lab samples half as often", caption, head, rows)]

@@ -8,13 +8,13 @@ import pandas as pd
 
 from softsensor.data.record import Target
 from softsensor.evaluation import run_folder
+from softsensor.evaluation.cautions import NOTABLE
+from softsensor.evaluation.wording import change, count, number, percent
 from softsensor.report import sweep, sweep_blocks
-from softsensor.report.findings import NOTABLE, limits
 from softsensor.report.page import Block, Finding, Page, Table, Tone
 from softsensor.report.run import Job, read_job
 from softsensor.report.sweep import Problem, halvings
 from softsensor.report.sweep_blocks import fraction_text
-from softsensor.report.wording import change, count, number, percent
 
 MOST_CHARTS = 40
 MOST_FINDINGS = 3  # problems; with more, their answers go into a table
@@ -28,13 +28,12 @@ def write_sweep_page(out: Path) -> None:
     sections: dict[str, list[Block]] = {}
     limited = defaultdict(list)  # for each limit, the problems that have it
     for problem in problems:
-        folder = out / problem.jobs["run"].iloc[0]  # someone may have kept only results.csv
-        job = read_job(folder) if (folder / run_folder.METRICS).is_file() else None
+        job = _best_job(out, problem)
         target = job.target if job else Target("")
         title = problem.name
         if job and f"target={target.name}" not in title:
             title += f": {target.name}"
-        answers[title] = [_best(problem, target.unit), _half_as_often(problem, target.unit)]
+        answers[title] = [_best(problem, job, target.unit), _half_as_often(problem, target.unit)]
         sections[title] = sweep_blocks.blocks(problem, target, len(sections) < MOST_CHARTS)
         for limit in _limits(job) if job else ():
             limited[limit].append(problem.name)
@@ -47,17 +46,25 @@ def write_sweep_page(out: Path) -> None:
     if len(failed):
         cautions.insert(0, f"{len(failed):,} of {count(len(results), 'job')} failed: see below.")
     facts = [f"{key} {', '.join(results[key].unique())}" for key in run_folder.GROUPS]
+    seeds = results["seed"].nunique()
     findings, summary = _arrange(answers)
     Page(
         f"Sweep of {count(len(results), 'job')}",
-        [*facts, count(results["seed"].nunique(), "seed")],
+        [*facts, *[count(seeds, "seed")] * (seeds > 1)],
         findings,
         cautions,
         {"The answers": summary, "Failed jobs": _failures(results, failed), **sections},
     ).write(out / run_folder.PAGE)
 
 
-def _best(problem: Problem, unit: str) -> Finding:
+def _best_job(out: Path, problem: Problem) -> Job | None:
+    """None if someone has kept only results.csv."""
+    jobs = problem.jobs[problem.jobs["sensor"] == problem.best]
+    folder = out / jobs["run"].iloc[jobs["label_fraction"].argmax()]
+    return read_job(folder) if (folder / run_folder.METRICS).is_file() else None
+
+
+def _best(problem: Problem, job: Job | None, unit: str) -> Finding:
     fraction, best = problem.fractions[-1], problem.best
     rmse = problem.errors[best][fraction].mean()
     last_lab, constant, ridge = (row[fraction] for row in problem.baselines.values())
@@ -78,7 +85,15 @@ def _best(problem: Problem, unit: str) -> Finding:
         evidence += f" Ridge regression has {number(ridge)}."
     if len(problem.errors) > 1:
         evidence += " The best was picked by this same score, which flatters it a little."
-    return Finding("Which model does best?", answer, evidence, tone)
+    own = job.metrics.get("verdict", {}) if job else {}
+    line = (
+        f"Its own verdict, against the last lab result: {own['summary']}."
+        if "answer" in own
+        else ""
+    )
+    if tone == "plain" and own.get("answer", "yes") != "yes":
+        tone = "doubtful"
+    return Finding("Which model does best?", answer, evidence, tone, line)
 
 
 def _half_as_often(problem: Problem, unit: str) -> Finding:
@@ -106,7 +121,8 @@ def _half_as_often(problem: Problem, unit: str) -> Finding:
 
 def _limits(job: Job) -> list[str]:
     values = job.details.values
-    return limits(job, len(values["last_lab"]) if job.is_batch else values["scored"])
+    results = len(values["last_lab"]) if job.is_batch else values["scored"]
+    return [caution.text for caution in job.trial.limits(results)]
 
 
 def _arrange(answers: dict[str, list[Finding]]) -> tuple[list[Finding], list[Block]]:

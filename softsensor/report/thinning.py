@@ -24,15 +24,17 @@ def extremes(highest: Sequence[np.ndarray], most: int) -> np.ndarray:
 
 
 def stretches(
-    rows: np.ndarray, times: np.ndarray, gap: float, most: int
+    rows: np.ndarray, times: np.ndarray, gap: float, most: int, kinds: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first and last of each unbroken run of `rows`, which must not be empty.
 
-    A run is broken by a row that is left out, or by more than `gap` between two times. Of more
-    than `most` runs, the closest are joined, so that every row stays inside one.
+    A run is broken by a row that is left out, by more than `gap` between two times, or where
+    `kinds` changes. Of more than `most` runs, the closest are joined, so that every row stays
+    inside one.
     """
     pauses = np.diff(times[rows])
-    breaks = np.flatnonzero((np.diff(rows) > 1) | (pauses > gap))
+    changes = False if kinds is None else np.diff(kinds[rows]) != 0
+    breaks = np.flatnonzero((np.diff(rows) > 1) | (pauses > gap) | changes)
     if len(breaks) >= most:
         span = float(times[rows].max() - times[rows].min())
         breaks = breaks[pauses[breaks] > span / most][: most - 1]

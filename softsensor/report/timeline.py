@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from softsensor.data.clock import format_times, usual_gap
-from softsensor.report import charts, wording
-from softsensor.report.accuracy import FLAGS, lab_markers, thinning_note
-from softsensor.report.charts import AMBER, BAND, BLUE, GREY, Json, axis, hover, scatter
+from softsensor.data.clock import format_times, to_pandas, usual_gap
+from softsensor.evaluation import wording
+from softsensor.report import charts
+from softsensor.report.accuracy import FLAGS, lab_markers, thinning_note, tooltip
+from softsensor.report.charts import AMBER, BAND, BLUE, GREY, RED, Json, axis, hover, scatter
 from softsensor.report.page import Chart
 from softsensor.report.run import Run
 from softsensor.report.thinning import extremes, stretches
 
 MOST_POINTS = 10_000
 MOST_STRETCHES = 600  # of the line, and of each flag
+_THIN = 300  # a spell that fits into the period more often than this would hardly show as a bar
 _MAIN, _FLAG, _RESIDUALS, _BETWEEN, _MARGINS = 290, 20, 90, 14, 65  # pixels
+_COLOURS = {"off": GREY, "warming_up": GREY, "degraded": RED}  # the other flags are amber
 
 
 class Timeline:
@@ -28,19 +31,24 @@ class Timeline:
         """Positions on the axis. Plotly shows a time as written, and ignores its offset."""
         return format_times(times, self.clock).to_numpy() if self.clock.dated else times
 
+    def names(self, rows: np.ndarray) -> list[str]:
+        """These rows' times, as a reader is told them."""
+        places = self.places(self.times[rows]).tolist()
+        return [at.replace("T", " ") if self.clock.dated else f"Row {at}" for at in places]
+
     def chart(self) -> Chart:
         run, form = self.run, charts.digits(self.run["prediction"])
         x, measured = self.places(self.times[run.shown]), run["measured"][run.shown]
         residuals = measured - run["prediction"][run.shown]
-        lines, thinned = self._prediction(form)
+        lines, thinned = self._prediction()
         present = set(run.table["status"].unique())
         flags = [flag for flag in FLAGS if flag in present]
         traces = [
             *lines,
             self._last_lab(form),
-            *lab_markers(run, x, measured, "Lab result", **hover("%{x}", f"Lab %{{y:{form}}}")),
-            *lab_markers(run, x, residuals, yaxis="y2", **hover("%{x}", "Residual %{y:.3~g}")),
-            *(self._flag(flag, place) for place, flag in enumerate(flags)),
+            *lab_markers(run, x, measured, (), "Lab result"),
+            *lab_markers(run, x, residuals, (), yaxis="y2"),
+            *(trace for place, flag in enumerate(flags) for trace in self._flag(flag, place)),
         ]
         strip = _FLAG * len(flags) + _BETWEEN * bool(flags)
         height = _MAIN + strip + _BETWEEN + _RESIDUALS
@@ -56,12 +64,10 @@ class Timeline:
             yaxis=axis(wording.quality(run.target), domain=[1 - _MAIN / height, 1]),
             yaxis2=axis("Residual", domain=[0, _RESIDUALS / height]),
             yaxis3=charts.named_rows(flags, domain=[above, above + _FLAG * len(flags) / height]),
+            barmode="overlay",
             shapes=[charts.level(0, "y2")],
         )
-        caption = (
-            "Drag to zoom; double-click to go back. A residual is lab minus prediction."
-            + thinning_note(run)
-        )
+        caption = f"{charts.ZOOM} A residual is lab minus prediction.{thinning_note(run)}"
         if thinned:
             caption += (
                 f" The line keeps the highs and lows of {len(self.times):,} rows; every row is in "
@@ -69,7 +75,7 @@ class Timeline:
             )
         return Chart("", caption, figure)
 
-    def _prediction(self, form: str) -> tuple[list[Json], bool]:
+    def _prediction(self) -> tuple[list[Json], bool]:
         """The band and the line, broken where there is no prediction; and whether thinned."""
         mean, lower, upper = (self.run[name] for name in ("prediction", "lower", "upper"))
         rows = np.flatnonzero(np.isfinite(mean))
@@ -83,7 +89,7 @@ class Timeline:
         x = np.array([*self.places(self.times[kept]).tolist(), None], object)
         edges = np.r_[upper[kept], lower[kept], np.nan][band]
         around = np.r_[x[:-1], x][band].tolist()
-        label = hover("%{x}", f"Prediction %{{y:{form}}}")
+        label = tooltip(self.run, kept[line], "%{x}")
         style = {"color": BLUE, "width": 1.5 if len(kept) < 3000 else 1}
         return [
             scatter(
@@ -103,18 +109,35 @@ class Timeline:
         label = hover("%{x}", f"Last lab result %{{y:{form}}}")
         return scatter("Repeating the last result", x, values[rows], "lines", **style, **label)
 
-    def _flag(self, flag: str, place: int) -> Json:
-        rows = np.flatnonzero(self.run.table["status"] == flag)
-        firsts, lasts = stretches(rows, self.times, self.gap, MOST_STRETCHES)
-        ends = np.column_stack([firsts, lasts, lasts]).ravel()
-        tags = np.column_stack([charts.texts(self.run.table["blame"].iloc[firsts])] * 2)
-        colour = GREY if flag in ("off", "warming_up") else AMBER
-        y = np.tile([place, place, np.nan], len(firsts))
+    def _flag(self, flag: str, place: int) -> list[Json]:
+        """A bar for each spell with the same tags to blame, and a tick in case it is too thin."""
+        table = self.run.table
+        rows, blame = np.flatnonzero(table["status"] == flag), table["blame"].cat
+        codes = blame.codes.to_numpy()
+        firsts, lasts = stretches(rows, self.times, self.gap, MOST_STRETCHES, codes)
+        spells = np.split(codes[rows], rows.searchsorted(firsts[1:]))
+        tags = blame.categories[[np.bincount(spell).argmax() for spell in spells]]
+        labels = [
+            f"{first if first == last else f'{first} to {last}'}<br>{flag} {charts.text(tag)}"
+            for first, last, tag in zip(self.names(firsts), self.names(lasts), tags, strict=True)
+        ]
+        # A status holds until the next row, if that follows without a gap.
+        ends = self.times[np.minimum(lasts + 1, len(self.times) - 1)]
+        ends = np.where(ends - self.times[lasts] > self.gap, self.times[lasts], ends)
+        starts = self.places(self.times[firsts]).tolist()
+        colour, y = _COLOURS.get(flag, AMBER), np.full(len(firsts), place)
+        both = {"yaxis": "y3", "hovertext": labels, "showlegend": False} | hover("%{hovertext}")
+        lengths = self._lengths(self.times[firsts], ends)
+        bars = {"type": "bar", "name": "", "orientation": "h", "base": starts, "width": 0.6}
+        bars |= {"x": charts.array(lengths), "y": charts.array(y), "marker": {"color": colour}}
+        thin = np.flatnonzero(ends - self.times[firsts] < np.ptp(self.times) / _THIN).tolist()
         tick = {"symbol": "line-ns", "size": 8, "line": {"color": colour, "width": 2}}
-        return scatter("", self.places(self.times[ends]).tolist(), y, "lines+markers") | {
-            "yaxis": "y3",
-            "line": {"color": colour, "width": 11},
-            "marker": tick,
-            "text": np.column_stack([tags, [""] * len(tags)]).ravel().tolist(),
-            **hover("%{x}", f"{flag} %{{text}}"),
-        }
+        ticks = scatter("", [starts[at] for at in thin], y[thin], "markers", marker=tick)
+        return [bars | both, ticks | both | {"hovertext": [labels[at] for at in thin]}]
+
+    def _lengths(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """On the axis: in rows, or in milliseconds as the plant's clocks show them."""
+        if not self.clock.dated:
+            return ends - starts
+        first, last = (to_pandas(times, self.clock).tz_localize(None) for times in (starts, ends))
+        return np.maximum((last - first).total_seconds() * 1000, 0)

@@ -106,22 +106,28 @@ def test_a_shared_encoder_is_fitted_once_and_called_optimistic(
         lambda self, tasks: calls.append(len(tasks)) or fit_many(self, tasks),
     )
     outcome = evaluate_batches(reactor, method, options)
-    assert outcome.metrics["optimistic"] == ("optimistic" in " ".join(outcome.notes)) == shared
+    warnings = " ".join(outcome.metrics["verdict"]["warnings"])
+    assert outcome.metrics["optimistic"] == ("optimistic" in warnings) == shared
     assert calls == encoders
 
 
-def test_the_verdict_stands_beside_the_constant_and_warns_of_flat_predictions(reactor):
-    flat, good = evaluate(reactor, Mean()), evaluate(reactor, SegmentRidge())
-    assert flat.metrics["verdict"]["accepted"] and "passes too" in flat.notes[1]
-    assert "barely vary" in flat.notes[2] and not good.metrics["verdict"]["barely_varies"]
+def test_a_constant_meets_the_papers_rule_and_still_gets_a_no(reactor):
+    flat, good = (
+        each.metrics["verdict"]
+        for each in (evaluate(reactor, Mean()), evaluate(reactor, SegmentRidge()))
+    )
+    assert flat["paper_rule"]["met"] and "meets it too" in flat["paper_rule"]["summary"]
+    assert (flat["answer"], flat["accepted"]) == ("no", False)
+    assert "barely vary" in flat["warnings"][0] and not good["barely_varies"]
+    assert (good["answer"], good["accepted"]) == ("yes", True)
     wide = edit(simulate(unrelated, 20), range(20), lambda batch: {"quality": batch.quality - 7})
-    assert evaluate(wide, Mean()).notes[1].startswith("Rejected")
+    assert evaluate(wide, Mean()).metrics["verdict"]["paper_rule"]["met"] is False
 
 
-def test_a_result_of_zero_leaves_no_verdict(reactor):
-    outcome = evaluate(edit(reactor, [0], lambda batch: {"quality": 0.0}), Mean())
-    assert outcome.metrics["mape"] is None and outcome.metrics["verdict"]["accepted"] is None
-    assert "MAPE undefined" in outcome.notes[1]
+def test_a_result_of_zero_leaves_a_verdict_without_the_papers_rule(reactor):
+    metrics = evaluate(edit(reactor, [0], lambda batch: {"quality": 0.0}), Mean()).metrics
+    assert metrics["mape"] is None and metrics["verdict"]["paper_rule"]["met"] is None
+    assert metrics["verdict"]["answer"] == "no"
 
 
 def test_a_batch_with_no_result_is_predicted_and_a_running_one_is_left_out(reactor):

@@ -66,7 +66,7 @@ def test_a_continuous_run_draws_and_zooms(visit, continuous_run, awkward_names):
     page = visit(continuous_run)
     assert_drawn(page, 4)
     assert_names_stay_text(page, awkward_names)
-    assert awkward_names[1] in page.locator("tr", has_text="input_stuck").inner_text()
+    assert awkward_names[1] in page.locator("tr", has_text="input_stuck").first.inner_text()
 
     chart = page.locator(".chart").first
     first = pd.read_csv(continuous_run / "predictions.csv")["time"][0]

@@ -60,9 +60,10 @@ def test_a_million_rows_stay_small_and_keep_what_stands_out(own_run):
             table[columns].min().min(),
             table[columns].max().max(),
         )
-    strips = [trace for trace in timeline["data"] if trace.get("yaxis") == "y3"]
+    strips = [trace for trace in timeline["data"] if trace["type"] == "bar"]
     for flag, trace in zip(timeline["layout"]["yaxis3"]["ticktext"], strips, strict=True):
-        firsts, lasts = (np.array(trace["x"][end::3], "datetime64[us]") for end in (0, 1))
+        firsts = np.array(trace["base"], "datetime64[us]")
+        lasts = firsts + np.frombuffer(base64.b64decode(trace["x"]["bdata"])).astype("m8[ms]")
         times = table["time"][table["status"] == flag].to_numpy()
         assert (times <= lasts[firsts.searchsorted(times, "right") - 1]).all()
     assert len(strips) == table["status"].nunique() - 1
