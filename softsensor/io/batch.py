@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.data import names
 from softsensor.data.batches import Batch, BatchSet
+from softsensor.data.cleaning.leaks import batch_lab_values
 from softsensor.data.cleaning.selection import narrow_batches
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
@@ -15,7 +16,7 @@ from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.io.historian.batch_trends import Run, read_runs
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import BatchResults, read_batch_results
-from softsensor.io.lab.records import NoTargetError, choose_target, open_lab
+from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, remember_scale
 from softsensor.io.tables.table import Source, given
 
 MIN_RESULTS = 5
@@ -70,15 +71,12 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
         "Other lab columns, not used unless conditions names them",
         [name for name in outcomes.columns if name not in conditions],
     )
-    unused = _unused_tags(
-        runs,
-        tags,
-        [tag for tag in tags if tag in conditions],
-        own_column,
-        lab is None,
-        options,
-        notes,
-    )
+    quality = outcomes.quality
+    if inside is not None:
+        quality = np.array([_filled(run, tags.index(inside))[-1] for run in runs])
+    remember_scale(quality, notes)
+    unused = {*conditions, *([] if own_column is None else [tags[own_column]])}
+    unused |= _unused_tags(runs, tags, unused, quality, own_column is not None, options, notes)
     inputs = tuple(tag for tag in tags if tag not in unused)
     if not inputs:
         raise SoftSensorError(
@@ -105,8 +103,8 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
 def _unused_tags(
     runs: Sequence[Run],
     tags: tuple[str, ...],
-    conditions: list[str],
-    target: int | None,
+    taken: set[str],
+    quality: np.ndarray,
     holds_lab: bool,
     options: DataOptions,
     notes: Notes,
@@ -115,18 +113,23 @@ def _unused_tags(
     highs = np.array([np.fmax.reduce(run.values) for run in runs])
     empty = np.isnan(lows).all(axis=0)
     one_a_batch = ~(highs > lows).any(axis=0) & (np.fmax.reduce(lows) > np.fmin.reduce(lows))
-    unused = {*conditions, *([] if target is None else [tags[target]])}
-    free = [(at, tag) for at, tag in enumerate(tags) if tag not in unused]
+    from_lab = batch_lab_values([run.values for run in runs], quality) | (one_a_batch & holds_lab)
+    free = [(at, tag) for at, tag in enumerate(tags) if tag not in taken]
     blank = [tag for at, tag in free if empty[at]]
     notes.name("Columns that are empty or hold text, not used", blank)
     of_lab = [
         tag
         for at, tag in free
-        if (names.LAB.search(tag) or (one_a_batch[at] and (holds_lab or target is not None)))
-        and tag not in options.tags
+        if (names.LAB.search(tag) or from_lab[at]) and tag not in options.tags
     ]
     notes.name("Other lab columns, not used unless conditions names them", of_lab)
-    return {*unused, *blank, *of_lab}
+    return {*blank, *of_lab}
+
+
+def _filled(run: Run, tag: int) -> np.ndarray:
+    """A tag's readings, or NaN if it has none."""
+    column = run.values[:, tag]
+    return column[np.isfinite(column)] if np.isfinite(column).any() else column
 
 
 def assemble(
@@ -146,16 +149,13 @@ def assemble(
         if np.isnan(values).all():
             notes.count("Batches with no readings, left out", 1, [run.name])
             continue
-
-        def readings(tag: str, run: Run = run) -> np.ndarray:
-            column = run.values[:, tags.index(tag)]
-            return column[np.isfinite(column)] if np.isfinite(column).any() else column
-
         initial = [
-            outcomes.columns[name][at] if name in outcomes.columns else readings(name)[0]
+            outcomes.columns[name][at]
+            if name in outcomes.columns
+            else _filled(run, tags.index(name))[0]
             for name in conditions
         ]
-        quality = outcomes.quality[at] if target is None else readings(target)[-1]
+        quality = outcomes.quality[at] if target is None else _filled(run, tags.index(target))[-1]
         campaign = outcomes.campaigns[at] or run.campaign
         batches.append(
             Batch(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data import names
-from softsensor.data.cleaning.leaks import copies, other_lab_columns
+from softsensor.data.cleaning.leaks import copies, lab_values
 from softsensor.data.cleaning.selection import narrow_record
 from softsensor.data.cleaning.shutdowns import with_shutdowns
 from softsensor.data.clock import (
@@ -20,14 +20,14 @@ from softsensor.data.record import Readings, Record, Target
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.io.historian.fragment import as_slice
 from softsensor.io.historian.process import Process, read_history, without_tags
-from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, quantities
-from softsensor.io.lab.samples import (
-    Results,
+from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, remember_scale
+from softsensor.io.lab.samples import Results, read_lab_tables
+from softsensor.io.lab.timing import (
     choose_delay,
     layout_of,
-    read_lab_tables,
     to_lab,
     without_lines,
+    without_stretches,
 )
 from softsensor.io.tables.table import Source, given
 
@@ -38,7 +38,7 @@ def load(options: DataOptions, process: Source = None, lab: Source = None) -> Re
     notes = Notes()
     process = options.process if process is None else process
     lab = lab_source(options, process, lab)
-    return join(read_history(process, options, notes, lab is None), lab, options, notes)
+    return join(read_history(process, options, notes, lab is None), lab, options, notes, process)
 
 
 def lab_source(options: DataOptions, process: Source, lab: Source) -> Source:
@@ -49,17 +49,27 @@ def lab_source(options: DataOptions, process: Source, lab: Source) -> Source:
 
 
 def split_off(readings: Readings, target: str) -> tuple[Readings, Results]:
-    """The readings without the target's column, or the rows that held only that; and its values."""
+    """The readings without the target's column, and its values.
+
+    A row that held only a result goes too, unless it keeps the spacing of the readings.
+    """
     column = readings.values[:, readings.tags.index(target)]
     filled = np.isfinite(column)
     results = Results(readings.times[filled], column[filled], int(readings.times[0]))
     readings = without_tags(readings, [target])
     only_lab = filled & np.isnan(readings.values[:, 0])
     only_lab[only_lab] = np.isnan(readings.values[only_lab]).all(axis=1)
+    if only_lab.any() and not only_lab.all():
+        others = readings.times[~only_lab]
+        before = others[np.maximum(others.searchsorted(readings.times[only_lab]) - 1, 0)]
+        only_lab[only_lab] = (readings.times[only_lab] - before) % (usual_gap(others) or 1) != 0
     return readings[as_slice(~only_lab)] if not only_lab.all() else readings, results
 
 
-def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> Record:
+def join(
+    process: Process, lab: Source, options: DataOptions, notes: Notes, source: Source
+) -> Record:
+    """`source` is what `process` was read from."""
     readings, clock = process.readings, process.readings.clock
     lab_notes = Notes(notes.hints)
     if lab is None:
@@ -71,13 +81,10 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
         target = options.target
         readings, results = split_off(readings, target)
         results = replace(results, unit=process.units.get(target, ""))
-        suspects = list(readings.tags)
     else:
         tables = open_lab(lab, options.target, options, lab_notes)
         target = choose_target(tables, options)
-        results = read_lab_tables(tables, target, clock, readings.times, options, lab_notes)
-        in_lab = [name for table in tables for name in quantities(table)]
-        suspects = [tag for tag in readings.tags if names.find(tag, in_lab) is not None]
+        results = read_lab_tables(tables, target, clock, readings.times, options, lab_notes, source)
         if (copy := names.find(target, readings.tags)) is not None:
             notes.name("The target's own column, not used as an input", [readings.tags[copy]])
             readings = split_off(readings, readings.tags[copy])[0]
@@ -88,10 +95,13 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
     delay = choose_delay(results, held, clock, row, options, lab_notes)
     results_lab = to_lab(results, held, delay, lab_notes)
     _check_overlap(readings, results_lab.sampled)
-    other_lab = other_lab_columns(readings, results_lab, suspects, options)
+    other_lab = lab_values(readings, results_lab, options)
     if len(other_lab) < len(readings.tags):
-        notes.name("Other lab columns, not used as inputs unless tags names them", other_lab)
+        notes.name("Lab values, not used as inputs unless tags names them", other_lab)
         readings = without_tags(readings, other_lab)
+    else:
+        notes.add("Warning: every tag moves only with the lab results, and may be a lab value.")
+    remember_scale(results.values, notes)
 
     known = [*process.readings.tags, target]
     excluded = names.select("tag", options.exclude, known)  # some may be gone already
@@ -101,6 +111,7 @@ def join(process: Process, lab: Source, options: DataOptions, notes: Notes) -> R
         readings, results_lab, quality, delay, 0, 0, process.units, process.descriptions
     )
     record = narrow_record(record, options, lab_notes, split=True)
+    record = replace(record, lab=without_stretches(record.lab, layout, options, lab_notes))
     record, shutdowns = (record, ()) if options.running else with_shutdowns(record, lab_notes)
     hints = notes.file_options(options) | {"layout": layout.value, "lab_file": lab is not None}
     sentences = (

@@ -21,14 +21,8 @@ from softsensor.io.historian.process import read_process
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import read_batch_results
 from softsensor.io.lab.records import open_lab
-from softsensor.io.lab.samples import (
-    Layout,
-    Results,
-    layout_of,
-    read_lab_tables,
-    to_lab,
-    without_lines,
-)
+from softsensor.io.lab.samples import Results, read_lab_tables
+from softsensor.io.lab.timing import Layout, layout_of, to_lab, without_lines, without_stretches
 from softsensor.io.tables.table import Source, given
 
 _NO_KEYS = DataOptions()
@@ -63,7 +57,7 @@ def read_continuous(
     if lab is not None:
         tables = open_lab(lab, target.name, options, notes)
         results = read_lab_tables(
-            tables, target.name, readings.clock, readings.times, options, notes
+            tables, target.name, readings.clock, readings.times, options, notes, process
         )
     elif inside and target.name in readings.tags:
         readings, results = split_off(readings, target.name)
@@ -163,4 +157,5 @@ def _lab(
             layout = Layout.HELD
     if trained == Layout.CHANGES and inside != notes.hints["lab_file"]:
         layout = trained
-    return to_lab(without_lines(results, layout, notes), layout.held, delay, notes)
+    lab = to_lab(without_lines(results, layout, notes), layout.held, delay, notes)
+    return without_stretches(lab, layout, options, notes)

@@ -36,7 +36,7 @@ def _inspect_continuous(options: DataOptions) -> None:
     process = continuous.read_history(options.process, options, notes, holds_lab=lab is None)
     readings, record, problem = process.readings, None, None
     try:
-        record = continuous.join(process, lab, options, notes)
+        record = continuous.join(process, lab, options, notes, options.process)
         readings, sentences = record.readings, list(record.notes)
     except SoftSensorError as error:  # the readings are worth seeing all the same
         sentences, problem = [continuous.describe_readings(readings), *notes.sentences()], error
@@ -44,7 +44,7 @@ def _inspect_continuous(options: DataOptions) -> None:
     _print(sentences)
     console().print(_tag_table(readings, process.units, record))
     if record is None and options.running is None and (shutdowns := find_shutdowns(readings)):
-        _print([shutdowns.suggestion])
+        _print([shutdowns[0].suggestion])
     if isinstance(problem, NoTargetError):
         _print([str(problem)])
     elif problem is not None:

@@ -143,3 +143,44 @@ def test_spellings_of_one_name_and_a_mistyped_year(load, trends, quality):
     written = written.astype({"Batch": object})
     written.iloc[3, 1:3] = "101.0", "MIX."
     check(load(written, quality.assign(Batch=[f"{n:.2E}" for n in quality["Batch"]])), trends)
+
+
+def test_rejected_results_and_sample_points(load, trends, quality):
+    wrong = quality.assign(Viscosity=quality["Viscosity"] * 9)
+    check(load(trends, pd.concat([wrong.assign(Valid="N"), quality.assign(Valid="Y")])), trends)
+    check(load(trends, pd.concat([quality, wrong.assign(Note="Result cancelled")])), trends)
+    both = pd.concat([quality.assign(From="Tank"), wrong.assign(From="Drum")])
+    with pytest.raises(SoftSensorError, match="'From' tells them apart"):
+        load(trends, both)
+    check(load(trends, both, lab_where="From=Tank"), trends)
+
+
+def test_of_samples_that_follow_a_batch_the_last_counts(load, trends, quality):
+    ends = trends.groupby("Batch")["Time"].max().to_numpy()
+    early = quality.assign(Viscosity=0.1, Time=ends - np.timedelta64(10, "m"))
+    check(load(trends, pd.concat([quality.assign(Time=ends), early])), trends)
+
+
+def test_lab_values_among_the_trends_are_no_inputs(load, trends, quality):
+    number = trends["Batch"] - 101
+    last = number != number.shift(-1)
+    density = pd.Series(np.random.default_rng(0).normal(size=8))
+    lab_values = {
+        "copy": number + 0.5,
+        "once": number.map(density).where(last),
+        "held": (number + last).map(density),
+    }
+    check(load(trends.assign(**lab_values), quality), trends)
+    recipe = trends.assign(Setting=number % 2, Dose=number.map(density))
+    assert load(recipe, quality).tags == ("Temp", "Speed", "Setting")
+    assert load(recipe, quality, conditions="Dose").conditions == ("Dose",)
+
+
+def test_a_batch_that_pauses_is_read_without_the_pause(load, trends, quality):
+    paused = trends.copy()
+    paused.loc[10:19, "Time"] += pd.Timedelta("3h")
+    trained = load(paused, quality)
+    check(trained, trends)
+    keys = ("tags", "conditions", "target", "file_options")
+    (one,) = new.read_batches(paused[:20], **{key: getattr(trained, key) for key in keys}).batches
+    assert one.times.tolist() == trained.batches[0].times.tolist()

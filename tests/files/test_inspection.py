@@ -36,7 +36,7 @@ def test_readings_every_10_s_reveal_a_dead_time_of_90_minutes():
 
 def test_the_examples_load_and_are_never_written_over(examples, tmp_path):
     record = continuous.load(DataOptions(examples / "historian.csv", examples / "lab.csv", "C4"))
-    assert (len(record.readings), len(record.lab), record.units["pressure"]) == (6000, 249, "bar")
+    assert (len(record.readings), len(record.lab), record.units["pressure"]) == (6000, 243, "bar")
     batches = batch.load(DataOptions(examples / "trends.csv", examples / "quality.csv"))
     assert len(batches.batches) == 25 and len({len(one.times) for one in batches.batches}) > 10
     (tmp_path / "lab.csv").write_text("mine")

@@ -131,12 +131,6 @@ def test_tags_periods_and_bounds(plant):
     assert (record.target, record.step) == (Target("C4", "", 0, None, True), 20 * MINUTE)
 
 
-def test_a_copy_of_the_target_is_pointed_out(plant):
-    copy = (100 * plant.lab["C4"]).reindex(plant.trends.index).ffill()
-    assert noted(plant.load(plant.trends.assign(AI7=copy)), "'AI7' looks like a copy")
-    assert not noted(plant.load(), "copy")
-
-
 def test_options_on_a_built_in_data_set():
     record = simulate(rows=600)
     narrowed = apply_options(record, DataOptions(exclude="*_temperature", memory="2h"))
@@ -198,7 +192,7 @@ def test_too_many_tags_are_refused(plant):
 
 def test_an_interpolated_column_gives_only_its_corners(plant):
     lines = plant.trends.join(plant.lab).interpolate().round(4)
-    plant.check(plant.load(lines, False), lab=plant.lab[1:])
+    plant.check(plant.load(lines, False))
     smooth = plant.trends.assign(C4=np.sin(np.arange(300) / 30).round(3))
     assert len(plant.load(smooth, False).lab) == 300
 

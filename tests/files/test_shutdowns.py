@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 import softsensor
+from softsensor.data.cleaning.running import is_off
 from softsensor.data.options import DataOptions
+from softsensor.data.simulated.examples import write_examples
 from softsensor.io import continuous
 from softsensor.io import for_prediction as new
 
@@ -58,6 +60,57 @@ def test_a_shutdown_in_the_held_out_period_informs_only_the_final_sensor(lab_pau
         off = sensor.predict(process)["status"] == "off"
         assert np.flatnonzero(off).tolist() == [*range(1700, 1900)]
     assert "off" not in set(sensor.held_out["status"])
+
+
+def test_the_examples_shutdown_is_off_in_training_and_in_prediction(tmp_path):
+    write_examples(tmp_path)
+    process = tmp_path / "historian.csv"
+    sensor = softsensor.fit(process, tmp_path / "lab.csv", model="ridge", score=False)
+    off = sensor.predict(process)["status"] == "off"
+    assert np.flatnonzero(off).tolist() == [*range(2000, 2150)]
+
+
+def working_hours(seed, rests):
+    """Four weeks of a plant, and the rows in which its lab and a pump both rest."""
+    random = np.random.default_rng(seed)
+    times = pd.date_range("2024-05-13", periods=1344, freq="30min", name="time")
+    process = pd.DataFrame(50 + random.normal(size=(1344, 6)), times, ["feed", *"abcde"])
+    resting = {
+        "nights": (times.hour < 7) | (times.hour > 17),
+        "small hours": times.hour < 5,
+        "weekends": times.day_of_week >= 5,
+    }[rests]
+    for tag in ("pump_flow", "pump_speed", "pump_power"):
+        process[tag] = (20 + random.normal(size=1344)) * ~resting
+    lab = (process[["feed"]] + random.normal(0, 0.3, (1344, 1))).set_axis(["y"], axis=1)
+    return process, lab[~resting][::4], resting
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rests", ["nights", "small hours", "weekends"])
+def test_a_pump_that_keeps_the_labs_hours_is_no_shutdown_but_a_feed_that_does_is(seed, rests):
+    process, lab, resting = working_hours(seed, rests)
+    options = DataOptions(target="y", lab_delay="1h")
+    assert continuous.load(options, process, lab).whole().running is None
+    process.loc[resting, "feed"] = 0
+    assert continuous.load(options, process, lab).running.tag == "feed"
+
+
+def test_a_real_shutdown_is_found_beside_such_a_pump():
+    process, lab, _ = working_hours(0, "nights")
+    process.iloc[400:470, :6] = 0
+    record = continuous.load(DataOptions(target="y", lab_delay="1h"), process, lab)
+    assert np.flatnonzero(is_off(record.readings, record.running)).tolist() == [*range(400, 470)]
+
+
+def test_one_train_of_two_that_stops_is_no_shutdown():
+    process, lab = frames(slice(0, 0), lab_pauses=False)
+    process.columns = ["feed A", "reflux A", "feed B", "reflux B", "TI1", "TI2"]
+    process.iloc[500:600, :2] = 0
+    options = DataOptions(target="y", lab_delay="1h")
+    assert continuous.load(options, process, lab).whole().running is None
+    process.iloc[500:600, :4] = 0
+    assert continuous.load(options, process, lab).running.tag == "feed A"
 
 
 def test_new_results_from_a_shutdown_are_left_out_as_in_training():

@@ -20,6 +20,8 @@ from softsensor.io.tables.table import Source, Table, given
 from softsensor.io.times.stamps import MISSING
 from softsensor.io.times.zones import place
 
+_WHOLE = 0.75  # of a usual batch's length; a name with that much on both sides of a pause is reused
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -76,7 +78,7 @@ def read_runs(
     runs = [_run(name, own, tags, notes) for name, own in pieces.items()]
     if dated:
         runs.sort(key=lambda run: run.start)
-        _check_no_name_returns(runs)
+        runs = _without_pauses(runs, notes)
     return runs, tags, {tag: unit for part in parts for tag, unit in part.units.items()}
 
 
@@ -123,15 +125,23 @@ def _run(
     return Run(name, int(times[0]), (times - times[0]) / SECOND, values, phases, campaign)
 
 
-def _check_no_name_returns(runs: Sequence[Run]) -> None:
-    """A name is used twice if its rows pause for longer than they last, and for a whole batch."""
+def _without_pauses(runs: Sequence[Run], notes: Notes) -> list[Run]:
+    """Closes each pause in a batch's rows that is longer than a usual batch."""
     usual = np.median([run.times[-1] for run in runs])
+    usual = notes.hints.setdefault("batch_seconds", float(usual))
+    closed = []
     for run in runs:
-        pause = np.diff(run.times).max(initial=0)
-        if len(run.times) > 3 and pause > max(usual, run.times[-1] - pause):
-            before = np.diff(run.times).argmax() + 1
-            if min(before, len(run.times) - before) > 3:
+        gaps = np.diff(run.times)
+        step = np.median(gaps) if len(gaps) > 2 else np.inf
+        pauses = gaps > max(usual, 10 * step)
+        if pauses.any():
+            before, after = run.times[gaps.argmax()], run.times[-1] - run.times[gaps.argmax() + 1]
+            if min(before, after) >= _WHOLE * usual:
                 raise _repeated(run.name)
+            notes.count("Batches that pause for long, read without the pause", 1, [run.name])
+            run = replace(run, times=np.append(0, np.cumsum(np.where(pauses, step, gaps))))
+        closed.append(run)
+    return closed
 
 
 def _repeated(name: str) -> SoftSensorError:

@@ -1,7 +1,7 @@
 """A table of batch results and initial conditions, matched to the batches by name."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io.historian.fragment import Fragment
 from softsensor.io.lab.records import (
     chosen_rows,
     quantities,
@@ -18,8 +19,14 @@ from softsensor.io.lab.records import (
     target_tables,
     unit_of,
 )
+from softsensor.io.lab.streams import check_one_stream, disagree
+from softsensor.io.lab.validity import without_rejected
 from softsensor.io.tables.labels import label_text, plain_name
 from softsensor.io.tables.table import Table
+from softsensor.io.times.stamps import read_stamps, time_columns
+from softsensor.io.times.zones import place
+
+_SHARED_HINTS = ("decimal", "sentinels")  # the others describe the target
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,36 +51,77 @@ def read_batch_results(
     tables = [table for table in tables if table.rows]
     if training:
         target_tables(tables, target, options, Notes())  # it refuses an unknown target
-    quality, campaigns, unit = _Means(len(batches)), [""] * len(batches), ""
+    campaigns, unit = [""] * len(batches), ""
+    labelled: list[tuple[Table, Collection[int]]] = []
+    found_rows, found_values = [np.empty(0, int)], [np.empty(0)]
     others: dict[str, _Means] = {}
     for table in tables:
         ids = _id_column(table, batches, options, notes, training)
         campaign = table.find(options.campaign) if options.campaign else None
         if campaign is not None:
-            rows = _match(_labels(table, ids), batches)
+            rows = match_names(_labels(table, ids), batches)
             for row, name in zip(rows[rows >= 0], _labels(table, campaign)[rows >= 0], strict=True):
                 campaigns[row] = name
         labels = [table.names[at] for at in (ids, campaign) if at is not None]
         for name in quantities(table):
             if name in labels or names.find(target, [name]) is not None:
                 continue
-            unsaid = Notes(notes.hints)
-            for own, column in target_tables([table], name, options, unsaid):
-                means = others.setdefault(name, _Means(len(batches)))
-                means.add(
-                    _match(_labels(own, ids), batches), read_results(own, column, options, unsaid)
+            unsaid = Notes({key: notes.hints[key] for key in _SHARED_HINTS if key in notes.hints})
+            if (found := target_rows(table, name)) is not None:
+                own = without_rejected(
+                    chosen_rows(found[0], options, unsaid), found[1], options, unsaid
+                )
+                others.setdefault(name, _Means(len(batches))).add(
+                    match_names(_labels(own, ids), batches),
+                    read_results(own, found[1], options, unsaid),
                 )
         if (found := target_rows(table, target)) is not None:
             own, column = chosen_rows(found[0], options, notes), found[1]
+            own = without_rejected(own, column, options, notes)
             written, values = _labels(own, ids), read_results(own, column, options, notes)
-            rows, unit = _match(written, batches), unit_of(own, column)
-            quality.add(rows, values)
+            rows, unit = match_names(written, batches), unit_of(own, column)
             lost = written[(rows < 0) & np.isfinite(values)]
             notes.count("Results of batches with no readings, left out", len(lost), lost[:5])
+            labelled.append((own, [column, ids, *([] if campaign is None else [campaign])]))
+            found_rows.append(rows)
+            found_values.append(np.where(rows < 0, np.nan, values))
+    rows, values = np.concatenate(found_rows), np.concatenate(found_values)
+    check_one_stream(labelled, rows, values, options, alternate=False)
+    quality = _Means(len(batches))
+    quality.add(rows, _only_last(labelled, rows, values, options, notes))
     several = np.array(batches)[quality.count > 1]
     notes.count("Batches with several results, averaged", len(several), several[:5])
     columns = {name: means.means() for name, means in others.items()}
     return BatchResults(quality.means(), columns, campaigns, unit)
+
+
+def _only_last(
+    tables: Sequence[tuple[Table, Collection[int]]],
+    rows: np.ndarray,
+    values: np.ndarray,
+    options: DataOptions,
+    notes: Notes,
+) -> np.ndarray:
+    """Samples that follow a batch's course are no replicates: all but the last become NaN."""
+    good = np.isfinite(values)
+    if disagree(rows[good], values[good]):
+        notes.hints["last_sample"] = True
+    times = [time_columns(table, used) for table, used in tables]
+    if not (notes.hints.get("last_sample") and times and all(times)):
+        return values
+    parts = [
+        Fragment(table.source, read_stamps(table, own[0], table.collect(), table.rows), values, ())
+        for (table, _), own in zip(tables, times, strict=True)
+    ]
+    if any(part.stamps.dates for part in parts):
+        moments = np.concatenate(place(parts, options, Notes(dict(notes.hints)))[0])
+    else:
+        moments = np.concatenate([part.stamps.nanos for part in parts])
+    last = np.full(rows.max(initial=0) + 1, moments.min(initial=0))
+    np.maximum.at(last, rows[good], moments[good])
+    earlier = good & (moments < last[rows])
+    notes.count("Results from before their batch's last sample, left out", earlier.sum())
+    return np.where(earlier, np.nan, values)
 
 
 def _labels(table: Table, column: int) -> np.ndarray:
@@ -102,7 +150,9 @@ def _id_column(
         table.chosen("lab_batch_id", options, notes) or ([] if same is None else [same])
     )
     candidates = candidates or table.named(names.BATCH) or list(range(len(table.names)))
-    matches = [len(set(_match(_labels(table, at), batches).tolist()) - {-1}) for at in candidates]
+    matches = [
+        len(set(match_names(_labels(table, at), batches).tolist()) - {-1}) for at in candidates
+    ]
     best = candidates[int(np.argmax(matches))]
     if not max(matches) and training:
         raise SoftSensorError(
@@ -114,7 +164,7 @@ def _id_column(
     return best
 
 
-def _match(written: np.ndarray, batches: Sequence[str]) -> np.ndarray:
+def match_names(written: np.ndarray, batches: Sequence[str]) -> np.ndarray:
     """Each name's batch, or -1. `b007` finds `B7`; as a last resort, 7 finds `batch_007`."""
 
     def places(spell: Callable[[str], str]) -> np.ndarray:

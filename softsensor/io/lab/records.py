@@ -11,21 +11,20 @@ import polars as pl
 from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
-from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.errors import SoftSensorError, argument, unknown_name
 from softsensor.io.tables.labels import factorize_names
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import time_columns
 from softsensor.io.values.numbers import blank_sentinels, examples, read_cells
-from softsensor.io.values.quality import bad_rows, holds_codes
 
 _NOT_DETECTED = (
     r"(?i)^(<\s*[a-z.]+|b\.?d\.?l\.?|b?lo[dq]|not detected|non-?detect\w*|n\.n\.|trace)$"
 )
 _PERHAPS_NOT_DETECTED = r"(?i)^n[./]?d\.?$"  # it also stands for "not determined"
-_REJECTED = r"(?i)^(reject|cancel|invalid|void|bad|storniert|ungültig)"
 _VERDICT = re.compile(r"(?i)status|state|valid|^quality$")
 _MOST_ANALYSES = 500
+_TAIL = 0.4  # standard deviations: how far a normal tail's mean lies beyond its limit, about
 
 
 class NoTargetError(SoftSensorError):
@@ -48,10 +47,11 @@ def open_lab(lab: Source, target: str | None, options: DataOptions, notes: Notes
 
 def quantities(table: Table) -> list[str]:
     """What the table has results for."""
-    analyses = _analyses(table)
-    if analyses:
+    is_long = table.named(names.VALUE) or _has_no_header(table)
+    if is_long and (analyses := _analyses(table)):
         named = [at for at in analyses if names.ANALYSIS.search(table.names[at])]
-        return analyses[(named or list(analyses))[0]]
+        repeated = [at for at in analyses if 1 < len(analyses[at]) <= table.rows / 3]
+        return analyses[(named or repeated or list(analyses))[0]]
     aside = {*table.named(names.ID), *table.named(names.REMARK), *(table.unnamed & {0})}
     aside |= {at for time in time_columns(table) for at in time}
     return [
@@ -71,9 +71,7 @@ def choose_target(tables: Sequence[Table], options: DataOptions, besides: str | 
 
 
 def _analyses(table: Table) -> dict[int, list[str]]:
-    """In a long table, the names in each column that may say what a row measures."""
-    if not table.named(names.VALUE):
-        return {}
+    """The names in each column that may say what a row measures, if the table is long."""
     aside = {
         *table.named(names.VALUE),
         *table.named(names.UNITS),
@@ -97,6 +95,9 @@ def target_tables(
     if not found and any(table.rows for table in tables):
         known = [name for table in tables for name in quantities(table) + table.names]
         raise unknown_name("target", target, dict.fromkeys(known))
+    for table, column in found:
+        if table.find(target) is None and column not in table.named(names.VALUE):
+            notes.name(f"Results of {target!r} from", [table.names[column]])
     sources = {table.source for table, _ in found}
     notes.name(
         f"No {target!r} in", [table.source for table in tables if table.source not in sources]
@@ -113,8 +114,31 @@ def target_rows(table: Table, target: str) -> tuple[Table, int] | None:
         if names.find(target, known) is not None or target.lower() in map(str.lower, known):
             spellings = [name for name in known if names.find(target, [name]) is not None]
             rows = table.collect().filter(pl.col(str(at)).str.strip_chars().is_in(spellings))
-            return table.with_rows(rows), values[0]
+            own = table.with_rows(rows)
+            values = values or _numbers(own, after=at)
+            return (own, values[0]) if values else None
+    values = values or (_numbers(table) if _has_no_header(table) else [])
     return (table, values[0]) if values and not analyses and len(table.names) <= 3 else None
+
+
+def _has_no_header(table: Table) -> bool:
+    return len(table.unnamed) == len(table.names)
+
+
+def _numbers(table: Table, after: int = -1) -> list[int]:
+    """The columns that could hold results: measured values first, and those right of `after`."""
+    aside = {*table.named(names.ID), *(at for time in time_columns(table) for at in time)}
+    cells = {
+        at: table.sample[str(at)].drop_nulls().cast(pl.String)
+        for at, kind in enumerate(table.kinds)
+        if kind == "number" and at not in aside
+    }
+
+    def is_count(at: int) -> bool:
+        numbers = cells[at].cast(pl.Int64, strict=False).to_numpy()
+        return len(numbers) > 2 and (cells[at].n_unique() == 1 or (np.diff(numbers) > 0).all())
+
+    return sorted(cells, key=lambda at: (is_count(at), at < after))
 
 
 def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
@@ -131,9 +155,8 @@ def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
         allowed.setdefault(names.require("lab_where column", name, table.names), []).append(value)
     for column, values in allowed.items():
         known = text(column).drop_nulls().unique().sort().to_list()
-        keep = text(column).is_in(
-            names.select(f"{table.names[column]}", values, known) if known else []
-        )
+        chosen = names.select(table.names[column], values, known) if known else []
+        keep = text(column).is_in(chosen).fill_null("*" in values)
         notes.count("Rows left out by lab_where", len(rows) - int(keep.sum()))
         rows = rows.filter(keep)
     for column in table.named(names.POINT):
@@ -141,25 +164,14 @@ def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
         if column not in allowed and points.str.to_lowercase().n_unique() > 1:
             raise SoftSensorError(
                 f"{table.source} has results from several sample points: {listed(points)}. "
-                f"Choose one with 'lab_where={table.names[column]}={points[0]}'."
+                f"Choose one with {where(table.names[column], points[0])}."
             )
     return table.with_rows(rows)
 
 
-def without_rejected(table: Table, target: int, options: DataOptions, notes: Notes) -> Table:
-    """Without the samples that the lab, or a historian's quality code, marks as not valid."""
-    rows = table.collect()
-    for column in {*table.named(_VERDICT), *table.named(names.QUALITY)} - {target}:
-        cells = rows[str(column)].cast(pl.String).str.strip_chars()
-        if holds_codes(table, column) and names.VALUE.search(table.names[target]):
-            rejected = bad_rows(cells, options, notes)
-        else:
-            rejected = cells.str.contains(_REJECTED).fill_null(False).to_numpy()
-            notes.count(
-                "Results marked as not valid, left out", rejected.sum(), examples(cells, rejected)
-            )
-        rows = rows.filter(~rejected)
-    return table.with_rows(rows)
+def where(column: str, value: str) -> str:
+    """The key that chooses these rows, for a message."""
+    return argument(f"lab_where={column}={value}")
 
 
 def read_results(table: Table, column: int, options: DataOptions, notes: Notes) -> np.ndarray:
@@ -191,7 +203,7 @@ def unit_of(table: Table, column: int) -> str:
     if len({unit.replace(" ", "").lower() for unit in units}) > 1:
         raise SoftSensorError(
             f"{table.source} gives the target in several units: {listed(units)}. Convert them, "
-            f"or choose one with 'lab_where={table.names[named[0]]}={units[0]}'."
+            f"or choose one with {where(table.names[named[0]], units[0])}."
         )
     return units[0] if units else ""
 
@@ -204,17 +216,33 @@ def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> Non
     rows, text = words["row"].to_numpy(), words["text"]
     limits = np.isfinite(values[rows])
     below = limits & text.str.contains("^[<≤]").to_numpy()
-    notes.count("Results below a limit, used as half of it", below.sum(), examples(text, below))
+    written = text.str.replace(",", ".").str.extract(r"([\d.]+)").cast(pl.Float64, strict=False)
+    values[rows[below & np.isclose(2 * values[rows], written.to_numpy())]] *= 2  # TEMPORARY
+    limit = values[rows[below]]
+    remember_scale(np.delete(values, rows), notes)
+    just_under = limit - _TAIL * notes.hints.get("result_spread", np.inf)
+    halved = (limit > 0) & (limit / 2 >= just_under)
+    values[rows[below]] = np.where(
+        halved, limit / 2, np.where(just_under > -np.inf, just_under, limit)
+    )
+    for how, flags in (("as half of it", halved), ("as just under it", ~halved)):
+        shown = examples(text.filter(below), flags)
+        notes.count(f"Results below a limit, used {how}", flags.sum(), shown)
     notes.count(
         "Results above a limit, used as that limit",
         (limits & ~below).sum(),
         examples(text, limits & ~below),
     )
     positive = values[values > 0]
-    undetected = text.str.contains(_NOT_DETECTED).to_numpy() & (len(positive) > 0)
-    if len(positive):
-        least = values[rows[below]].min() if below.any() else positive.min() / 2
-        if below.any() or least < np.median(positive) / 10:
+    undetected = np.zeros(len(rows), bool)
+    if below.any():
+        notes.hints.setdefault("below_limit", float(values[rows[below]].min()))
+    if "below_limit" in notes.hints or "lowest_result" in notes.hints:
+        lowest = notes.hints.get("lowest_result", 0)
+        spread = notes.hints.get("result_spread", np.inf)
+        least = notes.hints.get("below_limit", max(lowest / 2, lowest - _TAIL * spread))
+        undetected = text.str.contains(_NOT_DETECTED).to_numpy().copy()
+        if "below_limit" in notes.hints or (len(positive) and least < np.median(positive) / 10):
             undetected |= text.str.contains(_PERHAPS_NOT_DETECTED).to_numpy()
         values[rows[undetected]] = least
         notes.count(
@@ -222,3 +250,13 @@ def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> Non
         )
     unread = ~limits & ~undetected
     notes.count("Results that are not numbers, left out", unread.sum(), examples(text, unread))
+
+
+def remember_scale(results: np.ndarray, notes: Notes) -> None:
+    """Keeps what places a result such as `<40`, so that a short file later reads it alike."""
+    results = results[np.isfinite(results)]
+    if (results > 0).any():
+        notes.hints.setdefault("lowest_result", float(results[results > 0].min()))
+    if len(results) >= 3:
+        low, high = np.quantile(results, [0.16, 0.84])
+        notes.hints.setdefault("result_spread", float(f"{(high - low) / 2:.1g}"))

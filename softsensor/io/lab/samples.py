@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from softsensor.data import names
-from softsensor.data.clock import DAY, SECOND, format_duration, parse_duration, usual_gap
+from softsensor.data.clock import DAY, HOUR, SECOND, usual_gap
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Clock, Lab
+from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.historian.fragment import Fragment, merge
-from softsensor.io.lab.records import read_results, target_tables, unit_of, without_rejected
-from softsensor.io.tables.table import Table
+from softsensor.io.lab import columns
+from softsensor.io.lab.records import read_results, target_tables, unit_of
+from softsensor.io.lab.sample_ids import times_by_id
+from softsensor.io.lab.streams import check_one_stream
+from softsensor.io.lab.validity import rejected_rows
+from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import (
     MISSING,
     Columns,
@@ -26,17 +31,7 @@ from softsensor.io.times.stamps import (
 )
 from softsensor.io.times.zones import place
 
-
-class Layout(StrEnum):
-    SPARSE = "sparse"  # each result at its sample time
-    DENSE = "dense"  # the same, on nearly every row
-    HELD = "held"  # on every row, from when it was reported until the next
-    CHANGES = "changes"  # the same, on fewer rows
-    LINES = "lines"  # a historian's straight lines from each result to the next
-
-    @property
-    def held(self) -> bool:
-        return self in (Layout.HELD, Layout.CHANGES)
+_TIME_OF_DAY = r":|[ T_]0?0[.h-]?00"  # at midnight
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +43,14 @@ class Results:
     start: int = MISSING  # a value that is held at this time is of unknown age
     reported: np.ndarray | None = None  # `MISSING` where the file does not say
     unit: str = ""
+    latest: np.ndarray | None = None  # the end of its day, for a sample that has only a date
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        reported, latest = (
+            None if one is None else one[rows] for one in (self.reported, self.latest)
+        )
+        times, values = self.times[rows], self.values[rows]
+        return replace(self, times=times, values=values, reported=reported, latest=latest)
 
 
 def read_lab_tables(
@@ -57,62 +60,136 @@ def read_lab_tables(
     readings: np.ndarray,
     options: DataOptions,
     notes: Notes,
+    process: Source = None,
 ) -> Results:
-    """`readings` holds the times of the readings, where they are at hand."""
-    parts: list[Fragment] = []
-    reports: list[Fragment | None] = []
-    unit = ""
+    """`readings` holds the times of the readings, and `process` their files, where at hand."""
+    sheets = []
     for table, column in target_tables(tables, target, options, notes):
-        table = without_rejected(table, column, options, notes)
-        if not table.rows:
-            continue
-        unit = unit_of(table, column) or unit
-        sampled, reported = _time_columns(table, column, options, notes)
-        cells, values = table.collect(), read_results(table, column, options, notes)
-        part = Fragment(
-            table.source,
-            read_stamps(table, sampled, cells, len(values)),
-            values[:, None],
-            (target,),
-        )
-        if part.stamps.kind == "row" and not (options.lab_time or clock.dated):
-            part = _by_position(part, readings, numbered=bool(sampled))
-        parts.append(part)
-        stamps = read_stamps(table, reported, cells, len(values)) if reported else None
-        reports.append(None if stamps is None else replace(part, stamps=stamps))
-    if not parts:
+        sheet = _Sheet.read(table, column, target, clock, readings, process, options, notes)
+        if len(sheet.part):
+            sheets.append(sheet)
+    if not sheets:
         return Results(np.empty(0, np.int64), np.empty(0))
-    placed, _ = place(
-        parts + [one for one in reports if one is not None], options, notes, clock, readings
-    )
-    later = iter(placed[len(parts) :])
-    known = np.concatenate(
-        [
-            np.full(len(part), MISSING) if one is None else next(later)
-            for part, one in zip(parts, reports, strict=True)
-        ]
-    )
-    times = np.concatenate(placed[: len(parts)])
-    values = np.concatenate([part.values for part in parts])
+    times, known = _place(sheets, clock, readings, options, notes)
+    values = np.concatenate([sheet.part.values for sheet in sheets])
     timed, measured = times != MISSING, np.isfinite(values[:, 0])
     if (measured & ~timed).sum() > max(2, (measured & timed).sum()):
         raise SoftSensorError(
-            f"{parts[0].source}: most results have no readable time. Write times like "
+            f"{sheets[0].table.source}: most results have no readable time. Write times like "
             "2024-03-29 14:30, or name another column with lab_time=NAME."
         )
     notes.count("Results with no readable time, left out", (measured & ~timed).sum())
     used = timed & measured
-    whole = Fragment("", parts[0].stamps, values[used], (target,))
+    labelled = [(sheet.table, sheet.used) for sheet in sheets]
+    check_one_stream(labelled, times, np.where(used, values[:, 0], np.nan), options)
+    whole = Fragment("", sheets[0].part.stamps, values[used], (target,))
     sample_times, means = merge([whole], [times[used]], (target,), notes)
-    latest = np.full(len(sample_times), MISSING)  # a mean is known once its last replicate is
-    np.maximum.at(latest, np.searchsorted(sample_times, times[used]), known[used])
-    if clock.dated and clock.zone is None and len(means) > 2 and not (sample_times % DAY).any():
-        notes.add("The results have dates but no time of day, so each stands at midnight.")
-    repeats = (np.diff(means[:, 0]) == 0).any()  # else each row is a result, even if held
-    start = int(times[timed].min()) if repeats else MISSING
-    return Results(
-        sample_times, means[:, 0], start, latest if (latest != MISSING).any() else None, unit
+
+    def last(moments: np.ndarray) -> np.ndarray:
+        """A mean is known once its last replicate is."""
+        latest = np.full(len(sample_times), MISSING)
+        np.maximum.at(latest, np.searchsorted(sample_times, times[used]), moments[used])
+        return latest
+
+    day_only = np.concatenate([sheet.day_only for sheet in sheets]) & used
+    if len(readings) > 1:
+        notes.hints.setdefault("daily_readings", usual_gap(readings[:10_000]) >= DAY - HOUR)
+    day_only &= not notes.hints.get("daily_readings")  # then a date is as exact as the readings
+    notes.count(
+        "Results with no time of day, placed at midnight and delayed from the day's end",
+        day_only.sum(),
     )
+    repeats = (np.diff(means[:, 0]) == 0).any()  # else each row is a result, even if held
+    return Results(
+        sample_times,
+        means[:, 0],
+        start=int(times[timed].min()) if repeats else MISSING,
+        reported=last(known) if (known[used] != MISSING).any() else None,
+        unit=next((sheet.unit for sheet in reversed(sheets) if sheet.unit), ""),
+        latest=last(times + DAY * day_only) if day_only.any() else None,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    """One table's valid results, a row each."""
+
+    table: Table
+    used: Columns  # the columns of the results and their times
+    part: Fragment
+    day_only: np.ndarray
+    reported: Stamps | None
+    by_id: np.ndarray | None  # times that are taken from the readings
+    unit: str
+
+    @classmethod
+    def read(
+        cls,
+        table: Table,
+        column: int,
+        target: str,
+        clock: Clock,
+        readings: np.ndarray,
+        process: Source,
+        options: DataOptions,
+        notes: Notes,
+    ) -> Self:
+        sampled, reported = _time_columns(table, column, options, notes) if table.rows else ((), ())
+        whole, valid = table.collect(), ~rejected_rows(table, column, options, notes)
+        stamps = read_stamps(table, sampled, whole, len(whole))
+        by_id = None
+        if stamps.kind == "row" and not options.lab_time and len(whole):
+            by_id = times_by_id(table, column, process, clock, options, notes)
+            if by_id is None and not clock.dated:
+                stamps = _by_position(table.source, stamps, readings, numbered=bool(sampled))
+        day_only = _lacks_time_of_day(table, sampled, stamps, "sampled", notes)
+        known = read_stamps(table, reported, whole, len(whole)) if reported else None
+        if known is not None:
+            late = _lacks_time_of_day(table, reported, known, "reported", notes)
+            notes.count("Results reported with no time of day, known at the day's end", late.sum())
+            known = replace(known, nanos=known.nanos + DAY * late)[valid]
+        table = table.with_rows(whole.filter(valid))
+        values = read_results(table, column, options, notes) if table.rows else np.empty(0)
+        return cls(
+            table,
+            (column, *sampled, *reported),
+            Fragment(table.source, stamps[valid], values[:, None], (target,)),
+            day_only[valid],
+            known,
+            None if by_id is None else by_id[valid],
+            unit_of(table, column),
+        )
+
+
+def _place(
+    sheets: Sequence[_Sheet], clock: Clock, readings: np.ndarray, options: DataOptions, notes: Notes
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the time of its sample and that of its report."""
+    samples = [sheet.part for sheet in sheets if sheet.by_id is None]
+    reports = [replace(one.part, stamps=one.reported) for one in sheets if one.reported is not None]
+    placed = iter(place(samples + reports, options, notes, clock, readings)[0] if samples else ())
+    times = [next(placed) if sheet.by_id is None else sheet.by_id for sheet in sheets]
+    known = [
+        np.full(len(sheet.part), MISSING) if sheet.reported is None else next(placed)
+        for sheet in sheets
+    ]
+    return np.concatenate(times), np.concatenate(known)
+
+
+def _lacks_time_of_day(
+    table: Table, time: Columns, stamps: Stamps, role: str, notes: Notes
+) -> np.ndarray:
+    """Which rows have a date alone. Only a text file tells that from a sample taken at midnight."""
+    if stamps.kind != "date" or len(time) not in (1, 3):
+        return np.zeros(len(stamps.nanos), bool)
+    timed = stamps.nanos != MISSING
+    midnight = timed & (stamps.nanos % DAY == 0)
+    cells = table.collect()[str(time[0])]
+    if cells.dtype == pl.String and table.separator and table.kinds[time[0]] == "date":
+        return midnight & ~cells.str.contains(_TIME_OF_DAY).fill_null(False).to_numpy()
+    if timed.sum() >= 3:
+        notes.hints[f"{role}_by_day"] = bool(midnight.sum() > 0.8 * timed.sum())
+    return midnight & notes.hints.get(f"{role}_by_day", False)
 
 
 def _time_columns(
@@ -135,6 +212,7 @@ def _time_columns(
             (time for time in times if time != reported),
             key=lambda time: (
                 time in late,
+                time[0] in table.named(columns.RECEIVED),
                 time[0] in table.named(names.PLANNED),
                 time[0] not in table.named(names.SAMPLED),
             ),
@@ -145,125 +223,20 @@ def _time_columns(
         notes.add(f"lab_delay is used in place of the times in {table.names[late[-1][0]]!r}.")
     elif reported is None and late:
         reported = late[-1]
-    for what, columns in (("Sample times from", sampled), ("Known at the times in", reported)):
-        notes.name(what, [" + ".join(table.names[at] for at in columns)] if columns else [])
+    for what, time in (("Sample times from", sampled), ("Known at the times in", reported)):
+        notes.name(what, [" + ".join(table.names[at] for at in time)] if time else [])
     return sampled, reported or ()
 
 
-def _by_position(part: Fragment, readings: np.ndarray, numbered: bool) -> Fragment:
+def _by_position(source: str, stamps: Stamps, readings: np.ndarray, numbered: bool) -> Stamps:
     """With no times, results belong to rows by a column of row numbers, or one to one."""
-    rows = part.stamps.nanos // SECOND
+    rows = stamps.nanos // SECOND
     counts_itself = len(rows) > 2 and rows[0] <= 1 and (np.diff(rows) == 1).all()
     if numbered and not (counts_itself and 2 * len(rows) < len(readings)):
-        return part
-    if len(part) != len(readings):
+        return stamps
+    if len(rows) != len(readings):
         raise SoftSensorError(
-            f"{part.source} has no times, and has not one row for each row of readings. "
+            f"{source} has no times, and has not one row for each row of readings. "
             "Add a column of the readings' row numbers, and name it with lab_time=NAME."
         )
-    return replace(part, stamps=Stamps("row", readings * SECOND))
-
-
-def layout_of(results: Results, row: int, options: DataOptions) -> Layout:
-    """`row` is the usual gap between readings."""
-    dense = usual_gap(results.times) <= 1.5 * row
-    same = np.diff(results.values) == 0
-    if options.lab_column is not None:
-        if options.lab_column.lower() not in ("held", "sparse"):
-            raise SoftSensorError(
-                f"lab_column={options.lab_column} is unknown. Use held or sparse."
-            )
-        held = options.lab_column.lower() == "held"
-    elif results.reported is not None or same.all():
-        held = False
-    else:
-        held = same.mean() >= 0.45 if dense else len(same) > 100 and _even_runs(same)
-        held = held and not _flickers(results.values)
-    if dense and not held and options.lab_column is None and _corners(results) is not None:
-        return Layout.LINES
-    if held:
-        return Layout.HELD if dense else Layout.CHANGES
-    return Layout.DENSE if dense else Layout.SPARSE
-
-
-def _even_runs(same: np.ndarray) -> bool:
-    """A held value changes at the lab's rhythm; a coarsely rounded one repeats at random."""
-    runs = np.diff(np.flatnonzero(~same))
-    return len(runs) > 5 and np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2
-
-
-def _flickers(values: np.ndarray) -> bool:
-    """A rounded measurement moves by its last digit, and often for one row only."""
-    changes = np.flatnonzero(np.diff(values))
-    if len(changes) < 20:
-        return False
-    jumps = np.abs(np.diff(values)[changes])
-    by_one_digit = np.abs(jumps / np.median(jumps) - 1) < 0.01
-    return bool(by_one_digit.mean() > 0.6 and np.mean(np.diff(changes) == 1) > 0.1)
-
-
-def _corners(results: Results) -> np.ndarray | None:
-    """Where the values bend, if they are straight between, to within their rounding."""
-    values = results.values
-    if len(values) < 50:
-        return None
-    rounding = next((10.0**-n for n in range(10) if (values.round(n) == values).all()), 0)
-    noise = 2.5 * max(rounding, 1e-7 * np.abs(values).max())
-    bends = np.abs(np.diff(values, 2))
-    padded = np.pad(bends, 1)
-    sharp = (bends > noise) & (bends > padded[:-2]) & (bends >= padded[2:])
-    corners = np.flatnonzero(sharp) + 1
-    if len(corners) < 5 or np.mean(bends <= noise) < 0.6 or np.median(bends[sharp]) < 10 * noise:
-        return None
-    runs = np.diff(corners)
-    return corners if np.quantile(runs, 0.2) >= 0.5 * np.median(runs) >= 2 else None
-
-
-def without_lines(results: Results, layout: Layout, notes: Notes) -> Results:
-    """Values on a line towards the next result would give that result away."""
-    if layout != Layout.LINES:
-        return results
-    corners = _corners(results)
-    rows = np.empty(0, int) if corners is None else corners
-    notes.add("The target is interpolated, so only its corners are used (see lab_column).")
-    return Results(results.times[rows], results.values[rows], unit=results.unit)
-
-
-def choose_delay(
-    results: Results, held: bool, clock: Clock, row: int, options: DataOptions, notes: Notes
-) -> int:
-    if options.lab_delay is not None:
-        delay = parse_duration(options.lab_delay, clock, "lab_delay", row)
-        if clock.dated and delay and options.lab_delay.strip().isdecimal():
-            notes.add(f"lab_delay counts rows, which makes {format_duration(delay, clock)}.")
-        return delay
-    if held:
-        raise SoftSensorError(
-            "The target repeats each result until the next, so it changes when a result is "
-            "reported. Give the time from sample to result, such as lab_delay=2h (or in rows). "
-            "If every value stands at its own sample time, give lab_column=sparse."
-        )
-    if results.reported is not None and (sound := results.reported >= results.times).any():
-        return int(np.median(results.reported[sound] - results.times[sound]))
-    delay = usual_gap(results.times)
-    notes.add(
-        f"lab_delay was not given, so the usual gap between samples is assumed: "
-        f"{format_duration(delay, clock)}."
-    )
-    return delay
-
-
-def to_lab(results: Results, held: bool, delay: int, notes: Notes) -> Lab:
-    times, values = results.times, results.values
-    if held and len(times):
-        changes = np.append(times[0] > results.start, np.diff(values) != 0)
-        notes.add("The target is a held value. Each change counts once, sampled lab_delay earlier.")
-        return Lab(times[changes] - delay, times[changes], values[changes])
-    known = times + delay
-    if results.reported is not None:
-        sound = results.reported >= times
-        notes.count(
-            "Results with no sound time of reporting, known after lab_delay", (~sound).sum()
-        )
-        known = np.where(sound, results.reported, known)
-    return Lab(times, known, values)
+    return Stamps("row", readings * SECOND)
