@@ -1,22 +1,40 @@
 """Fits the lab feedback to a model's out-of-sample errors."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from softsensor.data.record import Lab
-from softsensor.models.gp.residual import fit_residual
+from softsensor.models.gp.residual import Residual, fit_residual
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
 from softsensor.sensor.feedback.journal import Feedback
-from softsensor.sensor.feedback.model import FeedbackModel
+from softsensor.sensor.feedback.model import ISSUED, VALUE, FeedbackModel
+from softsensor.sensor.feedback.steps import find_steps, usual_change
 from softsensor.sensor.feedback.warm_start import warm_start
 from softsensor.sensor.model import Model
 
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
 _ENOUGH_SCORES = 100  # with fewer, the 95% quantile rests on the 5 largest errors or fewer
+_MOST_VARIANCE = 1.25  # times the model's mean squared error: feedback seldom makes it worse
+_STEP_LOSS = 1.05  # following steps at once is given up if it multiplies the error by this
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingErrors:
+    """The n training results beside the model's means, all on the model's scale."""
+
+    times: np.ndarray  # (n, 3), as in the journal
+    values: np.ndarray
+    fitted: np.ndarray  # by the final model
+    held_out: np.ndarray  # by one that did not see the result; NaN if none
+    typos: np.ndarray
+    drivers: np.ndarray  # (n, drivers)
+    basis: np.ndarray  # (n, the model's own)
+    window: int
 
 
 def fit_corrector(
@@ -31,18 +49,63 @@ def fit_corrector(
     held_out = fit.held_out[task.rows.searchsorted(rows).clip(max=len(task.rows) - 1)]
     if np.isfinite(held_out[~typos]).sum() < 2:
         held_out = fitted
-    fair = np.isfinite(held_out) & ~typos
-    residual = fit.residual or fit_residual(
-        steps[fair], (lab.values - held_out)[fair], drivers[fair], basis[fair], task.window
-    )
-    residual = replace(residual, drivers=len(model.drivers))
+    times = np.column_stack([lab.sampled, steps, grid.ceil(lab.known)])
+    errors = TrainingErrors(times, lab.values, fitted, held_out, typos, drivers, basis, task.window)
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
-    fitted_model = FeedbackModel(residual, fit.residual is None, gap, _ENOUGH_SCORES)
-    empty = Feedback.start(fitted_model, outputs.shape[1] - 3, int(steps[0]))
-    feedback = warm_start(
-        empty, grid, lab, fitted, np.where(fair, held_out, np.nan), typos, drivers
-    )
+    feedback = fit_feedback(errors, gap, fit.residual, model.scale.target.keep_typos)
     overdue_after = int(2 * long_gap) + (task.delay or 0) + 1
     return LabCorrector(
         grid, feedback, overdue_after, NO_LAB, suspects, feedback.state.calibration.scores
     )
+
+
+def fit_feedback(
+    data: TrainingErrors, gap: float, residual: Residual | None, keep_typos: bool
+) -> Feedback:
+    """Where steps are usual, it follows them at once, unless that clearly fails in training.
+
+    A model that gives its own `residual` gets the plain filter.
+    """
+    fair = np.isfinite(data.held_out) & ~data.typos
+    steps, errors = data.times[fair, 1], (data.values - data.held_out)[fair]
+
+    def residual_of(errors: np.ndarray) -> Residual:
+        return fit_residual(steps, errors, data.drivers[fair], data.basis[fair], data.window)
+
+    def started(model: FeedbackModel) -> Feedback:
+        size = data.drivers.shape[1] + data.basis.shape[1]
+        held_out = np.where(fair, data.held_out, np.nan)
+        return warm_start(
+            model, size, data.times, data.values, data.fitted, held_out, data.typos, data.drivers
+        )
+
+    def issued_error(feedback: Feedback) -> float:
+        errors = feedback.journal[:, VALUE] - feedback.journal[:, ISSUED.start]
+        return math.sqrt(np.nansum(errors**2) / max(np.isfinite(errors).sum(), 1))
+
+    if residual:
+        residual = replace(residual, drivers=data.drivers.shape[1])
+        return started(FeedbackModel(residual, False, gap, _ENOUGH_SCORES))
+    model = FeedbackModel(
+        residual_of(errors),
+        guarded=True,
+        gap=gap,
+        enough_scores=_ENOUGH_SCORES,
+        most_variance=_MOST_VARIANCE * max(float(np.mean(errors**2)), 1e-8),
+        trained_until=int(data.times[-1, 1]),
+        typo_size=usual_change(errors),
+        keep_typos=keep_typos,
+        provisional=True,
+    )
+    feedback = started(model)
+    jumps = find_steps(errors, (data.values - data.fitted)[fair], issued_error(feedback))
+    if jumps.any():
+        stepping = replace(
+            model,
+            residual=residual_of(errors - jumps.cumsum()),
+            typo_size=max(model.typo_size, 2 * float(np.quantile(np.abs(jumps[jumps != 0]), 0.9))),
+            step_variance=jumps @ jumps / max(np.ptp(steps), 1),
+        )
+        if issued_error(follower := started(stepping)) < _STEP_LOSS * issued_error(feedback):
+            return follower
+    return feedback

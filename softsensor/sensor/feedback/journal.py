@@ -58,24 +58,23 @@ class Feedback(Stored, id="feedback"):
         """The state after each result in the journal."""
         states = self._states
         for place in range(len(states), len(self.journal)):
-            before, (sampled, step, _) = (states or [self.settled])[-1], self.times[place].tolist()
-            states.append(self.model.update(before, sampled, step, self.journal[place]))
+            sampled, step, _ = self.times[place].tolist()
+            before = then = states[-1] if states else self.settled
+            if place and self.times[place - 1, 2] > step:
+                known = np.flatnonzero(self.times[:place, 2] <= step)
+                then = states[known[-1]] if len(known) else self.settled
+            states.append(self.model.update(before, sampled, step, self.journal[place], then))
         return states
 
     def forecast(self, steps: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, ...]:
         """The correction to the model, the filter's variance, and the inflation of its spread."""
-        return *self.state.kalman.forecast(self.model.residual, steps, basis), self.inflation(steps)
-
-    def inflation(self, steps: np.ndarray) -> np.ndarray:
-        state = self.state
-        return state.calibration.inflation(
-            np.maximum(steps - state.kalman.step, 0) / self.model.gap
-        )
+        return self.model.forecast(self.state, steps, basis)
 
     def status(self, steps: np.ndarray) -> np.ndarray:
         """What the results so far say of predictions at these steps."""
-        status = Status.lab_disagrees if self.state.typo and self.state.innovation else Status.ok
-        return np.full(len(steps), status.value, np.int8)
+        state = self.state
+        status = Status.lab_disagrees if state.doubt else Status.ok
+        return np.full(len(steps), Status.degraded if state.tracking.degraded else status, np.int8)
 
     def place(self, sampled: int) -> int | None:
         """Where the journal holds the result of this sample."""

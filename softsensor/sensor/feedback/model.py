@@ -9,6 +9,8 @@ from softsensor.models.gp.residual import Residual
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.feedback.calibration import Calibration
 from softsensor.sensor.feedback.kalman import KalmanState
+from softsensor.sensor.feedback.tracking import ALARM, Tracking, cusum, loss
+from softsensor.sensor.quantiles import interval_factor
 from softsensor.storage import Stored
 
 # The columns of a result's entry. All are on the model's scale.
@@ -19,7 +21,8 @@ ISSUED = slice(3, 6)  # what the sensor said then: mean, spread and inflation; N
 BASIS = slice(6, None)
 
 _TYPO_SPREADS = 5.0  # an innovation of this many spreads is no chance, even with heavy tails
-_TYPO_SIZE = 2.0  # standard deviations of the target; a smaller typo does little harm
+_STEP_SPREADS = 3.5  # where steps are usual; a false one costs no more than the lab's noise
+_LARGEST_DOUBT = 1e6  # keeps the interval finite in float32
 _ALIKE = 2.5  # two innovations within this factor show the same step
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # two large innovations make a step; one cannot
 
@@ -32,47 +35,130 @@ class FeedbackState(Stored, id="feedback_state"):
     typo: bool = False  # whether that was set aside
     innovation: float = 0.0  # and how far off it was
     run: float = 0.0  # a fading sum of the innovations, in spreads
+    tracking: Tracking = Tracking()
+    step: int = NEVER  # of the last result
+    fallback: "FeedbackState | None" = None  # from before the present run of large errors
+    agreement: float = 0.0  # a CUSUM of the evidence that the fallback fits the results again
+
+    @property
+    def doubt(self) -> float:
+        """How far off the last result was, if it is set aside and awaits the next."""
+        return min(abs(self.innovation), _LARGEST_DOUBT) if self.typo else 0.0
 
 
 @dataclass(frozen=True)
 class FeedbackModel(Stored, id="feedback_model"):
-    """It holds no state, so one fit can serve several journals, such as one for each grade."""
+    """It holds no state, so one fit can serve several journals, such as one for each grade.
+
+    The defaults are what formats 1 and 2 did.
+    """
 
     residual: Residual
-    guarded: bool  # whether it sets typos aside and looks for steps
+    guarded: bool  # whether it sets typos aside, looks for steps and judges the tracking
     gap: float  # the usual steps between results
     enough_scores: int = 0  # for a purely conformal interval
+    most_variance: float = math.inf  # of a forecast, before calibration
+    trained_until: float = math.inf  # the step of the last training result
+    typo_size: float = 2.0  # no smaller innovation is set aside
+    keep_typos: bool = False  # none is
+    step_variance: float = 0.0  # that steps add in one grid step, where they are usual
+    provisional: bool = False  # whether doubt widens the interval, and a bad run can be undone
+
+    def interval_factor(self, state: FeedbackState) -> float:
+        """The half width of the 95% interval, in spreads."""
+        return interval_factor(state.calibration.scores, 0.95, self.enough_scores)[0]
+
+    def forecast(
+        self, state: FeedbackState, steps: np.ndarray, basis: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The correction, its variance and the inflation of its spread, each (k,), at k steps."""
+        correction, variance = state.kalman.forecast(self.residual, steps, basis)
+        waits = np.maximum(steps - state.kalman.step, 0)
+        variance = np.minimum(variance + self.step_variance * waits, self.most_variance)
+        inflation = state.calibration.inflation(waits / self.gap)
+        if margin := self.margin(state):
+            variance = (np.sqrt(variance) + margin / inflation) ** 2
+        return correction, variance, inflation
+
+    def margin(self, state: FeedbackState) -> float:
+        """What the std gains, so that the 95% interval also holds the level of a doubted result."""
+        if not (self.provisional and state.doubt):
+            return 0.0
+        return state.doubt / max(self.interval_factor(state), 0.1)
 
     def update(
+        self, state: FeedbackState, sampled: int, step: int, entry: np.ndarray, then: FeedbackState
+    ) -> FeedbackState:
+        """The state after a result. `then` is the state from which its prediction was issued."""
+        if not self.guarded:
+            return self._filter(state, sampled, step, entry)
+        # Predictions that were issued from the same results share their error.
+        weight = min(max(step - state.step, 1) / max(step - then.step, 1), 1.0)
+        fallback, agreement = state.fallback, 0.0
+        if fallback and state.tracking.alarm:
+            agreement = cusum(state.agreement, self._evidence(fallback, step, entry), weight)
+            if agreement >= ALARM:
+                return self._filter(fallback, sampled, step, entry)
+        after = self._filter(state, sampled, step, entry)
+        value, _, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
+        if math.isnan(issued) or math.isinf(extra_variance):
+            return after
+        std = spread * inflation
+        missed = after.typo or abs(value - issued) > self.interval_factor(then) * std
+        tracking = after.tracking.update(value, issued, std, missed, then.tracking, weight)
+        fallback = (fallback or state) if self.provisional and any(tracking.cusums) else None
+        return replace(after, tracking=tracking, fallback=fallback, agreement=agreement)
+
+    def _evidence(self, fallback: FeedbackState, step: int, entry: np.ndarray) -> float:
+        """The log likelihood ratio of a result under the fallback and under a constant."""
+        (correction,), (variance,), (inflation,) = self.forecast(
+            replace(fallback, typo=False), np.array([step]), entry[None, BASIS]
+        )
+        error = entry[VALUE] - entry[MODEL] - correction
+        constant = loss(entry[VALUE] - fallback.tracking.constant, 1.0)
+        return float(constant - loss(error, math.sqrt(variance) * inflation))
+
+    def _filter(
         self, state: FeedbackState, sampled: int, step: int, entry: np.ndarray
     ) -> FeedbackState:
+        """Sets the result aside, or updates the Kalman filter and the calibration."""
         value, model, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
-        if math.isinf(extra_variance):
-            return replace(state, sampled=sampled, typo=True, innovation=0.0)
         residual, calibration, run = self.residual, state.calibration, 0.0
-        kalman, noise = state.kalman.predict(residual, step), extra_variance * self.guarded
-        innovation, variance = kalman.innovation(
-            value - model, entry[BASIS], residual.noise + noise
-        )
+        known_typo = math.isinf(extra_variance)
+        noise = residual.noise + (extra_variance if self.guarded and not known_typo else 0.0)
+        kalman = state.kalman.predict(residual, step)
+        innovation, variance = kalman.innovation(value - model, entry[BASIS], noise)
+        if known_typo:  # at the end of training, it may yet prove to be a step
+            innovation *= self.provisional
+            return replace(state, sampled=sampled, step=step, typo=True, innovation=innovation)
         if self.guarded:
-            limit = max(_TYPO_SPREADS * math.sqrt(variance * calibration.recent), _TYPO_SIZE)
+            limit = max(_TYPO_SPREADS * math.sqrt(variance * calibration.recent), self.typo_size)
             outlier = abs(innovation) > limit
-            undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
-            if outlier and not (undoes_step or 1 / _ALIKE < state.innovation / innovation < _ALIKE):
-                return replace(state, sampled=sampled, typo=True, innovation=innovation)
+            if outlier and not self.keep_typos:
+                confirmed = 1 / _ALIKE < state.innovation / innovation < _ALIKE
+                undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
+                if not (confirmed or undoes_step):
+                    return replace(
+                        state, sampled=sampled, step=step, typo=True, innovation=innovation
+                    )
             # A step must outlast the short residual, so results close together count for less.
             weight = residual.independence(step - state.kalman.step)
             size = innovation + float(kalman.mean[0])
             usual = variance - kalman.covariance[0, 0] + residual.short
             score = size / math.sqrt(max(usual, variance) * calibration.usual)
             run = _RUN_MEMORY**weight * state.run + weight * min(max(score, -_RUN_CLIP), _RUN_CLIP)
-            if abs(run) > _RUN_LIMIT or (outlier and weight > 0.5):
+            usual_step = self.step_variance and innovation**2 > _STEP_SPREADS**2 * variance
+            if usual_step or abs(run) > _RUN_LIMIT or (outlier and weight > 0.5):
                 kalman, run = kalman.allow_step(residual, size**2), 0.0
                 variance += size**2 + residual.short
             elif outlier:
                 kalman = kalman.inflate_covariance(innovation**2)
                 variance += innovation**2
         if not math.isnan(issued):
-            calibration = calibration.update((value - issued) / spread, inflation)
+            is_live = step > self.trained_until
+            calibration = calibration.update((value - issued) / spread, inflation, is_live)
         kalman = kalman.update(innovation, variance, entry[BASIS])
-        return FeedbackState(kalman, calibration, sampled, False, innovation, run)
+        tracking = state.tracking.with_result(value)
+        return FeedbackState(
+            kalman, calibration, sampled, False, innovation, run, tracking, step, state.fallback
+        )
