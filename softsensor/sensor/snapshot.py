@@ -17,11 +17,13 @@ from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.health import Health
 
 EXAMPLES = 64  # windows on which an export is checked
+_OPEN_LOOP = 2.0  # times the live sensor's largest variance, since no status can warn of drift
+_MOST_VARIANCE = 2.5  # times that of the training results; an unrelated result errs by 2
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Later lab results, the health checks and the conformal bounds stay outside it."""
+    """Its std allows for getting no more lab results. The status and the bounds stay outside."""
 
     model: Model
     tensors: dict[str, Tensor]
@@ -32,17 +34,7 @@ class Snapshot:
         low, high = health.limits
         arrays = {"centre": health.centre, "scale": health.scale, "low": low, "high": high}
         if feedback:
-            kalman, steps = feedback.state.kalman, np.array([step])
-            (kept,), unknown, (arising,) = kalman.forecast_terms(feedback.model.residual, steps)
-            square = feedback.inflation(steps) ** 2
-            mean, covariance = kept * kalman.mean, kalman.covariance * np.outer(kept, kept)
-            arrays |= {
-                "bias": mean[:OFFSETS].sum(),
-                "weights": mean[OFFSETS:],
-                "constant": square * (covariance[:OFFSETS, :OFFSETS].sum() + unknown),
-                "linear": square * 2 * covariance[:OFFSETS, OFFSETS:].sum(axis=0),
-                "quadratic": square * (covariance[OFFSETS:, OFFSETS:] + np.diag(arising)),
-            }
+            arrays |= _open_loop(feedback, step)
         return cls(model, {name: torch.tensor(array).float() for name, array in arrays.items()})
 
     def __call__(self, readings: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,12 +48,39 @@ class Snapshot:
         if not self.model.health.standardise:
             windows = windows * t["scale"] + t["centre"]
         mean, variance, stretch, basis = self.model.expand(windows)
-        if "bias" in t:
-            mean = mean + t["bias"] + basis @ t["weights"]
-            variance = ((basis @ t["quadratic"] + t["linear"]) * basis).sum(dim=1)
-            variance = (variance + t["constant"]) * stretch
-        std = variance.clamp(min=0).sqrt()
+        if "correction" in t:
+            h = torch.cat([torch.ones_like(mean[:, None]), basis], dim=1)
+            mean = mean + h @ t["correction"]
+            variance = (h @ t["covariance"] * h).sum(dim=1).minimum(t["most_variance"])
+            variance = (variance + (h @ t["fading"]) ** 2) * stretch * t["calibration"]
+        std = variance.clamp(min=0).sqrt() + t.get("margin", 0.0)
         return self.model.scale.back(mean), self.model.scale.back_std(mean, std)
+
+
+def _open_loop(feedback: Feedback, step: int) -> dict[str, np.ndarray]:
+    """The correction at this step, and its error if it is held and no more results come.
+
+    With h = (1, basis), the correction is h'c. Long after, the filter would expect h'c' with the
+    variance h'Ch, so the held correction has the squared error h'Ch + (h'(c - c'))². "Long" is
+    the span of the journal's results.
+    """
+    model, state = feedback.model, feedback.state
+    kalman, calibration = state.kalman, state.calibration
+    span = int(np.ptp(feedback.times[:, 1])) if len(feedback.times) else 0
+    (now, later), (_, offset_noise), (_, weight_noise) = kalman.forecast_terms(
+        model.residual, np.array([step, step + span])
+    )
+    merge = np.eye(len(now))[OFFSETS - 1 :]  # adds up the offsets, and keeps the weights
+    merge[0, :OFFSETS] = 1
+    noise = np.diag([offset_noise + model.step_variance * span, *weight_noise])
+    return {
+        "correction": merge @ (now * kalman.mean),
+        "fading": merge @ ((now - later) * kalman.mean),
+        "covariance": (merge * later) @ kalman.covariance @ (merge * later).T + noise,
+        "most_variance": np.array(min(_OPEN_LOOP * model.most_variance, _MOST_VARIANCE)),
+        "calibration": np.array(max(calibration.usual, calibration.recent)),
+        "margin": np.array(model.margin(state)),
+    }
 
 
 def example_windows(health: Health, history: History, tags: Sequence[str]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_LARGE_SHARE, _LARGE_COUNT = 0.01, 5  # a change is usual if this share, and this many, are larger
+_LARGE_SHARE, _LARGE_COUNT = 0.005, 5  # a change is usual if this share, and this many, are larger
 _MARGIN = 1.5  # times the largest usual change, since a new one may be a little larger
 _STEP_SPREADS = 4.0  # robust spreads of the changes; noise alone seldom goes that far
 _LEAST_STEPS = 3  # fewer are events, not a habit of the plant

@@ -21,7 +21,7 @@ from softsensor.storage import Stored
 ALARM = 6.5
 _MOST = 2.0  # that one result counts for, so that a typo or a step cannot raise the alarm
 _LARGE = 2.0  # times the usual error
-_LEAD, _LEAD_IN_ALARM = 3.0, 1.0  # the lead in loss over a baseline that excuses a large error
+_LEAD, _LEAD_IN_ALARM = 3.0, 2.0  # the lead in loss over a baseline that excuses a large error
 _MISS, _HIT = 1.6, -0.9  # about the log odds of missing two times in three against one in eight
 _CONSTANT_MEMORY, _USUAL_MEMORY, _SKILL_MEMORY = 50, 200, 60  # results
 _PRIOR = 6  # results that the first spread counts for in the usual error
