@@ -44,6 +44,14 @@ def test_results_that_are_not_valid_are_left_out(plant, column, good, bad):
     np.testing.assert_array_equal(read_again(record, plant.trends, lab).values, plant.lab["C4"])
 
 
+def test_a_status_in_unknown_words_that_sets_results_apart_is_named(plant):
+    lab = pd.concat(
+        [plant.lab.assign(Status="hyvä"), plant.lab[::3].assign(C4=99, Status="hylätty")]
+    )
+    with pytest.raises(SoftSensorError, match="'Status' tells them apart"):
+        plant.load(lab=lab)
+
+
 def test_another_analysis_status_and_a_specification_reject_nothing(plant):
     more = {"Density": 0.8, "Density Status": "Rejected", "Spec check": "Rejected"}
     plant.check(plant.load(lab=plant.lab.assign(**more)))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+from softsensor.data.cleaning.leaks import batch_lab_values
 from softsensor.data.options import DataOptions
 from softsensor.io import continuous
 from softsensor.io.lab.lines import corners, in_stretches
@@ -115,3 +116,15 @@ def test_a_line_that_bridges_missing_results_is_left_out():
     process["y"] = quality.interpolate().round(3)
     lab = continuous.load(DataOptions(target="y", lab_delay="1h"), process).lab
     assert lab.sampled.tolist() == [time.value for time in quality.dropna().index]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_in_batches_recipes_and_counters_stay_and_a_rounded_copy_does_not(seed):
+    random = np.random.default_rng(seed)
+    recipe = random.integers(3, size=60)
+    quality = 8 * recipe + random.normal(size=60)
+    wear = np.cumsum(random.random(60)) % 20
+    trends = [np.tile(row, (9, 1)) for row in np.column_stack([recipe, wear])]
+    assert not batch_lab_values(trends, quality).any()
+    quality = random.normal(size=60)
+    assert batch_lab_values([np.full((9, 1), round(0.7 * one)) for one in quality], quality).all()

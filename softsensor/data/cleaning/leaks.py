@@ -14,6 +14,7 @@ _PROBE_ROWS = 2000
 _WITH_RESULTS = 0.8  # of a lab value's moves; the others are samples with no result for the target
 _OFTEN = 0.3  # of the results move it; a set point that is changed on the hour moves less often
 _SET_POINTS = 4  # a tag with no more levels than this is a switch or a recipe, not a measurement
+_CLOSE = 8  # usual gaps between results; a rounded copy changes within this, and a grade does not
 _CORRECTED = 0.04  # of the results may differ from their copies, as retests do
 
 
@@ -68,6 +69,7 @@ def _is_lab_value(readings: Readings, tag: int, lab: Lab, dense: bool) -> bool:
         return is_copy(values[rows.clip(0, len(values) - 1)], lab.values)
 
     if dense:
+        lab = lab[:: len(lab) // _PROBE_ROWS + 1]
         return copied(times.searchsorted(lab.sampled))
     moves = np.flatnonzero(good)[1:][np.diff(values) != 0]
     if len(moves) > 2.5 * len(lab):
@@ -122,7 +124,9 @@ def batch_lab_values(trends: Sequence[np.ndarray], quality: np.ndarray) -> np.nd
             continue
         first, late, last = np.array([(c[0], c[len(c) * 3 // 4], c[-1]) for c in columns]).T
         waits = np.mean(first == late) >= 0.9 or np.mean(first[1:] == last[:-1]) >= 0.8
-        measured = len(np.unique(last)) > _SET_POINTS
+        steps = np.diff(last)
+        counts = len(last) > 10 and (steps < 0).sum() <= 0.1 * (steps > 0).sum()  # as wear does
+        measured = len(np.unique(last)) > _SET_POINTS and not counts
         found[tag] = (waits and measured) or is_copy(last, quality[filled])
     return found
 
@@ -140,19 +144,23 @@ def is_copy(tag: np.ndarray, results: np.ndarray) -> bool:
         ordered = signed[np.lexsort((signed, results))]
         if (np.diff(ordered) < 0).sum() <= _CORRECTED * min(own, levels):
             fine = min(own, levels) > 2 * _SET_POINTS or own == levels > _SET_POINTS
-            return fine or (own > 2 and is_rounding(tag, results))
+            return fine or (own > 2 and is_rounding(tag, results, _CLOSE))
     return False
 
 
-def is_rounding(labels: np.ndarray, values: np.ndarray) -> bool:
-    """Whether the labels cut the values into ranges that touch, where grades would leave gaps."""
+def is_rounding(labels: np.ndarray, values: np.ndarray, widest: float = np.inf) -> bool:
+    """Whether the labels cut the values into ranges that touch, where grades would leave gaps.
+
+    `widest` is the gap allowed, in usual gaps between neighbouring values.
+    """
     order = np.lexsort((labels, values))
     labels, values = labels[order], values[order]
     cuts = np.flatnonzero(np.diff(labels)) + 1
-    if not 0 < len(cuts) <= 2 * len(np.unique(labels)):
+    if not 0 < len(cuts) <= 2 * len(np.unique(labels)) or not np.ptp(values):
         return False
     widths = values[np.append(cuts, len(values)) - 1] - values[np.append(0, cuts)]
-    return bool(np.median(values[cuts] - values[cuts - 1]) <= 0.5 * np.median(widths))
+    allowed = min(0.5 * np.median(widths), widest * np.median(np.diff(np.unique(values))))
+    return bool(np.median(values[cuts] - values[cuts - 1]) <= allowed)
 
 
 def copies(record: Record) -> tuple[str, ...]:

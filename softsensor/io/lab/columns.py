@@ -14,13 +14,15 @@ RECEIVED = _words(
 )
 STATUS = _words(r"stat(us|e|ut)|estado|valid|^quality$|verdict|approv|review|qualifier|flag")
 VALID = _words(
-    r"^(is|result|sample|test)?[ _.-]*(valid\w*|approved|authori[sz]ed|verified|usable|used?|"
-    r"included?|gültig|válid[oa])( result| sample)?\??$"
+    r"^(is|result|sample|test)?[ _.-]*(valid\w*|approved|accepted|authori[sz]ed|verified|usable|"
+    r"used?|included?|gültig|válid[oa])([ _](result|sample|status|flag))?\??$"
 )
 NOT_VALID = _words(
     r"^(is|result|sample|test)?[ _.-]*(invalid\w*|not valid|reject(ed)?|cancell?ed|void(ed)?|"
-    r"excluded?|deleted|discard(ed)?|ignored?|outlier|ungültig|storn\w+)( result| sample)?\??$"
+    r"excluded?|deleted|discard(ed)?|ignored?|outlier|ungültig|storn\w+)"
+    r"([ _](result|sample|flag))?\??$"
 )
+OF_THE_LAB = _words(r"\b(lab|lims|sample|result)|^(status|comments?|remarks?)$")
 SPECIFICATION = _words(r"spec\b|specif|limit")
 # Who or what measured, or which repeat it was. None of these makes a result another stream's.
 REPLICATE = _words(

@@ -24,6 +24,7 @@ _AGREE = 0.25  # replicates scatter by less than this share of the variance of a
 _SYSTEMATIC = 5  # standard errors between two labels' results at the same keys
 _INTERLEAVED = 0.75  # of the changes of label that chance gives; grades come in runs, with fewer
 _LEAST_CHANGES = 6
+_FOLLOW_THE_VALUE = (columns.SHIFT, columns.STATUS)  # in one series too
 
 
 def check_one_stream(
@@ -45,10 +46,12 @@ def check_one_stream(
         return
     cells = pl.concat([_labels(*own, options) for own in tables], how="diagonal")[rows]
     found = []
-    for name in cells.columns[1:]:
+    for name in (name for name in cells.columns[1:] if cells[name].n_unique() > 1):
         codes, labels = factorize_names(cells[name])
         if _collide(keys, values, codes, name) or (
-            alternate and not columns.SHIFT.search(name) and _alternate(values, codes, labels)
+            alternate
+            and not any(role.search(name) for role in _FOLLOW_THE_VALUE)
+            and _alternate(values, codes, labels)
         ):
             found.append((len(labels), name, labels.filter(labels != "")))
     if found:
@@ -70,17 +73,19 @@ def check_one_stream(
 def _labels(table: Table, used: Collection[int], options: DataOptions) -> pl.DataFrame:
     """Each row's source, and its cells in the columns that could name a stream."""
     chosen = [table.find(one.partition("=")[0].strip()) for one in options.lab_where]
-    roles = (columns.REPLICATE, columns.VALID, columns.NOT_VALID, columns.STATUS, names.UNITS)
+    roles = (columns.REPLICATE, names.UNITS)
     aside = {*used, *chosen, *(at for role in roles for at in table.named(role))}
     aside |= {at for time in time_columns(table, used) for at in time}
     rows = table.collect()
     labels = {"": pl.Series([table.source] * len(rows), dtype=pl.String)}
     for at, name in enumerate(table.names):
-        cells = rows[str(at)].cast(pl.String)
-        whole = cells.str.contains(r"^\s*\d+(\.0)?\s*$").all()
-        is_code = whole and (5 * cells.n_unique() <= len(cells) or names.ID.search(name))
-        if at not in aside and (table.kinds[at] != "number" or is_code or names.TIME.search(name)):
-            labels[name] = cells
+        if at in aside:
+            continue
+        first = table.sample[str(at)].cast(pl.String)
+        whole = first.str.contains(r"^\s*\d+(\.0)?\s*$").all()
+        is_code = whole and (5 * first.n_unique() <= len(first) or names.ID.search(name))
+        if table.kinds[at] != "number" or is_code or names.TIME.search(name):
+            labels[name] = rows[str(at)].cast(pl.String)
     return pl.DataFrame(labels)
 
 
@@ -102,7 +107,9 @@ def _collide(keys: np.ndarray, values: np.ndarray, codes: np.ndarray, name: str)
     """Whether the labels tell apart many results of one key that are no replicates."""
     shared = np.diff(keys) == 0
     apart = shared & (np.diff(codes) != 0)
-    if not scatter(keys, values) or 2 * apart.sum() < shared.sum() or names.REMARK.search(name):
+    if not apart.any() or 2 * apart.sum() < shared.sum() or names.REMARK.search(name):
+        return False
+    if not scatter(keys, values):
         return False
     if disagree(keys, values) or names.TIME.search(name):
         return True
@@ -116,6 +123,8 @@ def _alternate(values: np.ndarray, codes: np.ndarray, labels: pl.Series) -> bool
 
     In one series, the result just before is the closest, whatever its label.
     """
+    if len(labels) < 2:
+        return False
     counts = np.bincount(codes)
     usual = (counts >= max(3, 0.03 * len(codes)))[codes]
     values, codes = values[usual], codes[usual]

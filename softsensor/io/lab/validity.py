@@ -3,6 +3,8 @@
 A result that fails its specification is valid.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -28,7 +30,7 @@ _IN_ANY_COLUMN = (
 )
 _IN_A_STATUS = (
     rf"(?i)(^|[\W_]){_WITHDRAWN}|^\W*(reject|cancel|rej\b|canc?\b|inv\b|void|bad|error|ignore|"
-    r"outlier|suspect|not[ _](approved|authori))"
+    r"outlier|suspect|declined|(not[ _]|un)(approved|accept|authori))"
 )
 _DENIED = rf"(?i)\b(not|non|nicht)[ _-]{_WITHDRAWN}"
 _CODES = ("X", "R")  # cancelled and rejected, where a status is one letter
@@ -45,29 +47,54 @@ def rejected_rows(table: Table, target: int, options: DataOptions, notes: Notes)
     """Whether the lab, or a historian's quality code, marks each row's result as not valid."""
     rows = table.collect()
     rejected = np.zeros(len(rows), bool)
-    statuses = {*table.named(columns.STATUS), *table.named(names.QUALITY)}
-    valid, not_valid = table.named(columns.VALID), table.named(columns.NOT_VALID)
-    others = {target, *table.named(columns.SPECIFICATION)}
-    for column, name in enumerate(table.names):
-        has_role = column in (*statuses, *valid, *not_valid)
-        if column in others or _is_another_results(table, column, target):
-            continue
-        if not has_role and table.kinds[column] not in ("text", "empty"):
-            continue
-        cells = rows[str(column)].cast(pl.String).str.strip_chars().fill_null("")
+    among = _may_reject(table, target)
+    for column in among:
         if holds_codes(table, column) and names.VALUE.search(table.names[target]):
-            rejected |= bad_rows(cells, options, notes)
+            rejected |= bad_rows(rows[str(column)], options, notes)
+    return rejected | marked_rows(table, among, rows, ~rejected, notes)
+
+
+def columns_beside(table: Table, target: int) -> list[int]:
+    """In a table of readings that holds the results too, the columns that may speak of them."""
+    own = names.split_unit(table.names[target])[0].casefold()
+    roles = (columns.VALID, columns.NOT_VALID, columns.OF_THE_LAB)
+    named = {at for role in roles for at in table.named(role)}
+    return [
+        at for at in _may_reject(table, target) if at in named or own in table.names[at].casefold()
+    ]
+
+
+def _with_roles(table: Table) -> set[int]:
+    roles = (columns.STATUS, columns.VALID, columns.NOT_VALID, names.QUALITY)
+    return {at for role in roles for at in table.named(role)}
+
+
+def _may_reject(table: Table, target: int) -> list[int]:
+    words = {at for at, kind in enumerate(table.kinds) if kind in ("text", "empty")}
+    found = (words | _with_roles(table)) - {target, *table.named(columns.SPECIFICATION)}
+    return [at for at in sorted(found) if not _is_another_results(table, at, target)]
+
+
+def marked_rows(
+    table: Table, among: Collection[int], rows: pl.DataFrame, counted: np.ndarray, notes: Notes
+) -> np.ndarray:
+    """Which of the `counted` rows these columns mark as not valid. `rows` holds their cells."""
+    rejected = np.zeros(len(counted), bool)
+    valid, not_valid = table.named(columns.VALID), table.named(columns.NOT_VALID)
+    statuses = _with_roles(table)
+    for column in among:
+        cells = rows[str(column)].cast(pl.String).str.strip_chars().fill_null("")
         marked = cells.str.contains(_IN_ANY_COLUMN)
         if column in not_valid:
             marked |= cells.str.contains(_YES)
         elif column in valid:
             marked |= cells.str.contains(_NO)
-        if has_role:
+        if column in statuses:
             marked |= cells.str.contains(_IN_A_STATUS) & ~cells.str.contains(_DENIED)
             for code in _CODES:
                 is_rare = 2 * (cells == code).sum() < len(cells)
                 marked |= (cells == code) & (is_rare and column not in valid)
-        new = marked.to_numpy() & ~rejected
+        new, name = marked.to_numpy() & counted & ~rejected, table.names[column]
         notes.count(
             f"Results marked as not valid in {name!r}, left out", new.sum(), examples(cells, new)
         )
@@ -77,13 +104,15 @@ def rejected_rows(table: Table, target: int, options: DataOptions, notes: Notes)
 
 def _is_another_results(table: Table, column: int, target: int) -> bool:
     """`Density Status` speaks for the column `Density`, and for no other."""
-    name = table.names[column].casefold()
-    owners = [
+    name = _words(table.names[column])
+    starts = [
         at
         for at, other in enumerate(table.names)
-        if table.kinds[at] == "number"
-        and at != column
-        and at not in table.named(names.ID)
-        and name.replace("_", " ").startswith(names.split_unit(other)[0].casefold() + " ")
+        if table.kinds[at] == "number" and name.startswith(_words(names.split_unit(other)[0]) + " ")
     ]
+    owners = set(starts) - set(table.named(names.ID)) if starts else set()
     return bool(owners) and target not in owners
+
+
+def _words(name: str) -> str:
+    return name.casefold().replace("_", " ")
