@@ -14,35 +14,48 @@ from softsensor.data.notes import listed
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.times.zones import may_repeat
+from softsensor.io.values.streamed import as_readings
+from softsensor.io.values.units import conversion, disagreement, find_in_any_unit
 from softsensor.sensor.continuous import ContinuousSensor
 
 
-def row_values(readings: Any, tags: tuple[str, ...]) -> list[Any]:
+def row_values(readings: Any, sensor: ContinuousSensor) -> np.ndarray:
     """From a mapping or a series, by name; or from a sequence, in the order of the tags."""
+    tags, hints = sensor.tags, sensor.file_options
     if isinstance(readings, pd.Series):
         keys, values = readings.index.tolist(), readings.tolist()
     elif isinstance(readings, Mapping):
         keys, values = readings.keys(), list(readings.values())
     elif isinstance(readings, Sequence | np.ndarray) and np.shape(readings) == (len(tags),):
-        return list(readings)
+        return as_readings(list(readings), hints, tags)
     else:
         raise SoftSensorError(
             f"Give one row: a dictionary or a series by tag, or {len(tags)} numbers in the order "
             "of the sensor's tags. For a frame, use add_rows."
         )
-    return [values[place] for place in _places(tuple(keys), tags)]
+    places, units = _places(tuple(keys), tags)
+    conversions = {}
+    for at, unit in units.items():
+        known = sensor.units.get(tags[at]) or names.split_unit(tags[at])[1] or unit
+        if (change := conversion(unit, known)) is None:
+            raise disagreement(f"The row's {tags[at]!r}", unit, known)
+        conversions[at] = change
+    return as_readings([values[place] for place in places], hints, tags, conversions)
 
 
 @lru_cache(maxsize=64)
-def _places(keys: tuple[Hashable, ...], tags: tuple[str, ...]) -> list[Any]:
+def _places(keys: tuple[Hashable, ...], tags: tuple[str, ...]) -> tuple[list[int], dict[int, str]]:
+    """Each tag's place among the keys; and by tag number, a unit that only the key has."""
     given = [str(key) for key in keys]
-    places = [names.find(tag, given) for tag in tags]
+    places = [find_in_any_unit(tag, given) for tag in tags]
     if missing := [tag for tag, place in zip(tags, places, strict=True) if place is None]:
         raise SoftSensorError(
             f"The sensor needs the tag {listed(missing, 10)}, which is missing from the row. "
             "Give None for a tag that has no reading."
         )
-    return places
+    found = [place for place in places if place is not None]
+    renamed = {at: given[place] for at, place in enumerate(found) if given[place] != tags[at]}
+    return found, {at: unit for at, key in renamed.items() if (unit := names.split_unit(key)[1])}
 
 
 def time_of(value: Any, sensor: ContinuousSensor) -> int:
@@ -71,7 +84,7 @@ def _second_pass(value: Any, time: int, sensor: ContinuousSensor) -> tuple[int, 
     """Local times step back as summer time ends. As in files, row order tells the passes apart."""
     clock, written = sensor.clock, pd.Timestamp(value)
     hour = written.value // HOUR
-    if written.tzinfo or not may_repeat(hour):
+    if written.tzinfo or not may_repeat(hour, clock.zone):
         return time, clock
     end = (hour + 1) * HOUR
     if clock.zone is not None:

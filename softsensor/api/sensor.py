@@ -19,6 +19,7 @@ from softsensor.evaluation.run_folder import sensor_path
 from softsensor.io.for_prediction import NewData, read_batches, read_continuous
 from softsensor.io.tables.table import Source
 from softsensor.io.values.streamed import as_readings
+from softsensor.io.values.units import TARGET
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.corrector import Receipt
@@ -120,7 +121,7 @@ class Sensor:
         NaN and status words are missing readings. For data without times, `time` may be None.
         """
         core = self._continuous("add_row")
-        values = as_readings(row_values(readings, core.tags), core.file_options)
+        values = row_values(readings, core)
         moment, clock = next_time(time, core)
         said = core.advance(np.array([moment]), values[None], level=level)
         core.clock = clock
@@ -203,6 +204,11 @@ def load(path: PathLike, state: str = "final") -> Sensor:
     return Sensor(core, core.notes)
 
 
+def _file_options(core: ContinuousSensor | BatchSensor) -> dict[str, Any]:
+    """With the units that new data must agree with, also for a sensor not trained on files."""
+    return core.file_options | {"units": core.units | {TARGET: core.target.unit}}
+
+
 def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:
     options = data_options(keys, READING_KEYS)
     options.check("continuous", files=True)
@@ -213,7 +219,7 @@ def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict)
         clock=core.clock,
         target=core.target,
         lab_delay=core.lab_delay,
-        file_options=core.file_options,
+        file_options=_file_options(core),
         options=options,
         running=core.stream.running,
     )
@@ -228,7 +234,7 @@ def _read_batches(core: BatchSensor, process: Source, lab: Source, keys: dict) -
         tags=core.tags,
         conditions=core.conditions,
         target=core.target,
-        file_options=core.file_options,
+        file_options=_file_options(core),
         options=options,
     )
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from softsensor.errors import unknown_name
+from softsensor.errors import printable, unknown_name
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -16,14 +16,15 @@ def _words(pattern: str) -> re.Pattern[str]:
 # These are searched for in a name.
 TIME = _words(r"time|date|stamp|zeit|datum|fecha|hora|heure|tijd|temps")
 NUMERIC_TIME = _words(  # stricter, since "Residence time" is a tag
-    r"^((sampl\w*|batch|elapsed|process|unix|epoch|utc|local|date)[ _.-]*)?"
-    r"(time|date|time ?stamp|zeit\w*|datum|epoch|elapsed|sampled|reported|ts|(?-i:t)|"
+    r"^_?((sampl\w*|batch|elapsed|process|unix|epoch|utc|local|date)[ _.-]*)?"
+    r"(time|date|(time|t)[ _]?stamp|zeit\w*|datum|epoch|elapsed|sampled|reported|ts|(?-i:t)|"
     r"seconds?|minutes?|hours?)([ _.-]+(utc|ms|s|sec|min|h|hr|d))?$"
 )
 TIME_OF_DAY = _words(
     r"^((sampl\w*|local|utc)[ _.-]*)?(time([ _]?of[ _]?day)?|hours?|hr|hh:?mm(ss)?|(uhr)?zeit|"
     r"stunde|h?ora|heure|tijd)$"
 )
+ELAPSED = _words(r"time|zeit|dauer|duration|elapsed|\bage\b|^[tx]([ _]|$)")
 DATE = _words(r"date|stamp|datum|fecha|sampled|reported")
 SAMPLED = _words(r"sampl|collect|taken|drawn|probe|entnahme|muestr|pr[ée]l[èe]v")
 PLANNED = _words(r"sched|plan|due|nominal|soll")
@@ -43,15 +44,19 @@ PHASE = _words(r"^(batch)?[ _.-]*(phase|stage)[ _.-]*(name|id|no)?$")
 POINT = _words(r"^(sampl\w*?)?[ _.-]*(point|location|stream)$|messstelle|entnahmestelle")
 TAG = _words(
     r"[ _]tag(name)?$|"
-    r"^(tag|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|name)"
+    r"^_?(tags?|var|variable|point|item|signal|sensor|channel|parameter|measurement|messstelle|"
+    r"name|field|metric|series|topic)"
     r"[ _.-]*(name|id|path|index)?$"
 )
 ANALYSIS = _words(r"analy[st][ie]|component|param|test|propert|tag|variable|merkmal")
 VALUE = _words(
-    r"^(var|tag|real|float|numeric|reported|formatted|mess|final)?[ _.-]*"
+    r"^(var|tag|real|float|double|int|integer|bool|boolean|string|numeric|reported|formatted|mess|"
+    r"final)?[ _.-]*"
     r"(value|val|result|reading|entry|wert|valor|valeur|valore|ergebnis)$"
 )
-QUALITY = _words(r"[ _.:-]*(qualit\w*|status|state|validity|flags?|\bq|_q)( ?code)?$")
+QUALITY = _words(
+    r"[ _.:-]*(qualit\w*|status|state|validity|(data)?integrity|flags?|\bq|_q)( ?code)?$"
+)
 UNITS = _words(r"^(eng\w*\.? ?)?(units?|uom|eu|einheit\w*|unités?|unidad\w*)( of \w+)?:?$")
 SUMMARY = (
     r"(?i)^\s*((grand |sub)?totals?|sum\w*|mean|av[eg]\w*|min\w*|max\w*|count|st\w*d\w*|"
@@ -60,7 +65,8 @@ SUMMARY = (
 
 UNIT = _words(
     r"[\[(].*[\])]|[-–]|°.*|.{0,4}%.{0,4}|[a-zµ]{1,4}[23²³]?/[a-z]{1,4}[23²³]?|deg ?[cf]|"
-    r"m?bar[ag]?|[kmh]?pa|psi[ag]?|pp[mb][vw]?|rpm|[km]w|kg|m[3³]|mm|cp|cst|hz|gpm"
+    r"m?bar[ag]?|[kmh]?pa|psi[ag]?|pp[mb][vw]?|rpm|[km]w|kg|m[3³]|mm|cp|cst|hz|[gl]pm|"
+    r"(?-i:[WKCF]|m?[lL]|m?g|m[AV])"
 )
 _BRACKETED = re.compile(r"(.+?)\s*[\[(]([^\[\]()]{1,12})[\])]")
 
@@ -73,7 +79,7 @@ def split_unit(name: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=2**15)
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", printable(name)).casefold()).strip()
 
 
 def find(name: str, known: Sequence[str]) -> int | None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from softsensor.data import names
 from softsensor.data.notes import Notes
+from softsensor.io.tables.labels import groups
 from softsensor.io.tables.table import check_size
 from softsensor.io.times.stamps import Stamps
+from softsensor.io.values.units import find_in_any_unit
 
 REPLICATES = "Replicates (unlike values at one time), averaged"
 
@@ -39,6 +41,27 @@ class Fragment:
             labels={role: labels[rows] for role, labels in self.labels.items()},
         )
 
+    def cells(self, tag: int) -> tuple[slice | np.ndarray, int]:
+        """The index into `values` of the tag at this place in `tags`."""
+        if self.keys is None:
+            return slice(None), tag
+        return self._rows.get(tag, slice(0)), 0
+
+    @cached_property
+    def _rows(self) -> dict[int, np.ndarray]:
+        assert self.keys is not None
+        return {int(self.keys[own[0]]): own for own in groups(self.keys, self.keys >= 0)}
+
+    def extremes(self) -> tuple[list[float], list[float]]:
+        """Each tag's lowest value, and each one's highest. Infinite if it has none."""
+        lows, highs = np.full(len(self.tags), np.inf), np.full(len(self.tags), -np.inf)
+        for pick, found in ((np.fmin, lows), (np.fmax, highs)):
+            if self.keys is not None:
+                pick.at(found, self.keys, self.values[:, 0])
+            elif len(self):
+                pick(found, pick.reduce(self.values), out=found)
+        return lows.tolist(), highs.tolist()
+
 
 def as_slice(rows: slice | np.ndarray) -> slice | np.ndarray:
     """A mask that keeps one run of rows, as a slice, which copies nothing."""
@@ -56,12 +79,18 @@ def with_same_names(parts: Sequence[Fragment]) -> tuple[list[Fragment], tuple[st
         own = set(part.tags)
         others = [tag for tag in tags if tag not in own]
         known = set(tags)
-        spelled = []
+        spelled = {}
         for tag in part.tags:
-            match = None if tag in known else names.find(tag, others)
-            spelled.append(tag if match is None else others.pop(match))
-        tags += [tag for tag in spelled if tag not in known]
-        renamed.append(replace(part, tags=tuple(spelled)))
+            match = None if tag in known else find_in_any_unit(tag, others)
+            spelled[tag] = tag if match is None else others.pop(match)
+        tags += [tag for tag in spelled.values() if tag not in known]
+        units, descriptions = (
+            {spelled[tag]: text for tag, text in texts.items()}
+            for texts in (part.units, part.descriptions)
+        )
+        renamed.append(
+            replace(part, tags=(*spelled.values(),), units=units, descriptions=descriptions)
+        )
     return renamed, tuple(tags)
 
 

@@ -23,28 +23,39 @@ def has_a_time_for_each_tag(table: Table, times: list[Columns]) -> bool:
 
 def long_columns(
     table: Table, time: Columns, free: list[int], options: DataOptions, notes: Notes
-) -> tuple[int, int] | None:
-    """The columns of tag names and of values, if the table is long."""
+) -> tuple[list[int], list[int]] | None:
+    """The columns that name the series, and those of values, if the table is long."""
     tag, value = (table.chosen(key, options, notes) for key in ("tag_column", "value_column"))
     if tag == ():
         return None
     numeric, texts = _plain_columns(table, free)
-    tags = list(tag or ()) or [at for at in table.named(names.TAG) if at in free]
-    tags.sort(key=lambda at: table.kinds[at] != "text")
-    values = list(value or ()) or [at for at in table.named(names.VALUE) if at in free]
+    named = [at for at in table.named(names.TAG) if at in free and at not in (value or ())]
+    # A table's name, the same in all rows, comes last.
+    named.sort(key=lambda at: (table.kinds[at] != "text", table.sample[str(at)].n_unique() < 2))
+    tags = list(tag or named[:1])
+    values = [at for at in table.named(names.VALUE) if at in free and at not in tags]
+    values = list(value or sorted(values, key=lambda at: table.kinds[at] != "number"))
     # With names that say nothing, a column of grades could pass for one of tags, but for the times.
     times_recur = bool(time) and table.sample.select(map(str, time)).is_duplicated().mean() > 0.5  # type: ignore[operator]
     if not tags and (value or (len(numeric) <= 1 and (values or times_recur))):
         tags = [at for at in texts if at not in values and _could_name_tags(table.sample[str(at)])]
-    if not values and (len(numeric) == 1 or tag):
-        values = [at for at in numeric if at not in tags]
+        tags = sorted(tags, key=lambda at: table.sample[str(at)].n_unique() < 2)[:1]
+    others = [at for at in numeric if at not in tags]
+    if not values and (tag or len(numeric) == 1 or (times_recur and _take_turns(table, others))):
+        values = others
     if tags and values and (tag or value or len(numeric) <= 5):
-        return tags[0], values[0]
+        return tags, values
     if tag or value:
         raise SoftSensorError(
             f"{table.source}: a long file needs both tag_column and value_column."
         )
     return None
+
+
+def _take_turns(table: Table, columns: list[int]) -> bool:
+    """Whether each row has a value in one of these columns at most."""
+    filled = sum(table.sample[str(at)].is_not_null().to_numpy().astype(int) for at in columns)
+    return bool(np.max(filled, initial=0) == 1)
 
 
 def lone_value(table: Table) -> int | None:

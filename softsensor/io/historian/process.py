@@ -4,20 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from softsensor.data.clock import (
-    parse_duration,
-)
-from softsensor.data.notes import Notes, listed
+from softsensor.data import names
+from softsensor.data.clock import parse_duration
+from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Readings
 from softsensor.errors import SoftSensorError
-from softsensor.io.historian.fragment import REPLICATES, Fragment, as_slice, merge, with_same_names
+from softsensor.io.historian.agreement import harmonise
+from softsensor.io.historian.collisions import check_replicates
+from softsensor.io.historian.fragment import REPLICATES, Fragment, as_slice, merge
 from softsensor.io.historian.layout import lone_value
 from softsensor.io.historian.readings import Request, read_parts, sound_times
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import MAX_VALUES, Source, given
+from softsensor.io.times.stamps import MISSING
 from softsensor.io.times.zones import place
+
+_FEWEST_ROWS = 20  # to tell a column that counts time
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,7 @@ class Process:
     readings: Readings
     units: dict[str, str]
     descriptions: dict[str, str]
+    row_times: np.ndarray  # ascending; one for each row of the input that has a readable time
 
 
 def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: bool) -> Process:
@@ -39,7 +45,15 @@ def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: 
     empty[empty] = np.isnan(readings.values[:, empty]).all(axis=0)
     unused = [tag for tag, flag in zip(readings.tags, empty, strict=True) if flag and tag != target]
     notes.name("Columns that are empty or hold text, not used", unused)
-    return replace(process, readings=without_tags(readings, unused))
+    clocks = [
+        tag
+        for tag, values in zip(readings.tags, readings.values.T, strict=True)
+        if tag not in request.wanted
+        and names.ELAPSED.search(tag)
+        and _counts_time(readings.times, values)
+    ]
+    notes.name("Columns that only count time, not used", clocks)
+    return replace(process, readings=without_tags(readings, unused + clocks))
 
 
 def read_process(
@@ -50,7 +64,11 @@ def read_process(
     tables = open_tables(source, options, notes, known=request.wanted)
     parts: list[Fragment] = []
     for table in tables:
-        if len(tables) > 1 and table.stem and (value := lone_value(table)) is not None:
+        if (
+            tables[0].stem != tables[-1].stem
+            and table.stem
+            and (value := lone_value(table)) is not None
+        ):
             notes.add("Each file holds one tag, which is named after it.")
             table = replace(
                 table, names=[*table.names[:value], table.stem, *table.names[value + 1 :]]
@@ -62,18 +80,26 @@ def read_process(
         raise SoftSensorError(
             f"{tables[0].source} has no rows of readings{of_tag}. Check time and header_row."
         )
+    parts, tags = harmonise(parts, request.target, options, notes)
+    readings, row_times = _in_time(parts, tags, options, notes, clock)
     return Process(
-        _in_time(parts, options, notes, clock),
+        readings,
         {tag: unit for part in parts for tag, unit in part.units.items()},
         {tag: text for part in parts for tag, text in part.descriptions.items()},
+        row_times,
     )
 
 
 def _in_time(
-    parts: list[Fragment], options: DataOptions, notes: Notes, clock: Clock | None
-) -> Readings:
-    parts, tags = with_same_names(parts)
+    parts: list[Fragment],
+    tags: tuple[str, ...],
+    options: DataOptions,
+    notes: Notes,
+    clock: Clock | None,
+) -> tuple[Readings, np.ndarray]:
+    parts = list(parts)
     times, clock = place(parts, options, notes, clock)
+    row_times = _row_times(parts, times)
     sound = sound_times(np.concatenate(times), clock, notes)
     for at, own in enumerate(np.split(sound, np.cumsum([len(part) for part in parts])[:-1])):
         parts[at], times[at] = parts[at][own], times[at][as_slice(own)]
@@ -83,30 +109,36 @@ def _in_time(
         )
     if not clock.dated:
         notes.add("The readings have no dates, so rows stand for time (see time).")
-    elif options.step and sound.sum() * len(tags) > MAX_VALUES:  # each tag has times of its own
+    # Where each tag has times of its own, only a common step keeps the matrix small.
+    coarsen = clock.dated and options.step and sound.sum() * len(tags) > MAX_VALUES
+    if coarsen:
         step = max(1, parse_duration(options.step, clock, "step"))
         times = [-(-own // step) * step for own in times]
     readings = Readings(*merge(parts, times, tags, notes), tags, clock)
-    _check_repeats(parts, times, readings, notes)
-    return readings
+    if notes.total(REPLICATES) and not coarsen:
+        check_replicates(parts, times, readings)
+    return readings, row_times
 
 
-def _check_repeats(
-    parts: list[Fragment], times: list[np.ndarray], readings: Readings, notes: Notes
-) -> None:
-    """A few unlike values at one time are averaged. A great many come from separate things."""
-    if 2 * notes.total(REPLICATES) <= readings.values.size or parts[0].keys is not None:
-        return
-    if all(len(np.unique(own)) == len(own) for own in times):
-        raise SoftSensorError(
-            f"{listed(part.source for part in parts)} give unlike values for the same tags at the "
-            "same times. Choose among them with process or sheet, or rename the tags."
-        )
-    if parts[0].stamps.kind != "date" and any((np.diff(own) < 0).any() for own in times):
-        raise SoftSensorError(
-            f"The times in {parts[0].source} have no dates, and start again and again. For "
-            "batches, give dataset=batch and batch_id=NAME. To go by row numbers, give time=none."
-        )
+def _row_times(parts: list[Fragment], times: list[np.ndarray]) -> np.ndarray:
+    """Each time as often as any one table has a row for it. A long table has one row a time."""
+    ordered = []
+    for part, own in zip(parts, times, strict=True):
+        own = pl.Series(own[own != MISSING])
+        ordered.append((own if part.keys is None else own.unique()).sort())
+    if len(ordered) == 1:
+        return ordered[0].to_numpy()
+    copy = pl.int_range(pl.len()).over("time")
+    rows = pl.concat(own.to_frame("time").with_columns(copy=copy) for own in ordered)
+    return rows.unique()["time"].sort().to_numpy()
+
+
+def _counts_time(times: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a column is the time since the first row, in some unit."""
+    if len(values) < _FEWEST_ROWS or values[0] != 0 or not values[-1] > 0:
+        return False
+    share = (times - times[0]) / (times[-1] - times[0])
+    return bool((np.abs(values / values[-1] - share) < 0.1 / len(values) + 1e-6).all())
 
 
 def without_tags(readings: Readings, unused: Sequence[str]) -> Readings:

@@ -12,10 +12,11 @@ from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
+from softsensor.io.historian.collisions import telling_columns, told_apart_by
 from softsensor.io.historian.fragment import Fragment, as_slice
 from softsensor.io.historian.layout import has_a_time_for_each_tag, is_no_tag, long_columns
 from softsensor.io.lab.records import settle_results
-from softsensor.io.tables.labels import factorize_names, groups, label_text
+from softsensor.io.tables.labels import groups, joined_names, label_text
 from softsensor.io.tables.table import OVERFLOW, Table
 from softsensor.io.times.stamps import (
     MISSING,
@@ -25,8 +26,10 @@ from softsensor.io.times.stamps import (
     row_column,
     time_columns,
 )
-from softsensor.io.values.numbers import Cells, blank_sentinels, read_cells, settle_words
+from softsensor.io.values.markers import blank_sentinels
+from softsensor.io.values.numbers import Cells, read_cells, settle_words
 from softsensor.io.values.quality import bad_rows, quality_columns
+from softsensor.io.values.units import find_in_any_unit, in_one_unit
 
 NO_TIME = "Rows with no readable time, left out"
 _FAR_DAYS = 180
@@ -57,23 +60,34 @@ def read_parts(
         notes.add("Each tag has a time column of its own.")
         ends = [own[0] for own in times[1:]] + [len(table.names)]
         return [
-            _read_wide(table, own, list(range(own[-1] + 1, end)), request, options, notes)
+            part
             for own, end in zip(times, ends, strict=True)
+            for part in _read_wide(table, own, [*range(own[-1] + 1, end)], request, options, notes)
         ]
     if time is None:
         if not times:
             check_no_time_missed(table, "time")
-        late = table.named(names.REPORTED) + table.named(names.LAB)
-        time = min(times, key=lambda own: own[0] in late, default=None) or row_column(table, taken)
+        time = _main_time(table, times) or row_column(table, taken)
     if time:
         notes.name("Times from", [" + ".join(table.names[at] for at in time)])
     free = [at for at in range(len(table.names)) if at not in {*taken, *time}]
-    if columns := long_columns(table, time, free, options, notes):
-        return [_read_long(table, time, columns, request, options, notes)]
     others = [at for at in free if any(at in own for own in times)]
-    notes.name("Other columns of times, not used", [table.names[at] for at in others])
     free = [at for at in free if at not in others]
-    return [_read_wide(table, time, free, request, options, notes)]
+    if columns := long_columns(table, time, free, options, notes):
+        return _read_long(table, time, free, *columns, request, options, notes)
+    notes.name("Other columns of times, not used", [table.names[at] for at in others])
+    return _read_wide(table, time, free, request, options, notes)
+
+
+def _main_time(table: Table, times: list[Columns]) -> Columns:
+    """The first that is not the lab's, and not the bound of a query, which stays the same."""
+    late = table.named(names.REPORTED) + table.named(names.LAB)
+
+    def demerit(time: Columns) -> tuple[bool, bool]:
+        constant = table.sample.select(map(str, time)).n_unique() < 2
+        return time[0] in late, constant and time[0] not in table.named(names.NUMERIC_TIME)
+
+    return min(times, key=demerit, default=())
 
 
 def _read_wide(
@@ -83,7 +97,7 @@ def _read_wide(
     request: Request,
     options: DataOptions,
     notes: Notes,
-) -> Fragment:
+) -> list[Fragment]:
     labels = [table.names[at] for at in free]
     wanted = {free[at]: name for at, name in _matches(request, labels).items()}
     qualities = quality_columns(table, free, options, notes)
@@ -98,79 +112,156 @@ def _read_wide(
     kept = [0, *time, *qualities, *request.labels.values()]
     cells = read_cells(table, columns, kept, options, notes)
     part, keep = _start_part(table, time, cells, request, notes)
+    if telling := telling_columns(table, [at for at in free if at not in qualities], part, keep):
+        numeric = [at for at in columns if at not in telling and table.kinds[at] == "number"]
+        if len(numeric) != 1 or options.tag_column or table.kinds[telling[0]] != "text":
+            raise told_apart_by(table, time, telling)
+        return _read_long(table, time, free, telling, numeric, request, options, notes)
     for position, words in cells.words.items():
         words = words.filter(keep[words["row"].to_numpy()])
         _settle(cells.values[:, position], words, tags[position], request, notes)
     for at, covered in qualities.items():
-        bad = _bad(cells.kept[str(at)], keep, options, notes)
+        bad = np.flatnonzero(keep)[bad_rows(cells.kept[str(at)].filter(keep), options, notes)]
         cells.values[np.ix_(bad, np.isin(columns, covered))] = np.nan
     part = part[keep]
-    blank_sentinels(part.values, options, notes)
-    units, descriptions = (
-        {tag: texts[at] for at, tag in zip(columns, tags, strict=True) if at in texts}
-        for texts in (table.units, table.descriptions)
-    )
-    return replace(part, tags=tags, units=units, descriptions=descriptions)
+    blank_sentinels(part.values, options, notes, tags)
+    units = {tags[position]: unit for position, unit in cells.units.items()}
+    described = [pair for pair in zip(columns, tags, strict=True) if pair[0] in table.descriptions]
+    descriptions = {tag: table.descriptions[at] for at, tag in described}
+    return [replace(part, tags=tags, units=units, descriptions=descriptions)]
 
 
 def _read_long(
     table: Table,
     time: Columns,
-    columns: tuple[int, int],
+    free: list[int],
+    naming: list[int],
+    valued: list[int],
+    request: Request,
+    options: DataOptions,
+    notes: Notes,
+) -> list[Fragment]:
+    """`naming` holds the columns that name a series, and `valued` those of values."""
+    if not time:
+        raise SoftSensorError(f"{table.source} is a long file with no times. Give time=NAME.")
+    quality = table.chosen("quality_column", options, notes)
+    if quality is None:
+        quality = tuple(at for at in table.named(names.QUALITY) if at not in naming + valued)[:1]
+    unit = table.named(names.UNITS)[:1]
+    kept = [*naming, *time, *quality, *unit, *request.labels.values()]
+    cells = read_cells(table, valued, kept, options, notes, any_unit=True)
+    part, keep = _start_part(table, time, cells, request, notes)
+    codes, found = joined_names([cells.kept[str(at)] for at in naming])
+    spare = [at for at in free if at not in [*naming, *valued, *quality, *table.named(names.BATCH)]]
+    if more := telling_columns(table, spare, replace(part, keys=codes), keep):
+        if options.tag_column or any(table.kinds[at] != "text" for at in more):
+            raise told_apart_by(table, time, naming + more)
+        naming = [*(naming if len(found) > 1 else ()), *more]
+        codes, found = joined_names(table.frame.select(map(str, naming)).collect().get_columns())
+    headings = [[table.names[at] for at in columns] for columns in (naming, valued)]
+    if len(naming) > 1 or more:
+        notes.hints["tag_column"] = tuple(headings[0])
+    notes.add("A long table: tag names in {}, values in {}.".format(*map(listed, headings)))
+
+    no_tag = found.str.contains(r"^(\$.*\$)?$").to_numpy()  # an archive's own marks: $RT_OFF$
+    unnamed = keep & no_tag[codes]
+    notes.count("Rows that name no tag, left out", unnamed.sum(), found.filter(no_tag))
+    keep &= ~unnamed
+    units = cells.kept[str(unit[0])].cast(pl.String) if unit else None
+    parts = []
+    for column in _value_columns(table, valued, cells, options):
+        series = [f"{name}/{column.name}" if column.name else name for name in found]
+        own = replace(part, values=column.values[:, None], tags=tuple(series), keys=codes)
+        parts.append(_by_series(own, keep, column, units, request, options, notes))
+    for at in quality:
+        bad = bad_rows(cells.kept[str(at)].filter(keep), options, notes)
+        for own in parts:
+            own.values[bad] = np.nan
+    return [own[own.keys >= 0] for own in parts if own.keys is not None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """The values of a long table."""
+
+    name: str  # blank if it is the only one
+    unit: str
+    values: np.ndarray
+    words: pl.Series  # for each row: its text, if that is no plain number
+    suffixes: pl.Series  # for each row
+
+
+def _value_columns(
+    table: Table, valued: list[int], cells: Cells, options: DataOptions
+) -> list[_Column]:
+    """One, if each row has its value in one of the columns; else each is a quantity of its own."""
+
+    def spread(rows: pl.DataFrame | None, name: str) -> pl.Series:
+        empty = pl.repeat(None, len(cells.values), dtype=pl.String, eager=True)
+        return empty if rows is None or not len(rows) else empty.scatter(rows["row"], rows[name])
+
+    columns = [
+        _Column(
+            table.names[column],
+            cells.units.get(at, ""),
+            cells.values[:, at],
+            spread(cells.words.get(at), "text"),
+            spread(cells.suffixed.get(at), "suffix"),
+        )
+        for at, column in enumerate(valued)
+    ]
+    alternatives = not options.value_column and set(valued) <= set(table.named(names.VALUE))
+    if not alternatives and (np.isfinite(cells.values).sum(axis=1) > 1).any():
+        return columns
+    first = replace(columns[0], name="")
+    for other in columns[1:]:
+        blank = np.isnan(first.values) & first.words.is_null().to_numpy()
+        first = replace(
+            first,
+            values=np.where(blank, other.values, first.values),
+            words=other.words.zip_with(pl.Series(blank), first.words),
+            suffixes=other.suffixes.zip_with(pl.Series(blank), first.suffixes),
+        )
+    return [first]
+
+
+def _by_series(
+    part: Fragment,
+    keep: np.ndarray,
+    column: _Column,
+    units: pl.Series | None,
     request: Request,
     options: DataOptions,
     notes: Notes,
 ) -> Fragment:
-    if not time:
-        raise SoftSensorError(f"{table.source} is a long file with no times. Give time=NAME.")
-    tag, value = columns
-    notes.add(f"A long table: tag names in {table.names[tag]!r}, values in {table.names[value]!r}.")
-    quality = table.chosen("quality_column", options, notes)
-    if quality is None:
-        quality = tuple(at for at in table.named(names.QUALITY) if at not in columns)[:1]
-    unit = table.named(names.UNITS)[:1]
-    kept = [tag, *time, *quality, *unit, *request.labels.values()]
-    cells = read_cells(table, [value], kept, options, notes, any_unit=True)
-    part, keep = _start_part(table, time, cells, request, notes)
-
-    codes, found = factorize_names(cells.kept[str(tag)])
-    wanted = _matches(request, found.to_list())
-    no_tag = found.str.contains(r"^(\$.*\$)?$").to_numpy()  # an archive's own marks: $RT_OFF$
-    notes.count(
-        "Rows that name no tag, left out", (keep & no_tag[codes]).sum(), found.filter(no_tag)
-    )
-    keep &= np.isin(codes, list(wanted)) if request.only_wanted else ~no_tag[codes]
-
-    values, units = cells.values[:, 0], {}
-    tags: list[str] = []
-    keys = np.zeros(len(codes), np.intp)
-    words = cells.words.get(0)
-    for rows in groups(codes, keep):
-        code, own = int(codes[rows[0]]), values[rows]
+    """The rows kept, with each series' words, sentinels and units settled; key -1 if not wanted."""
+    assert part.keys is not None
+    wanted = _matches(request, list(part.tags))
+    suffixes = column.suffixes if units is None else column.suffixes.fill_null(units)
+    chosen = keep & np.isin(part.keys, list(wanted)) if request.only_wanted else keep
+    keys, tags, found = np.full(len(part), -1), list[str](), {}
+    for rows in groups(part.keys, chosen):
+        code, own = int(part.keys[rows[0]]), column.values[rows]
+        tag = wanted.get(code, part.tags[code])
         keys[rows] = len(tags)
-        tags.append(wanted.get(code, found[code]))
-        if words is not None:
-            at = words["row"].to_numpy()
-            mine = (codes[at] == code) & keep[at]
-            own_words = words.filter(mine).with_columns(row=np.searchsorted(rows, at[mine]))
-            _settle(own, own_words, tags[-1], request, notes)
-        blank_sentinels(own[:, None], options, notes)
-        values[rows] = own
-        if unit and (text := cells.kept[str(unit[0])][int(rows[0])]):
-            units[tags[-1]] = str(text).strip()
-    for column in quality:
-        values[_bad(cells.kept[str(column)], keep, options, notes)] = np.nan
-    return replace(part, tags=tuple(tags), keys=keys, units=units)[keep]
+        tags.append(tag)
+        blank_sentinels(own[:, None], options, notes, [tag])
+        unit = names.split_unit(part.tags[code])[1] or column.unit
+        if suffixes.count():
+            unit, remarks = in_one_unit(own, suffixes[rows], unit, f"{part.source}: {tag!r}", notes)
+            notes.count("Status words, read as missing", len(remarks), suffixes[rows[remarks[:5]]])
+        if column.words.count():
+            words = column.words[rows].to_frame("text").with_row_index("row").drop_nulls()
+            _settle(own, words, tag, request, notes)
+        column.values[rows] = own
+        found |= {tag: unit} if unit else {}
+    return replace(part, tags=tuple(tags), keys=keys, units=found)[keep]
 
 
 def _matches(request: Request, found: list[str]) -> dict[int, str]:
     """The wanted name of each place in `found`. An exact match goes before a loose one."""
     loose_first = sorted(request.wanted, key=lambda name: name in found)
-    return {at: name for name in loose_first if (at := names.find(name, found)) is not None}
-
-
-def _bad(codes: pl.Series, keep: np.ndarray, options: DataOptions, notes: Notes) -> np.ndarray:
-    return np.flatnonzero(keep)[bad_rows(codes.filter(keep), options, notes)]
+    return {at: name for name in loose_first if (at := find_in_any_unit(name, found)) is not None}
 
 
 def _settle(

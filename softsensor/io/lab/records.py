@@ -12,11 +12,13 @@ from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, argument, unknown_name
-from softsensor.io.tables.labels import factorize_names
+from softsensor.io.tables.labels import factorize
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import time_columns
-from softsensor.io.values.numbers import blank_sentinels, examples, read_cells
+from softsensor.io.values.markers import blank_sentinels
+from softsensor.io.values.numbers import examples, read_cells
+from softsensor.io.values.units import conversion, in_known_unit, in_one_unit
 
 _NOT_DETECTED = (
     r"(?i)^(<\s*[a-z.]+|b\.?d\.?l\.?|b?lo[dq]|not detected|non-?detect\w*|n\.n\.|trace)$"
@@ -42,7 +44,7 @@ class NoTargetError(SoftSensorError):
 
 def open_lab(lab: Source, target: str | None, options: DataOptions, notes: Notes) -> list[Table]:
     own = replace(options, sheet=options.lab_sheet, header_row=None)
-    return open_tables(lab, own, notes, known=[target] if target else [])
+    return open_tables(lab, own, notes, known=[target] if target else [], is_lab=True)
 
 
 def quantities(table: Table) -> list[str]:
@@ -174,8 +176,10 @@ def where(column: str, value: str) -> str:
     return argument(f"lab_where={column}={value}")
 
 
-def read_results(table: Table, column: int, options: DataOptions, notes: Notes) -> np.ndarray:
-    """A value for each row; NaN where it holds no result."""
+def read_results(
+    table: Table, column: int, options: DataOptions, notes: Notes, known_as: str | None = None
+) -> np.ndarray:
+    """A value for each row; NaN where it holds no result. `known_as` is for `in_known_unit`."""
     rows, key = table.collect(), str(column)
     for signs in rows.select(pl.col(pl.String).str.strip_chars()):  # "<" in a column of its own
         if signs.count() and signs.drop_nulls().is_in(["<", ">", "<=", ">=", "="]).all():
@@ -189,21 +193,30 @@ def read_results(table: Table, column: int, options: DataOptions, notes: Notes) 
     cells = read_cells(table, [column, *others], [], options, notes)
     values = cells.values[:, :1].copy()
     blank_sentinels(values, options, notes)
+    unit, source = cells.units.get(0, ""), f"{table.source}: {table.names[column]!r}"
+    if unit_of(table, column) and (named := _unit_column(table, column)) is not None:
+        unit = in_one_unit(values[:, 0], rows[str(named)], unit_of(table, column), source, notes)[0]
+    if known_as is not None:
+        in_known_unit(values, unit, known_as, source, notes)
     if 0 in cells.words:
         settle_results(values[:, 0], cells.words[0], notes)
     return values[:, 0]
 
 
-def unit_of(table: Table, column: int) -> str:
-    """From the header, or in a long table from its column of units."""
+def _unit_column(table: Table, column: int) -> int | None:
     named = table.named(names.UNITS)
-    if not named or not names.VALUE.search(table.names[column]):
+    return named[0] if named and column in table.named(names.VALUE) else None
+
+
+def unit_of(table: Table, column: int) -> str:
+    """From the header, or in a long table the first in its column of units."""
+    if (named := _unit_column(table, column)) is None:
         return table.units.get(column, "")
-    units = [unit for unit in factorize_names(table.collect()[str(named[0])])[1] if unit]
-    if len({unit.replace(" ", "").lower() for unit in units}) > 1:
+    units = [unit for unit in factorize(table.collect()[str(named)])[1] if unit]
+    if not all(conversion(unit, units[0]) for unit in units):
         raise SoftSensorError(
             f"{table.source} gives the target in several units: {listed(units)}. Convert them, "
-            f"or choose one with {where(table.names[named[0]], units[0])}."
+            f"or choose one with {where(table.names[named], units[0])}."
         )
     return units[0] if units else ""
 
@@ -216,8 +229,6 @@ def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> Non
     rows, text = words["row"].to_numpy(), words["text"]
     limits = np.isfinite(values[rows])
     below = limits & text.str.contains("^[<≤]").to_numpy()
-    written = text.str.replace(",", ".").str.extract(r"([\d.]+)").cast(pl.Float64, strict=False)
-    values[rows[below & np.isclose(2 * values[rows], written.to_numpy())]] *= 2  # TEMPORARY
     limit = values[rows[below]]
     remember_scale(np.delete(values, rows), notes)
     just_under = limit - _TAIL * notes.hints.get("result_spread", np.inf)

@@ -15,7 +15,7 @@ from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.historian.fragment import Fragment, merge
 from softsensor.io.lab import columns
-from softsensor.io.lab.records import read_results, target_tables, unit_of
+from softsensor.io.lab.records import read_results, target_tables
 from softsensor.io.lab.sample_ids import times_by_id
 from softsensor.io.lab.streams import check_one_stream
 from softsensor.io.lab.validity import rejected_rows
@@ -30,6 +30,7 @@ from softsensor.io.times.stamps import (
     time_columns,
 )
 from softsensor.io.times.zones import place
+from softsensor.io.values.units import TARGET
 
 _TIME_OF_DAY = r":|[ T_]0?0[.h-]?00"  # at midnight
 
@@ -149,7 +150,7 @@ class _Sheet:
             notes.count("Results reported with no time of day, known at the day's end", late.sum())
             known = replace(known, nanos=known.nanos + DAY * late)[valid]
         table = table.with_rows(whole.filter(valid))
-        values = read_results(table, column, options, notes) if table.rows else np.empty(0)
+        values = read_results(table, column, options, notes, TARGET) if table.rows else np.empty(0)
         return cls(
             table,
             (column, *sampled, *reported),
@@ -157,7 +158,7 @@ class _Sheet:
             day_only[valid],
             known,
             None if by_id is None else by_id[valid],
-            unit_of(table, column),
+            notes.hints.get("units", {}).get(TARGET, ""),
         )
 
 

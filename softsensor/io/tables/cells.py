@@ -1,7 +1,7 @@
 """Telling numbers, dates and words apart in a few cells, to work out a table's layout."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from softsensor.io.times.dates import meanings
 
 Kind = Literal["empty", "number", "date", "clock", "text"]
 
+_FIRST_REAL_YEAR = 1903  # earlier dates are durations, which a sheet shows as times of day
 _NUMBER = re.compile(
     r"[<>≤≥]?=?\s*[-+−(]?(\d+([.,' \xa0\u202f]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?[-)%]?", re.I
 )
@@ -55,6 +56,10 @@ def as_text(value: Any) -> str:
     if isinstance(value, float):
         text = repr(float(value)).removesuffix(".0")
         return text + "0" if text[-4:-3] == "." and "e" not in text else text  # not 1.234 = 1234
+    if type(value) in (date, datetime) and 1900 <= value.year < _FIRST_REAL_YEAR:
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        # A sheet counts from 0 January 1900, and gives that year a 29 February.
+        value = moment - datetime(1899, 12, 31 if moment < datetime(1900, 3, 1) else 30)
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"

@@ -3,27 +3,81 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby, pairwise
 
 from softsensor.data import names
 from softsensor.io.tables.cells import Kind, kind_of
 
-TOP_ROWS = 200  # the header is looked for within these
+_WINDOW = 200  # rows that are looked at, from the start of the table
 _WIDEST = 20  # columns that are looked at
+_RUN = 12  # so many rows of readings on end are the data, and no export details
+
+Rows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Header:
-    names: list[str]  # blank where a column has none
-    units: list[str]
-    descriptions: list[str]
-    start: int  # the first row of data
-    row: int | None  # that of the names
+    names: list[str]  # one for each column; blank where it has none
+    units: Sequence[str] = ()
+    descriptions: Sequence[str] = ()
+    start: int = 0  # the first row of data
+    row: int | None = 0  # that of the names
+    titles: Sequence[str] = ()  # the first cell of each other row above the data
 
 
-def find_header(rows: Sequence[Sequence[str]], known: Sequence[str], given: int | None) -> Header:
+def find_header(rows: Rows, known: Sequence[str], given: int | None) -> Header:
     """`known` holds names that the header may have. `given` is its row, from 1; 0 for none."""
-    kinds = [[kind_of(cell) for cell in [*row[:_WIDEST], *row[_WIDEST:][-3:]]] for row in rows]
+    skip = _table_start(rows) if given is None else max(0, given - 3)
+    header = _header(rows[skip : skip + _WINDOW], known, given and given - skip)
+    row, start = None if header.row is None else header.row + skip, header.start + skip
+    others = [cells for at, cells in enumerate(rows[:start]) if at != row and any(cells)]
+    return replace(header, row=row, start=start, titles=[next(filter(None, one)) for one in others])
+
+
+def _kinds(row: Sequence[str]) -> list[Kind]:
+    return [kind_of(cell) for cell in [*row[:_WIDEST], *row[_WIDEST:][-3:]]]
+
+
+def _table_start(rows: Rows) -> int:
+    """The row after the export details, which may be many, and may hold tables of their own.
+
+    The data is the first long run of rows with nothing but times and numbers, or else the run with
+    most numbers. Its table starts below the nearest blank line or title above its header.
+    """
+    start, body, most = 0, 0, 0
+    for numeric, run in groupby(map(_kinds, rows), lambda kinds: "number" in kinds):
+        length, numbers, plain = 0, 0, 0
+        for kinds in run:
+            length, numbers = length + 1, numbers + kinds.count("number")
+            plain += numeric and ("date" in kinds or "text" not in kinds)
+            if plain == _RUN:
+                break
+        if numbers > most or plain == _RUN:
+            body, most = start, numbers
+        if plain == _RUN:
+            break
+        start += length
+    filled = [{cell.strip() for cell in row} - {""} for row in rows[: body + 1]]
+    wide = [at for at in range(body) if len(filled[at]) > max(1, len(filled[body]) / 2)]
+    if not wide or body - wide[-1] > 3:
+        return max(0, body - _WINDOW // 2)
+    skip = max((at + 1 for at in range(wide[-1]) if len(filled[at]) < 2), default=0)
+    details = any({"number", "date"} & {*_kinds(row)} for row in rows[:skip])
+    # The same names further up are a first header, with few rows under it.
+    repeated = any(2 * len(one & filled[wide[-1]]) > len(filled[wide[-1]]) for one in filled[:skip])
+    if repeated or not (details or skip > _WINDOW / 2) or "date" in _kinds(rows[wide[-1]]):
+        return 0 if repeated else max(0, body - _WINDOW // 2)
+    return skip
+
+
+def _header(rows: Rows, known: Sequence[str], given: int | None) -> Header:
+    kinds = [_kinds(row) for row in rows]
+    for at in range(len(rows) - 1):
+        if "number" in kinds[at] and "date" not in kinds[at] and _is_axis(rows[at : at + 6]):
+            kinds[at] = ["text" if kind == "number" else kind for kind in kinds[at]]
+        if kinds[at].count("number") > 2:
+            break
     is_data = _data_rows(kinds)
     used = _used_columns(rows, is_data)
     if given is not None:
@@ -34,22 +88,92 @@ def find_header(rows: Sequence[Sequence[str]], known: Sequence[str], given: int 
         start = _next(is_data, 0 if first is None else first + 1)
         above = range(start) if first is None else range(first, start)
         row = _best_names(rows, above, used, known) if first is not None else None
-    width = max([*used, -1]) + 1
     if row is None:
-        return Header([""] * width, [], [], start, None)
-    units: list[str] = []
-    descriptions: list[str] = []
-    for at in range(max(0, row - 2), start):
-        cells = [cell.strip() for cell in rows[at]]
-        if at == row or not any(cells[1:]) or "number" in kinds[at][1:] or "date" in kinds[at]:
-            continue
-        if _is_units(cells, below=at > row):
-            units = units or [cell.strip("[]()") if cell.strip("-–") else "" for cell in cells]
-        elif at > row:
-            descriptions = descriptions or cells
-    labels = [" ".join(cell.split()) for cell in rows[row]]
+        return Header([""] * max(map(len, rows[start:]), default=0), start=start, row=None)
+
+    labels = [" ".join(cell.split()) for cell in rows[row]] or [""]
     labels[0] = re.sub(r"^(#+|//|%) +(?=\S)", "", labels[0])  # a header behind a comment sign
-    return Header(labels, units, descriptions, start, row)
+    others = {
+        at: [cell.strip() for cell in rows[at]]
+        for at in range(max(0, row - 2), start)
+        if at != row and "number" not in kinds[at][1:] and "date" not in kinds[at]
+    }
+    others = {at: cells for at, cells in others.items() if any(cells[1:])}
+    likely = [at for at in others if _is_units(others[at], below=False)]
+    likely += [at for at in others if at > row and _is_units(others[at], below=True)]
+    units = others.pop(likely[0]) if likely else []
+    units = [cell.strip("[]()") if cell.strip("-–") else "" for cell in units]
+    below = [cells for at, cells in others.items() if at > row]
+    over = [cells for at, cells in others.items() if at < row]
+    labels = _told_apart(labels, below, over[-1:], units, used)
+    labels = _placed(labels, [one for one in rows[start : start + 20] if one], used)
+    return Header(labels, units, below[0] if below else [], start, row)
+
+
+def _is_axis(rows: Rows) -> bool:
+    """Whether the first row's numbers are names, as wavenumbers are: only they run in order."""
+
+    def numbers(row: Sequence[str]) -> list[float]:
+        cells = (cell.strip().replace(",", ".") for cell in row)
+        return [float(cell) for cell in cells if re.fullmatch(r"\d+\.?\d*(e[-+]?\d+)?", cell, re.I)]
+
+    def in_order(values: list[float]) -> bool:
+        steps = {(a < b) - (a > b) for a, b in pairwise(values)}
+        return len(values) >= 6 and steps in ({1}, {-1})
+
+    axis, *below = map(numbers, rows)
+    if not in_order(axis):
+        return False
+    apart = all(max(one, default=0) < min(axis) / 2 for one in below)
+    return apart or (len(axis) >= _WIDEST and not any(map(in_order, below)))
+
+
+def _told_apart(
+    labels: list[str], below: Rows, above: Rows, units: list[str], used: list[int]
+) -> list[str]:
+    """Names that repeat gain what another row of the header says of them."""
+
+    def padded(cells: Sequence[str]) -> list[str]:
+        return [*cells[: len(labels)], *[""] * (len(labels) - len(cells))]
+
+    def spread(cells: Sequence[str]) -> list[str]:  # a merged cell names all columns under it
+        return list(accumulate(padded(cells), lambda left, cell: cell or left))
+
+    for cells in map(padded, below[:1]):
+        wide = zip(labels, spread(labels), cells, strict=True)
+        labels = [left if cell and at in used else own for at, (own, left, cell) in enumerate(wide)]
+    ways = [("{0} {1}", padded(cells)) for cells in below]
+    ways += [*(("{1} {0}", spread(cells)) for cells in above), ("{0} [{1}]", padded(units))]
+    for form, cells in ways:
+        variants = Counter(label for label, _ in {*zip(labels, cells, strict=True)})
+        labels = [
+            label
+            if not (label and cell and variants[label] > 1)
+            else cell
+            if form == "{1} {0}" and names.VALUE.search(label)
+            else form.format(label, cell)
+            for label, cell in zip(labels, cells, strict=True)
+        ]
+    return labels
+
+
+def _placed(labels: list[str], body: Rows, used: list[int]) -> list[str]:
+    """With each name above its values."""
+    if not body:
+        return labels
+    # R writes a header that lacks a name for the first column.
+    longer = all(len(row) == len(labels) + 1 and row[-1].strip() for row in body)
+    counted = [row[0] for row in body] == [str(at + 1) for at in range(len(body))]
+    dated = all(kind_of(row[0]) == "date" for row in body) and not names.TIME.search(labels[0])
+    if len(body) > 2 and longer and (counted or dated):
+        return ["", *labels]
+    labels = labels + [""] * (longer and not all(labels))
+    for at, (time, value) in enumerate(pairwise(body[0][: len(labels)])):
+        above_time = labels[at] and not labels[at + 1] and kind_of(time) == "date"
+        has_values = at + 1 in used and kind_of(value) not in ("clock", "date")
+        if above_time and has_values and not names.TIME.search(labels[at]):
+            labels[at : at + 2] = f"{labels[at]} time", labels[at]
+    return labels
 
 
 def _next(flags: list[bool], start: int) -> int:
@@ -71,14 +195,14 @@ def _data_rows(kinds: list[list[Kind]]) -> list[bool]:
     return numeric
 
 
-def _used_columns(rows: Sequence[Sequence[str]], is_data: list[bool]) -> list[int]:
+def _used_columns(rows: Rows, is_data: list[bool]) -> list[int]:
     body = [row for row, flag in zip(rows, is_data, strict=True) if flag]
     body = body[len(body) // 2 :][-40:]  # well past any export details
     return sorted({at for row in body for at, cell in enumerate(row) if cell.strip()})
 
 
 def _first_names(
-    rows: Sequence[Sequence[str]],
+    rows: Rows,
     kinds: list[list[Kind]],
     is_data: list[bool],
     width: int,
@@ -107,9 +231,7 @@ def _unlike_next(kinds: list[list[Kind]], at: int) -> bool:
     return all(kinds[at].count("text") > row.count("text") for row in below)
 
 
-def _best_names(
-    rows: Sequence[Sequence[str]], above: range, used: list[int], known: Sequence[str]
-) -> int:
+def _best_names(rows: Rows, above: range, used: list[int], known: Sequence[str]) -> int:
     def merit(at: int) -> tuple[float, ...]:
         cells = [cell.strip() for cell in rows[at]]
         labels = {cells[column] for column in used[1:] if column < len(cells)} - {""}

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+
+from softsensor.errors import printable
 
 
 def factorize(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
@@ -17,7 +20,7 @@ def factorize(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
 def factorize_names(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """The same, but spellings of one name are one, spelled as most cells have it."""
     codes, distinct = factorize(cells)
-    tidy = [re.sub(r"^(\d+)\.0+$", r"\1", name.strip()) for name in distinct]
+    tidy = [re.sub(r"^(\d+)\.0+$", r"\1", printable(name)) for name in distinct]
     usual: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes, minlength=len(tidy)), kind="stable"):
         usual.setdefault(plain_name(tidy[at]), tidy[at])
@@ -25,6 +28,14 @@ def factorize_names(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
         pl.Series([usual[plain_name(name)] for name in tidy], dtype=pl.String)
     )
     return merged[codes], names
+
+
+def joined_names(columns: Sequence[pl.Series]) -> tuple[np.ndarray, pl.Series]:
+    """As `factorize_names`, for names that stand in several columns. They are joined by `/`."""
+    if len(columns) == 1:
+        return factorize_names(columns[0])
+    tidy = [found[codes].replace("", None) for codes, found in map(factorize_names, columns)]
+    return factorize(pl.select(pl.concat_str(tidy, separator="/", ignore_nulls=True)).to_series())
 
 
 def label_text(cells: pl.Series) -> np.ndarray:

@@ -1,162 +1,193 @@
 """Opening text files, workbooks, Parquet files and pandas frames as tables."""
 
+import bz2
+import gzip
+import lzma
 import os
-from collections.abc import Mapping, Sequence
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC
-from pathlib import Path
-from typing import Any
+from io import BytesIO
+from pathlib import Path, PurePath
+from typing import IO, Any
 
 import polars as pl
 
 from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
-from softsensor.errors import SoftSensorError
-from softsensor.io.tables.cells import as_text, kind_of
-from softsensor.io.tables.header import TOP_ROWS, Header, find_header
-from softsensor.io.tables.table import OVERFLOW, Source, Table, build_table, paths, readable
-from softsensor.io.tables.text import open_text
+from softsensor.errors import SoftSensorError, printable
+from softsensor.io.tables.cells import as_text
+from softsensor.io.tables.header import Header
+from softsensor.io.tables.sections import read_sections
+from softsensor.io.tables.table import Source, Table, build_table, check_size, paths, readable
+from softsensor.io.tables.text import MARK, Text, open_text
 
 MAX_WORKBOOK_BYTES = 200 * 2**20
+MAX_UNPACKED_BYTES = 2 * 2**30  # an archive is unpacked in memory
+_ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_PACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 
 
 def open_tables(
-    source: Source, options: DataOptions, notes: Notes, known: Sequence[str] = ()
+    source: Source,
+    options: DataOptions,
+    notes: Notes,
+    known: Sequence[str] = (),
+    is_lab: bool = False,
 ) -> list[Table]:
     """`known` holds column names to expect, which helps to find the header and the sheet."""
     if isinstance(source, Mapping):
         return [
-            replace(table, stem=str(stem))
+            replace(table, stem=printable(str(stem)))
             for stem, item in source.items()
-            for table in open_tables(item, options, notes, known)
+            for table in open_tables(item, options, notes, known, is_lab)
         ]
     if isinstance(source, list | tuple):
-        return [table for item in source for table in open_tables(item, options, notes, known)]
+        return [one for item in source for one in open_tables(item, options, notes, known, is_lab)]
     if not isinstance(source, str | os.PathLike):
         return [_from_pandas(source)]
     tables = []
     for path in paths(os.fspath(source)):
         with readable(str(path)):
-            tables += _open_file(path, options, notes, known)
+            for name, data in _unpacked(path):
+                tables += _open_file(name, data, options, notes, list(known), is_lab)
     return tables
 
 
-def _open_file(path: Path, options: DataOptions, notes: Notes, known: Sequence[str]) -> list[Table]:
+def _stream(data: Path | bytes) -> IO[bytes]:
+    return data.open("rb") if isinstance(data, Path) else BytesIO(data)
+
+
+def _unpacked(path: Path) -> list[tuple[PurePath, Path | bytes]]:
+    """The file itself, or each file that it holds if it is an archive, with its name."""
     with path.open("rb") as file:
-        magic = file.read(4)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return _open_workbook(path, options, notes, known)
-    if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".txt"):
-        return [_from_polars(str(path), path.stem, pl.scan_parquet(path, glob=False))]
-    text = open_text(path, options)
-    rows, lines = text.rows()
-    header = _header(str(path), rows, options, known)
-    if header.row is not None:
-        header = _with_row_names(header, rows)
-    if text.whole:
-        table = _from_rows(str(path), path.stem, rows, header)
-    else:
-        width = _width(header, rows)
-        scan = text.scanner(lines[header.start])
-        frame = scan(schema=dict.fromkeys([*map(str, range(width)), OVERFLOW], pl.String))
-        table = build_table(str(path), path.stem, frame, header, width)
-        table = replace(table, scan=scan if table.rows > len(table.sample) else None)
-    _note_header(header, rows, notes)
-    return [replace(table, separator=text.separator)]
+        magic = file.read(8)
+    for start, packer in _PACKERS.items():
+        if magic.startswith(start):
+            with _unpacking(path), packer.open(path) as file:
+                data = file.read(MAX_UNPACKED_BYTES + 1)
+            _check_unpacked(path, len(data))
+            return [(path.with_suffix("") if len(path.suffixes) > 1 else path, data)]
+    if not magic.startswith(_ZIP):
+        return [(path, path)]
+    with _unpacking(path), zipfile.ZipFile(path) as archive:
+        inside = sorted(archive.namelist(), key=names.natural_order)
+        if {"[Content_Types].xml", "mimetype"} & set(inside):  # a workbook
+            return [(path, path)]
+        _check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+        files = [one for one in inside if one[-1] != "/" and not PurePath(one).name.startswith(".")]
+        return [(PurePath(f"{path}/{one}"), archive.read(one)) for one in files] or [(path, b"")]
 
 
-def _header(
-    source: str, rows: list[list[str]], options: DataOptions, known: Sequence[str]
-) -> Header:
-    if not any(cell.strip() for row in rows for cell in row):
-        raise SoftSensorError(f"{source} is empty. Export it again.")
-    given = options.header_row
-    if given is not None and not (given.isdecimal() and int(given) < min(len(rows), TOP_ROWS)):
-        raise SoftSensorError(f"header_row={given} is not one of the top rows of {source}.")
-    return find_header(rows[:TOP_ROWS], known, None if given is None else int(given))
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise SoftSensorError(
+            f"{path} is not a workbook or an archive that can be read ({error}). Export it again."
+        ) from error
 
 
-def _note_header(header: Header, rows: list[list[str]], notes: Notes) -> None:
-    if header.row is None:
-        notes.add("Found no header, so columns are called 'column 1' and so on (see header_row).")
-    filled = [row for at, row in enumerate(rows[: header.start]) if at != header.row and any(row)]
-    titles = [next(filter(None, row)) for row in filled]
-    notes.count("Rows of titles, units or details above the data", len(filled), titles)
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise SoftSensorError(f"{path} holds more than the limit of 2 GB. Unpack it first.")
 
 
-def _with_row_names(header: Header, rows: list[list[str]]) -> Header:
-    """R writes a header that lacks a name for the first column."""
-    body = [row for row in rows[header.start : header.start + 20] if row]
-    longer = all(len(row) == len(header.names) + 1 and row[-1].strip() for row in body)
-    counted = [row[0] for row in body] == [str(at + 1) for at in range(len(body))]
-    dated = all(kind_of(row[0]) == "date" for row in body) and not names.TIME.search(
-        header.names[0]
-    )
-    shifted = len(body) > 2 and longer and (counted or dated)
-    return replace(header, names=["", *header.names]) if shifted else header
-
-
-def _width(header: Header, rows: list[list[str]]) -> int:
-    return (
-        len(header.names) if header.row is not None else max(map(len, rows[header.start :] or [[]]))
-    )
-
-
-def _from_rows(source: str, stem: str, rows: list[list[str]], header: Header) -> Table:
-    width = _width(header, rows)
-    padding = [""] * (width + 1)
-    body = [row[: width + 1] + padding[len(row) :] for row in rows[header.start :]]
-    columns = zip(*body, strict=True) if body else [()] * (width + 1)
-    keys = [*map(str, range(width)), OVERFLOW]
-    frame = pl.DataFrame(dict(zip(keys, columns, strict=True)), dict.fromkeys(keys, pl.String))
-    frame = frame.select(pl.all().str.strip_chars().replace("", None))
-    return build_table(source, stem, frame.lazy(), header, width)
-
-
-def _open_workbook(
-    path: Path, options: DataOptions, notes: Notes, known: Sequence[str]
+def _open_file(
+    name: PurePath,
+    data: Path | bytes,
+    options: DataOptions,
+    notes: Notes,
+    known: list[str],
+    is_lab: bool,
 ) -> list[Table]:
-    """The sheets named; else the largest with a known column, and any that continue it."""
+    with _stream(data) as file:
+        magic = file.read(4)
+        file.seek(0)
+        if magic in (_ZIP, _OLD_WORKBOOK):
+            return _open_workbook(name, _sheets(name, file, options), options, notes, known)
+        if magic == _PARQUET and name.suffix.lower() not in (".csv", ".txt"):
+            return [_open_parquet(name, file)]
+    text = open_text(str(name), data, options.encoding, options.separator, shared=is_lab)
+    return read_sections(str(name), name.stem, text, known, options.header_row, notes)
+
+
+def _open_parquet(name: PurePath, file: IO[bytes]) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        parquet = pq.ParquetFile(file)
+        check_size(str(name), parquet.metadata.num_rows, parquet.metadata.num_columns - 1)
+        table = parquet.read()
+    except pa.ArrowException as error:
+        raise SoftSensorError(f"{name} cannot be read: {error}") from error
+    columns = {
+        # polars knows no zone that is a bare offset, so such times go as text.
+        str(at): column.to_pandas().astype(str).where(column.is_valid().to_pandas())
+        if ":" in (getattr(column.type, "tz", None) or "")
+        else column
+        for at, column in enumerate(table.columns)
+    }
+    frame = pl.DataFrame(pa.table(columns)).lazy()
+    return _from_polars(str(name), name.stem, frame, table.column_names)
+
+
+def _sheets(name: PurePath, file: IO[bytes], options: DataOptions) -> dict[str, Text]:
+    """Those that are named, or all, unless they are empty."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if path.stat().st_size > MAX_WORKBOOK_BYTES:
-        raise SoftSensorError(f"{path} is over the limit of 200 MB for a workbook. Save it as CSV.")
+    if file.seek(0, os.SEEK_END) > MAX_WORKBOOK_BYTES:
+        raise SoftSensorError(f"{name} is over the limit of 200 MB for a workbook. Save it as CSV.")
+    file.seek(0)
     try:
-        with (
-            path.open("rb") as file,
-            CalamineWorkbook.from_filelike(file) as book,
-        ):
-            sheets = names.select("sheet", options.sheet or ["*"], book.sheet_names)
+        with CalamineWorkbook.from_filelike(file) as book:
             cells = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-                for name in sheets
+                sheet: book.get_sheet_by_name(sheet, load_merged_cells=False).to_python()
+                for sheet in names.select("sheet", options.sheet or ["*"], book.sheet_names)
             }
     except CalamineError as error:
         raise SoftSensorError(
-            f"{path} is not a workbook that can be read ({error}). If it is an archive, unpack it."
+            f"{name} is not a workbook that can be read ({error}). Open it in a spreadsheet, and "
+            "save it as xlsx, with no password."
         ) from error
-    found = {}
-    for name, typed in cells.items():
-        rows = [[as_text(cell) for cell in row] for row in typed]
-        if any(map(any, rows)):
-            source = f"{path}, sheet {name}" if len(sheets) > 1 else str(path)
-            header = _header(source, rows, options, known)
-            found[name] = _from_rows(source, path.stem, rows, header), header, rows
-    if not found:
-        raise SoftSensorError(f"{path} is empty. Export it again.")
-    if not options.sheet:
-        main = max((entry[0] for entry in found.values()), key=lambda table: _merit(table, known))
-        others = [name for name in found if set(found[name][0].names) != set(main.names)]
-        found = {name: entry for name, entry in found.items() if name not in others}
-        if others:
-            notes.add(f"Read the sheet {listed(found)}, and not {listed(others)} (see sheet).")
-    for _, header, rows in found.values():
-        _note_header(header, rows, notes)
-    return [
-        replace(entry[0], stem=name) if len(found) > 1 else entry[0]
-        for name, entry in found.items()
-    ]
+
+    def line(row: list[Any]) -> str:
+        return "\t".join(printable(one) if isinstance(one, str) else as_text(one) for one in row)
+
+    texts = {sheet: "\n".join(map(line, rows)) for sheet, rows in cells.items()}
+    return {sheet: Text(text.encode(), "\t", MARK) for sheet, text in texts.items() if text.strip()}
+
+
+def _open_workbook(
+    name: PurePath, sheets: dict[str, Text], options: DataOptions, notes: Notes, known: list[str]
+) -> list[Table]:
+    """The sheets named; else the largest with a known column, and any that continue it."""
+    if not sheets:
+        raise SoftSensorError(f"{name} is empty. Export it again.")
+
+    def read(sheet: str, stem: str, notes: Notes) -> list[Table]:
+        source = f"{name}, sheet {sheet}" if len(sheets) > 1 else str(name)
+        return read_sections(source, stem, sheets[sheet], known, options.header_row, notes)
+
+    chosen = list(sheets)
+    if not options.sheet and len(sheets) > 1:
+        firsts = {sheet: read(sheet, "", Notes())[0] for sheet in sheets}
+        main = max(firsts.values(), key=lambda table: _merit(table, known))
+        chosen = [sheet for sheet in sheets if _bare_names(firsts[sheet]) == _bare_names(main)]
+        if others := [sheet for sheet in sheets if sheet not in chosen]:
+            notes.add(f"Read the sheet {listed(chosen)}, and not {listed(others)} (see sheet).")
+    stems = chosen if len(chosen) > 1 else [name.stem]
+    return [one for pair in zip(chosen, stems, strict=True) for one in read(*pair, notes)]
+
+
+def _bare_names(table: Table) -> set[str]:
+    return {names.split_unit(name)[0].casefold() for name in table.names}
 
 
 def _merit(table: Table, known: Sequence[str]) -> tuple[int, int]:
@@ -188,9 +219,7 @@ def _from_pandas(data: Any) -> Table:
     return _from_polars("The frame", "", pl.DataFrame(series).lazy(), labels)
 
 
-def _from_polars(
-    source: str, stem: str, frame: pl.LazyFrame, labels: list[str] | None = None
-) -> Table:
+def _from_polars(source: str, stem: str, frame: pl.LazyFrame, labels: list[str]) -> Table:
     """Numbers, times and durations keep their types. All else becomes text."""
     schema = frame.collect_schema()
     columns = []
@@ -201,7 +230,7 @@ def _from_polars(
         elif not (kind.is_numeric() or kind in (pl.Datetime, pl.Duration)):
             column = column.cast(pl.String)
         columns.append(column.alias(str(at)))
-    given = ["" if name.startswith("__index_level_") else name.strip() for name in labels or schema]
+    given = ["" if name.startswith("__index_level_") else name.strip() for name in labels]
     if not given:
         raise SoftSensorError(f"{source} is empty.")
-    return build_table(source, stem, frame.select(columns), Header(given, [], [], 0, 0), len(given))
+    return build_table(source, stem, frame.select(columns), Header(given))

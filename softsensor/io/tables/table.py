@@ -15,7 +15,7 @@ import polars as pl
 from softsensor.data import names
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, printable
 from softsensor.io.tables.cells import DOTTED_CLOCK, Kind, kind_of
 from softsensor.io.tables.header import Header
 
@@ -72,7 +72,7 @@ class Table:
         if not given and any(self.find(name) is None for name in wanted):
             return None
         if len(wanted) == 1 and self.find(wanted[0]) is None:
-            wanted = wanted[0].split(",")
+            wanted = wanted[0].strip("[]").split(",")
         return tuple(names.require(f"{key} column", name, self.names) for name in wanted)
 
     def collect(self) -> pl.DataFrame:
@@ -92,7 +92,7 @@ class Table:
         if self.scan is not None and plain:
             schema = self.sample.schema | dict.fromkeys(plain, pl.Float64)
             with suppress(pl.exceptions.ComputeError):
-                for block in self.scan(schema=schema).select(keys).collect_batches(chunk_size=size):
+                for block in self.scan(schema).select(keys).collect_batches(chunk_size=size):
                     yield block
                     done += len(block)
                 return
@@ -114,7 +114,16 @@ def readable(source: str) -> Iterator[None]:
         yield
     except (OSError, pl.exceptions.PolarsError) as error:
         reason = str(error).strip().split("\n")[0][:200]
+        if re.search("invalid utf-?8", reason):
+            raise undecodable(source, reason) from error
         raise SoftSensorError(f"{source} cannot be read: {reason}") from error
+
+
+def undecodable(source: str, reason: object) -> SoftSensorError:
+    return SoftSensorError(
+        f"{source} is not a table of text in the encoding tried ({reason}). Give its encoding, "
+        "such as encoding=cp1252 or encoding=cp932, or save it as UTF-8."
+    )
 
 
 def check_size(source: str, rows: int, columns: int) -> None:
@@ -138,7 +147,8 @@ def paths(pattern: str) -> list[Path]:
     return files
 
 
-def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, width: int) -> Table:
+def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header) -> Table:
+    width = len(header.names)
     sample = frame.head(_SAMPLE_ROWS).collect()
     if len(sample) < _SAMPLE_ROWS:
         frame = sample.lazy()
@@ -146,7 +156,7 @@ def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, wid
     if rows > MAX_ROWS or width > 3 * MAX_TAGS:  # a tag may come with a time and a quality
         check_size(source, rows, width)
     labels: dict[str, None] = {}
-    given = header.names + [""] * (width - len(header.names))
+    given = [printable(name) for name in header.names]
     for column, name in enumerate(given):
         label, copy = name or f"column {column + 1}", 1
         while label in labels:
@@ -158,14 +168,16 @@ def build_table(source: str, stem: str, frame: pl.LazyFrame, header: Header, wid
     units |= {column: unit for column, unit in enumerate(header.units) if unit}
     return Table(
         source,
-        stem,
+        printable(stem),
         list(labels),
         frame,
         sample,
         rows,
         unnamed=frozenset(column for column, name in enumerate(given) if not name),
-        units={column: unit for column, unit in units.items() if unit},
-        descriptions={column: text for column, text in enumerate(header.descriptions) if text},
+        units={column: printable(unit) for column, unit in units.items() if unit},
+        descriptions={
+            column: printable(text) for column, text in enumerate(header.descriptions) if text
+        },
     )
 
 

@@ -168,7 +168,8 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
         clock = Stamps("elapsed", _scaled(since, 1))
     else:
         clock = _from_column(table, columns[1], series[1], roll_over=False)
-    of_day = clock.nanos % DAY if clock.kind == "date" else clock.nanos
+    within_day = clock.kind != "date" and not (clock.nanos > DAY).any()  # 24:00 ends the day
+    of_day = clock.nanos if within_day else clock.nanos % DAY
     valid = (days.nanos != MISSING) & (clock.nanos != MISSING)
     nanos = np.where(valid, days.nanos // DAY * DAY + of_day, MISSING)
     return replace(days, nanos=nanos, offsets=clock.offsets, zone=clock.zone)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import datetime, timedelta, tzinfo
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import polars as pl
@@ -28,6 +30,7 @@ from softsensor.io.times.dates import choose_order
 from softsensor.io.times.stamps import MISSING
 
 _LOCAL = Clock(dated=True)
+_ONE_HOUR = timedelta(hours=1)
 
 
 def place(
@@ -71,7 +74,9 @@ def place(
         zone_of(zone)
     if clock.zone is None and is_lab and options.lab_timezone and not options.timezone:
         raise SoftSensorError("lab_timezone needs timezone too, for the readings.")
-    repeats = [_repeated_hours(part, local) for part, local in zip(parts, written, strict=True)]
+    repeats = [
+        _repeated_hours(part, local, zone) for part, local in zip(parts, written, strict=True)
+    ]
     if not is_lab and (folds := {end for _, ends in repeats for end in ends}):
         when = ", ".join(format_time(end - HOUR, _LOCAL) for end in sorted(folds))
         notes.add(
@@ -169,19 +174,25 @@ def _localize(local: np.ndarray, second: np.ndarray, zone: str, notes: Notes) ->
     return index.tz_convert(None).to_numpy().view(np.int64)
 
 
-def _repeated_hours(part: Fragment, local: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def _repeated_hours(
+    part: Fragment, local: np.ndarray, zone: str | None
+) -> tuple[np.ndarray, list[int]]:
     """Which rows lie in the second pass of an autumn hour, and when each such hour ends."""
     second = np.zeros(len(local), bool)
     steps = np.diff(local)
     if part.stamps.offsets is not None or (steps > 0).all() or (steps < 0).all():
         return second, []
+    if part.stamps.kind != "date" or not (local[local != MISSING] % DAY).any():
+        return second, []
     newest_first = (steps < 0).sum() > (steps > 0).sum()
     hours = local // HOUR
+    counts = dict(pl.Series(hours[local != MISSING]).value_counts().rows())
     ends = []
-    for hour in filter(may_repeat, pl.Series(hours[local != MISSING]).unique().to_list()):
-        rows = np.flatnonzero(hours == hour)[:: -1 if newest_first else 1]
-        if len(rows) < 1.5 * min((hours == hour - 1).sum(), (hours == hour + 1).sum()):
+    for hour, count in counts.items():
+        crowded = count >= max(2, 1.5 * min(counts.get(hour - 1, 0), counts.get(hour + 1, 0)))
+        if not (crowded and may_repeat(hour, zone)):
             continue
+        rows = np.flatnonzero(hours == hour)[:: -1 if newest_first else 1]
         keys = np.zeros(len(rows), int) if part.keys is None else part.keys[rows]
         groups = [rows[keys == key] for key in np.unique(keys)]
         later = [group[_second_pass(local[group])] for group in groups]
@@ -193,11 +204,20 @@ def _repeated_hours(part: Fragment, local: np.ndarray) -> tuple[np.ndarray, list
     return second, ends
 
 
-def may_repeat(hour: int) -> bool:
-    """Whether summer time ends, in Europe, America or the south, around this hour since 1970."""
-    day = date(1970, 1, 1) + timedelta(days=hour // 24)
-    season = (day.month == 10 and day.day >= 25) or (day.month in (4, 11) and day.day <= 7)
-    return season and day.isoweekday() == 7 and hour % 24 < 4
+@lru_cache(maxsize=1024)
+def may_repeat(hour: int, zone: str | None) -> bool:
+    """Whether this local hour since 1970 comes twice in the zone; with none, in any zone."""
+    local = datetime(1970, 1, 1) + timedelta(hours=hour, minutes=30)
+    zones = [zone_of(zone)] if zone else _all_zones()
+    return any(
+        one.utcoffset(local) == (one.utcoffset(local.replace(fold=1)) or timedelta()) + _ONE_HOUR
+        for one in zones
+    )
+
+
+@cache
+def _all_zones() -> list[tzinfo]:
+    return [ZoneInfo(name) for name in available_timezones()]
 
 
 def _second_pass(times: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Cells to numbers: decimal marks, digit groups, status words, limits and sentinels."""
+"""Columns of cells to numbers: decimal marks, units in cells, states and status words."""
 
 import mmap
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,35 +10,32 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.notes import Notes
-from softsensor.data.options import DataOptions, parse_number
-from softsensor.data.record import HUGE
+from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io.tables.labels import factorize
 from softsensor.io.tables.table import OVERFLOW, Table, check_size
+from softsensor.io.values.spelling import GROUPING, READS_AS, STATES, decimal_marks, parse
+from softsensor.io.values.units import in_one_unit
 
 _MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
-_GROUPED = r"^[-+]?(?:[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}})+|\d*)(?:{1}\d*)?(?:e[-+]?\d+)?$"
-_READS_AS = {".": _GROUPED.format("[, ']", r"\."), ",": _GROUPED.format("[. ']", ",")}
-_SPELLED = (
-    r"^(?P<limit>[<>≤≥]=?)?\s*(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)"
-    r"(?P<minus>-)?\s*(?P<unit>[%°μ€a-z][^\s\d]*\d?(?:/\S+)?)?$"
-)
-_ON = ("on", "true", "yes", "open", "opened", "running", "run", "active", "ein", "auf")
-_OFF = ("off", "false", "no", "closed", "close", "stopped", "stop", "inactive", "aus", "zu")
-_STATES = dict.fromkeys(_ON, 1.0) | dict.fromkeys(_OFF, 0.0)
 _STATUS = re.compile(
     r"bad|n/?a\b|null|nan|none|err|fail|time ?out|no data|scan|i/o|range|shutdown|config|calc|"
     r"pt created|invalid|miss|offline|comm|^[-#?*.]",
     re.IGNORECASE,
 )
-_USUAL_SENTINELS = (-999, -999.25, -999.9, -9999, -9999.9, -9999.99, -32768, -99999, -999999)
+_PROBES = 1000  # cells that tell the decimal mark
 _BLOCK = 2**21  # cells converted at once
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     values: np.ndarray  # rows x the columns read as numbers
-    words: dict[int, pl.DataFrame]  # by position there: `row` and `text` of cells not plain numbers
+    # By position there: `row` and `text` of the cells that are words, or limits such as <40.
+    words: dict[int, pl.DataFrame]
+    units: dict[int, str]  # by position: from the header, or else from the cells
     kept: pl.DataFrame  # the columns read as they are
+    # With `any_unit`, by position: `row`, `text` and `suffix` of the cells that have a suffix.
+    suffixed: dict[int, pl.DataFrame]
 
 
 def read_cells(
@@ -48,16 +46,16 @@ def read_cells(
     notes: Notes,
     any_unit: bool = False,
 ) -> Cells:
-    """One pass over the table. With `any_unit`, a column's cells may carry unlike units."""
+    """One pass over the table. With `any_unit`, units in cells are left to the caller."""
     check_size(table.source, table.rows, len(numeric))
     keys, kept_keys = [str(column) for column in numeric], sorted({str(at) for at in kept})
     extra = [OVERFLOW] if OVERFLOW in table.sample.columns else []
     # np.empty would ask for huge pages, which a virtual machine can be slow to supply.
     memory = mmap.mmap(-1, 8 * table.rows * len(keys) or 1, access=mmap.ACCESS_COPY)
     values = np.ndarray((table.rows, len(keys)), float, memory)
-    words: dict[int, list[pl.DataFrame]] = {}
+    found: dict[int, list[pl.DataFrame]] = {}
     others, start = [], 0
-    reader = _Reader(table, options, notes, any_unit)
+    reader = _Reader(table, options, notes)
     plain = (
         reader.plain_columns([key for key in keys if key not in kept_keys]) if table.scan else []
     )
@@ -66,12 +64,27 @@ def read_cells(
         if extra and block[OVERFLOW].count():
             _check_overflow(table, block[OVERFLOW], start)
         for position, odd in reader.convert(block.select(keys), values[start : start + len(block)]):
-            words.setdefault(position, []).append(odd.with_columns(pl.col("row") + start))
+            found.setdefault(position, []).append(odd.with_columns(pl.col("row") + start))
         others.append(block.select(kept_keys))
         start += len(block)
-    return Cells(
-        values[:start], {at: pl.concat(parts) for at, parts in words.items()}, pl.concat(others)
-    )
+    units = {at: table.units[column] for at, column in enumerate(numeric) if column in table.units}
+    cells = Cells(values[:start], {}, units, pl.concat(others), {})
+    for at, parts in found.items():
+        odd = pl.concat(parts)
+        words, suffixed = odd.filter("is_word"), odd.filter(pl.col("suffix") != "")
+        if any_unit:
+            cells.suffixed[at] = suffixed
+        elif len(suffixed):
+            suffixes = pl.repeat("", start, eager=True).scatter(suffixed["row"], suffixed["suffix"])
+            where = f"{table.source}: {table.names[numeric[at]]!r}"
+            unit, remarks = in_one_unit(
+                values[:start, at], suffixes, units.get(at, ""), where, notes
+            )
+            units |= {at: unit} if unit else {}
+            words = odd.filter(pl.col("is_word") | pl.col("row").is_in(remarks.tolist()))
+        if len(words):
+            cells.words[at] = words.select("row", "text")
+    return cells
 
 
 def _check_overflow(table: Table, cells: pl.Series, start: int) -> None:
@@ -87,10 +100,10 @@ def _check_overflow(table: Table, cells: pl.Series, start: int) -> None:
 class _Reader:
     """Converts blocks of one table, with the decimal mark that its cells reveal."""
 
-    def __init__(self, table: Table, options: DataOptions, notes: Notes, any_unit: bool) -> None:
+    def __init__(self, table: Table, options: DataOptions, notes: Notes) -> None:
         if options.decimal is not None and options.decimal.lower() not in _MARKS:
             raise SoftSensorError(f"decimal={options.decimal} is unknown. Use point or comma.")
-        self.table, self.notes, self.any_unit = table, notes, any_unit
+        self.table, self.notes = table, notes
         self.given = _MARKS.get((options.decimal or "").lower())
         self.mark: str | None = None
 
@@ -107,7 +120,7 @@ class _Reader:
         text = [column for column in block.iter_columns() if column.dtype == pl.String]
         if self.mark is None and text:
             cells = pl.concat(text).drop_nulls()
-            self.mark = self._find_mark(cells.gather_every(len(cells) // 1000 | 1), None)
+            self.mark = self._find_mark(cells.gather_every(len(cells) // _PROBES | 1), None)
 
     def convert(self, block: pl.DataFrame, out: np.ndarray) -> list[tuple[int, pl.DataFrame]]:
         if not out.size:
@@ -127,45 +140,40 @@ class _Reader:
                 rows = (numbers.is_null() & cells.is_not_null()).arg_true()
                 odd = pl.DataFrame({"row": rows, "text": cells[rows].str.strip_chars()})
                 odd = odd.filter(pl.col("text") != "")
-                value, settled = self._spelled(odd["text"], len(cells) - cells.null_count())
+                value, details = self._spelled(odd["text"])
                 out[odd["row"].to_numpy(), position] = value
-                if not settled.all():
-                    found.append((position, odd.filter(~settled)))
+                odd = odd.hstack(details).filter(pl.col("is_word") | (pl.col("suffix") != ""))
+                if len(odd):
+                    found.append((position, odd))
         return found
 
-    def _spelled(self, text: pl.Series, filled: int) -> tuple[np.ndarray, np.ndarray]:
-        """The values of cells that a plain cast cannot read, and which need no further thought."""
-        if not text.str.contains(r"\d").any():
-            return np.full(len(text), np.nan), np.zeros(len(text), bool)
-        parts = _parts(text)
-        mark = self._find_mark(text, self.mark) or "."
-        number, unit = pl.col("number"), pl.col("unit")
-        other = "," if mark == "." else "."
-        value = pl.coalesce(_read_as(number, mark), _read_as(number, other))
-        value = pl.when(pl.col("minus").is_null()).then(value).otherwise(-value)
-        units = parts["unit"].drop_nulls()
-        has_units = pl.lit(2 * len(units) > filled)  # else "3 Bad" or "500 ppm" is a remark
-        if len(units) and not self.any_unit:
-            has_units &= unit == units.mode().min()
-        value = pl.when(unit.is_null() | has_units).then(value)
-        below = pl.col("limit").str.contains("[<≤]") & (value > 0)
-        result = parts.select(pl.when(below).then(value / 2).otherwise(value)).to_series()
-        return result.to_numpy(), (result.is_not_null() & parts["limit"].is_null()).to_numpy()
+    def _spelled(self, text: pl.Series) -> tuple[np.ndarray, pl.DataFrame]:
+        """The values of cells that a plain cast cannot read, with their `suffix` and `is_word`."""
+        mark = self._find_mark(text.gather_every(len(text) // _PROBES | 1), self.mark) or "."
+        # For speed, grouped digits are read all at once, and the other cells once for each text.
+        digits = text.str.replace_all(GROUPING[mark], "").str.replace(",", ".", literal=True)
+        grouped = digits.cast(pl.Float64, strict=False).to_numpy()
+        simple = text.str.contains(READS_AS[mark]).to_numpy() & ~np.isnan(grouped)
+        codes, distinct = factorize(text.set(pl.Series(simple), ""))
+        parsed = [parse(cell, mark) for cell in distinct]
+        values = np.where(simple, grouped, np.array([one.number for one in parsed])[codes])
+        is_word = np.isnan(values) | np.array([one.is_limit for one in parsed], bool)[codes]
+        suffixes = pl.Series([one.suffix for one in parsed], dtype=pl.String)[codes]
+        return values, pl.DataFrame({"suffix": suffixes, "is_word": is_word})
 
     def _find_mark(self, text: pl.Series, known: str | None) -> str | None:
         """The decimal mark: as given, as cells such as 12,5 show, or as the separator suggests."""
-        numbers = _parts(text)["number"].drop_nulls()
-        point, comma = (numbers.str.contains(_READS_AS[mark]) for mark in ".,")
-        unclear = numbers.filter(point & comma & numbers.str.contains("[.,]"))
-        points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-        if self.given and len(unclear):
+        marks = [(cell, decimal_marks(cell)) for cell in text]
+        counts = Counter(own for _, own in marks)
+        unclear = [cell for cell, own in marks if len(own) == 2 and re.search(r"\d[.,]\d", cell)]
+        if self.given and unclear:
             mark = self.given
-        elif points != commas:
-            mark = "." if points > commas else ","
-        elif known or not len(unclear):
+        elif counts["."] != counts[","]:
+            mark = max(".,", key=counts.__getitem__)
+        elif known or not unclear:
             return known
         else:
-            mark = self._guess_mark(unclear[0], whole=len(numbers) > len(unclear))
+            mark = self._guess_mark(unclear[0], whole=counts[".,"] > len(unclear))
         if known is None:
             self.notes.hints.setdefault("decimal", mark)
             if mark == ",":
@@ -187,29 +195,14 @@ class _Reader:
         )
 
 
-def _parts(text: pl.Series) -> pl.DataFrame:
-    cells = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    cells = cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"]).str.strip_chars_start("'$€£")
-    return cells.str.replace(r"^\((.+)\)$", "-$1").str.extract_groups(_SPELLED).struct.unnest()
-
-
-def _read_as(number: pl.Expr, mark: str) -> pl.Expr:
-    digits = number.str.replace_all("[, ']" if mark == "." else "[. ']", "").str.replace(",", ".")
-    return pl.when(number.str.contains(_READS_AS[mark])).then(digits.cast(pl.Float64, strict=False))
-
-
 def settle_words(values: np.ndarray, words: pl.DataFrame, name: str, notes: Notes) -> None:
     """Account for one tag's words, in place. A column that is mostly free text becomes empty."""
     rows, text = words["row"].to_numpy(), words["text"]
     limits = np.isfinite(values[rows])
-    notes.count(
-        "Readings at a limit, used as half of <x or as x of >x",
-        limits.sum(),
-        examples(text, limits),
-    )
-    states = text.str.to_lowercase().replace_strict(_STATES, default=np.nan).to_numpy()
+    notes.count("Readings such as <x or >x, used as x", limits.sum(), examples(text, limits))
+    states = text.str.to_lowercase().replace_strict(STATES, default=np.nan).to_numpy()
     is_state = np.isfinite(states)
-    if is_state.any() and np.isin(values[np.isfinite(values)], (0, 1)).all():
+    if is_state.any() and is_switch(values) and name in notes.hints.get("switches", [name]):
         values[rows[is_state]] = states[is_state]
         notes.name("Read states such as On and Off as 1 and 0", [name])
     unread = np.isnan(values[rows])
@@ -224,26 +217,5 @@ def examples(text: pl.Series, chosen: np.ndarray) -> list[str]:
     return text.filter(chosen).head(1000).unique(maintain_order=True).head(5).to_list()
 
 
-def blank_sentinels(values: np.ndarray, options: DataOptions, notes: Notes) -> None:
-    """Make missing, in place: the sentinels named, infinities, and a lone, far-off -9999."""
-    if not values.size:
-        return
-    named = [
-        parse_number(part, "sentinels") for item in options.sentinels for part in item.split(",")
-    ]
-    named = notes.hints["sentinels"] = sorted({*named, *notes.hints.get("sentinels", ())})
-    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
-    for column, low, high in zip(values.T, lows, highs, strict=True):
-        codes = [code for code in named if low - 1 <= code <= high + 1]
-        if not codes and low > -HUGE and high < HUGE and low not in _USUAL_SENTINELS:
-            continue
-        single = np.array(codes, np.float32)  # as a historian of 32-bit values exports them
-        bad = np.isin(column, [*codes, *single]) | (np.abs(column) >= HUGE)
-        rest = column[~bad & (column > low)]
-        if low in _USUAL_SENTINELS and len(rest) and rest.min() > low / 2:
-            bad |= column == low
-            notes.hints["sentinels"] = sorted({*notes.hints["sentinels"], float(low)})
-        notes.count(
-            "Sentinels, read as missing", bad.sum(), map("{:g}".format, np.unique(column[bad]))
-        )
-        column[bad] = np.nan
+def is_switch(values: np.ndarray) -> bool:
+    return bool(np.isin(values[np.isfinite(values)], (0, 1)).all())

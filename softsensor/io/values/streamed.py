@@ -5,20 +5,56 @@ from typing import Any
 
 import numpy as np
 
+from softsensor.data import names
 from softsensor.data.record import HUGE
+from softsensor.io.values.markers import sentinels_of
+from softsensor.io.values.spelling import STATES, parse
+from softsensor.io.values.units import SAME, TARGET, Conversion, suffix_conversion
 
 
-def as_readings(values: Sequence[Any], file_options: Mapping[str, Any]) -> np.ndarray:
-    """NaN for None, status words, infinities and the sentinels of training."""
-    numbers = np.array([_number(value) for value in values], float)
+def as_readings(
+    values: Sequence[Any],
+    hints: Mapping[str, Any],
+    tags: Sequence[str] = (),
+    conversions: Mapping[int, Conversion] | None = None,
+) -> np.ndarray:
+    """NaN for None, status words, infinities and the sentinels of training.
+
+    `tags` says whose each value is; with none, they are the target's. `hints` is what the sensor
+    remembers of its files.
+    `conversions` holds, by place, those of values that come in another unit than the sensor's.
+    """
+    tags = tags or [TARGET] * len(values)
+    numbers = np.array([_number(*pair, hints) for pair in zip(values, tags, strict=True)], float)
     numbers[np.abs(numbers) >= HUGE] = np.nan
-    for code in file_options.get("sentinels", ()):
-        numbers[(numbers == code) | (numbers == float(np.float32(code)))] = np.nan
+    for code in hints.get("sentinels", ()):
+        for at in np.flatnonzero((numbers == code) | (numbers == float(np.float32(code)))):
+            if numbers[at] in sentinels_of(tags[at], hints):
+                numbers[at] = np.nan
+    for at, (scale, shift) in (conversions or {}).items():
+        if not (isinstance(values[at], str) and parse(values[at], ".").suffix):
+            numbers[at] = scale * numbers[at] + shift
     return numbers
 
 
-def _number(value: Any) -> float:
+def _number(value: Any, tag: str, hints: Mapping[str, Any]) -> float:
+    if isinstance(value, str):
+        return _from_text(value.strip(), tag, hints)
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return np.nan
+
+
+def _from_text(text: str, tag: str, hints: Mapping[str, Any]) -> float:
+    if text.lower() in STATES:
+        return STATES[text.lower()] if tag in hints.get("switches", [tag]) else np.nan
+    # As in a file that shows no other mark, a point is decimal: Python writes numbers so.
+    number, suffix, _ = parse(text, hints.get("decimal", ".") if "," in text else ".")
+    if not suffix:
+        return number
+    unit = hints.get("units", {}).get(tag) or names.split_unit(tag)[1]
+    change = suffix_conversion(suffix, unit, with_units=suffix.islower())
+    if change is None and not unit and names.UNIT.fullmatch(suffix):
+        change = SAME
+    return np.nan if change is None else change[0] * number + change[1]

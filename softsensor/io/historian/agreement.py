@@ -1,0 +1,51 @@
+"""Making the tables of one data set agree in their names, their markers and their units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softsensor.data import names
+from softsensor.data.notes import Notes
+from softsensor.data.options import DataOptions
+from softsensor.io.historian.fragment import Fragment, with_same_names
+from softsensor.io.values.markers import blank_sentinels, learn_markers
+from softsensor.io.values.numbers import is_switch
+from softsensor.io.values.units import TARGET, in_known_unit
+
+
+def harmonise(
+    parts: Sequence[Fragment], target: str | None, options: DataOptions, notes: Notes
+) -> tuple[list[Fragment], tuple[str, ...]]:
+    """The parts with each tag spelled, and in the unit, as where it first came; and all the tags.
+
+    Their values are changed in place.
+    """
+    parts, tags = with_same_names(parts)
+    places: dict[str, list[tuple[Fragment, int]]] = {tag: [] for tag in tags}
+    ranges = dict.fromkeys(tags, (np.inf, -np.inf))
+    for part in parts:
+        for at, (tag, low, high) in enumerate(zip(part.tags, *part.extremes(), strict=True)):
+            places[tag].append((part, at))
+            ranges[tag] = min(ranges[tag][0], low), max(ranges[tag][1], high)  # these ignore NaN
+
+    def column(tag: str) -> np.ndarray:
+        return np.concatenate([part.values[part.cells(at)] for part, at in places[tag]])
+
+    marked = not names.is_none(options.sentinels) and learn_markers(ranges, column, notes)
+    # A sentinel that a later table gave away is one in the earlier ones too.
+    marked |= len(parts) > 1 and bool(notes.hints.get("sentinels"))
+    for tag in tags:
+        for part, at in places[tag]:
+            if marked or tag in part.units:
+                values = part.values[part.cells(at)]
+                if marked:
+                    blank_sentinels(values[:, None], options, notes, [tag])
+                if tag in part.units:
+                    key, where = TARGET if tag == target else tag, f"{part.source}: {tag!r}"
+                    part.units[tag] = in_known_unit(values, part.units[tag], key, where, notes)
+                if part.keys is not None:  # else `values` is a view
+                    part.values[part.cells(at)] = values
+    if "switches" not in notes.hints:
+        binary = [tag for tag in tags if ranges[tag][1] in (0, 1)]
+        notes.hints["switches"] = [tag for tag in binary if is_switch(column(tag))]
+    return parts, tags
