@@ -17,6 +17,8 @@ class Batch:
     quality: float = np.nan  # NaN: no lab result
     phases: np.ndarray | None = None  # the phase's name at each step
     campaign: str = ""
+    grade: str = ""
+    end: float = np.nan  # of its readings, in seconds on the plant's clock; NaN if not known
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +32,8 @@ class BatchSet:
     file_options: dict[str, Any] = field(default_factory=dict)  # how to read more such files
     notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
     simulated: bool = False
+    lab_delay: float | None = None  # from a batch's end: seconds if `dated`, and else batches
+
+    @property
+    def dated(self) -> bool:
+        return all(np.isfinite(batch.end) for batch in self.batches)

@@ -26,8 +26,11 @@ class DataOptions:
     process: tuple[str, ...] = _file_key("The readings: a file, a glob or a list", many=True)
     lab: tuple[str, ...] = _file_key("The lab results, unless process holds them", many=True)
     target: str | None = _key("The quality to predict")
-    lab_delay: str | None = _key("From sample to result: 2h, 45min, or rows", only="continuous")
-    batch_id: str | None = _file_key("The column that names each batch", only="batch")
+    lab_delay: str | None = _key("From a sample, or a batch's end, to its result: 2h, or rows")
+    batch_id: tuple[str, ...] = _file_key(
+        "The column that names each batch, or several: [Lot,Step]", many=True, only="batch"
+    )
+    grade: str | None = _file_key("The column that says what is being made", only="batch")
 
     tags: tuple[str, ...] = _key("Use only these tags: [TI101,FI*]", many=True)
     exclude: tuple[str, ...] = _key("Leave out these tags: [AI7*]", many=True)
@@ -73,7 +76,9 @@ class DataOptions:
     lab_date_order: str | None = _file_key("The lab's date_order, if it differs", only="continuous")
     lab_timezone: str | None = _file_key("The lab's timezone, if it differs", only="continuous")
 
-    lab_batch_id: str | None = _file_key("The lab's batch column, if it differs", only="batch")
+    lab_batch_id: tuple[str, ...] = _file_key(
+        "The lab's batch_id, if it differs", many=True, only="batch"
+    )
     conditions: tuple[str, ...] = _file_key(
         "Columns known at a batch's start, to use as inputs", many=True, only="batch"
     )

@@ -1,5 +1,6 @@
 """A batch process from files of trends and a table of results."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.grades import spelled_as_known
 from softsensor.io.historian.batch_trends import Run, read_runs
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import BatchResults, read_batch_results
@@ -48,7 +50,7 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
     lab = given(options.lab if lab is None else lab)
     tables = [] if lab is None else open_lab(lab, options.target, options, notes)
     target = (
-        choose_target(tables, options, options.lab_batch_id or options.batch_id)
+        choose_target(tables, options, next(iter(options.lab_batch_id + options.batch_id), None))
         if tables
         else options.target
     )
@@ -84,9 +86,14 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
         )
     unit = outcomes.unit or units.get(str(target), "")
     batches = assemble(runs, tags, inputs, conditions, outcomes, inside, notes)
-    if options.campaign and not any(batch.campaign for batch in batches):
-        known = [name for table in tables for name in table.names]
-        raise unknown_name("campaign column", options.campaign, [*known, *tags])
+    for key in ("campaign", "grade"):
+        if getattr(options, key) and not any(getattr(batch, key) for batch in batches):
+            known = [name for table in tables for name in table.names]
+            raise unknown_name(f"{key} column", getattr(options, key), [*known, *tags])
+    if options.grade:
+        notes.hints["grade"] = options.grade
+        counts = Counter(batch.grade for batch in batches).most_common()
+        notes.name("Grades", [f"{name or 'blank'} ({count:,} batches)" for name, count in counts])
     whole = BatchSet(batches, inputs, conditions, Target(target or "", unit), units=units)
     excluded = [tag for tag in names.select("tag", options.exclude, tags) if tag in inputs]
     whole = narrow_batches(whole, replace(options, exclude=tuple(excluded)), notes)
@@ -143,7 +150,8 @@ def assemble(
 ) -> tuple[Batch, ...]:
     """The runs' columns are `tags`. `target` is one of those, if no lab table has the results."""
     columns = [tags.index(tag) for tag in inputs]
-    batches = []
+    grades = [given or run.grade for given, run in zip(outcomes.grades, runs, strict=True)]
+    batches, grades = [], spelled_as_known(grades, notes)
     for at, run in enumerate(runs):
         values = run.values.take(columns, axis=1)
         if np.isnan(values).all():
@@ -166,6 +174,8 @@ def assemble(
                 float(quality),
                 run.phases,
                 campaign,
+                grades[at],
+                run.end,
             )
         )
     if not batches:

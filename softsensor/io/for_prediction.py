@@ -8,7 +8,7 @@ import numpy as np
 
 from softsensor.data import names
 from softsensor.data.batches import BatchSet
-from softsensor.data.cleaning.selection import while_running, within_bounds
+from softsensor.data.cleaning.selection import while_running, with_lab_delay, within_bounds
 from softsensor.data.clock import parse_duration, reading_gap
 from softsensor.data.notes import Notes, listed, recall
 from softsensor.data.options import DataOptions
@@ -83,6 +83,7 @@ def read_batches(
 ) -> BatchSet:
     """Finished or not. Initial conditions come from `lab` or from columns of `process`."""
     options, notes = recall(options, file_options)
+    options = replace(options, grade=options.grade or file_options.get("grade"))
     lab = given(lab)
     inside = target.name if lab is None else None
     request = Request(
@@ -105,10 +106,15 @@ def read_batches(
     batches = assemble(
         runs, found, tags, conditions, outcomes, inside if inside in found else None, notes
     )
+    if options.grade and not any(one.grade for one in batches):
+        raise SoftSensorError(
+            f"The sensor needs each batch's grade. Add the column {options.grade!r} to process "
+            "or lab."
+        )
     qualities = within_bounds(
         np.array([one.quality for one in batches]), target, notes, training=False
     )
-    return BatchSet(
+    new = BatchSet(
         tuple(
             replace(one, quality=float(value))
             for one, value in zip(batches, qualities, strict=True)
@@ -120,6 +126,7 @@ def read_batches(
         file_options=dict(file_options),
         notes=notes.sentences(),
     )
+    return with_lab_delay(new, options)
 
 
 def _check_present(

@@ -61,6 +61,7 @@ def _inspect_batches(options: DataOptions) -> None:
     rows = [
         [
             one.name,
+            one.grade,
             f"{len(one.times):,}",
             f"{one.times[-1]:,.0f}",
             f"{usual_gap(np.round(one.times * SECOND)) / SECOND:g}",
@@ -70,7 +71,10 @@ def _inspect_batches(options: DataOptions) -> None:
         for one in batches.batches
     ]
     console().print(
-        _table(["Batch", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name], rows)
+        _table(
+            ["Batch", "Grade", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name],
+            rows,
+        )
     )
     values = np.concatenate([one.values for one in batches.batches])
     stacked = Readings(np.arange(len(values)), values, batches.tags)
@@ -92,7 +96,7 @@ def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     shown = [at for at in range(len(titles)) if any(row[at] for row in rows)]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for at in shown:
-        words = titles[at] in ("Tag", "Unit", "Batch", "Remarks")
+        words = titles[at] in ("Tag", "Unit", "Batch", "Grade", "Remarks")
         table.add_column(_plain(titles[at]), justify="left" if words else "right", overflow="fold")
     for row in rows:
         table.add_row(*(_plain(row[at]) for at in shown))

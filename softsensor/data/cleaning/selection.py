@@ -10,6 +10,7 @@ from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.running import is_off, parse_running, sampled_while_off
 from softsensor.data.clock import (
     DAY,
+    SECOND,
     format_period,
     parse_duration,
     parse_time,
@@ -87,7 +88,21 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
         replace(one, values=one.values[:, columns], quality=float(quality))
         for one, quality in zip(batches.batches, qualities, strict=True)
     )
-    return replace(batches, batches=narrowed, tags=tags, target=target, indicator=indicator)
+    batches = replace(batches, batches=narrowed, tags=tags, target=target, indicator=indicator)
+    return with_lab_delay(batches, options)
+
+
+def with_lab_delay(batches: BatchSet, options: DataOptions) -> BatchSet:
+    delay = options.lab_delay
+    if delay is None:
+        return batches
+    if batches.dated:
+        return replace(batches, lab_delay=parse_duration(delay, Clock(True)) / SECOND)
+    if not delay.isdecimal():
+        raise SoftSensorError(
+            f"These batches have no dates, so lab_delay is a number of batches; not {delay!r}."
+        )
+    return replace(batches, lab_delay=float(delay))
 
 
 def chosen_tags(

@@ -1,7 +1,9 @@
 """Trends cut into batches: by a batch column, or one file a batch."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
+from softsensor.io.grades import LIKE_GRADES, suggest_grade
 from softsensor.io.historian.fragment import REPLICATES, Fragment, merge, with_same_names
 from softsensor.io.historian.readings import NO_TIME, Request, read_parts, sound_times
 from softsensor.io.tables.labels import factorize, groups
@@ -33,6 +36,8 @@ class Run:
     values: np.ndarray
     phases: np.ndarray | None
     campaign: str
+    grade: str
+    end: float  # in seconds; NaN if the batches share no clock
 
 
 def read_runs(
@@ -41,17 +46,18 @@ def read_runs(
     """The batches in production order, their tags, and the tags' units."""
     if given(source) is None:
         raise SoftSensorError("Name the file of trends, such as process=trends.csv.")
-    tables = open_tables(
-        source, options, notes, known=[*request.wanted, *filter(None, [options.batch_id])]
-    )
+    tables = open_tables(source, options, notes, known=[*request.wanted, *options.batch_id])
     parts: list[Fragment] = []
+    used: set[str] = set()
     for table in tables:
         if not table.rows and len(tables) > 1:
             notes.count("Batches with no readings, left out", 1, [table.stem])
             continue
         labels = _label_columns(table, len(tables) > 1, options, notes)
+        used |= {table.names[at] for at in labels.values()}
         for part in read_parts(table, replace(request, labels=labels), options, notes):
-            own = part.labels.get("batch", np.full(len(part), table.stem or "batch", object))
+            ids = [part.labels[role] for role in labels if role.startswith("batch")]
+            own = joined(ids) if ids else np.full(len(part), table.stem or "batch", object)
             parts.append(replace(part, labels=part.labels | {"batch": own}))
     parts, tags = with_same_names([part for part in parts if len(part)])
     if not parts:
@@ -76,26 +82,48 @@ def read_runs(
             rows = rows[sound_times(own_times[rows], Clock(dated), notes)]
             pieces.setdefault(found[int(codes[rows[0]])], []).append((part[rows], own_times[rows]))
     runs = [_run(name, own, tags, notes) for name, own in pieces.items()]
-    if dated:
+    if dated or (parts[0].stamps.kind != "row" and _share_a_clock(runs)):
         runs.sort(key=lambda run: run.start)
         runs = _without_pauses(runs, notes)
+    else:
+        runs = [replace(run, end=np.nan) for run in runs]
+    if options.grade is None and not request.only_wanted:
+        notes.name(LIKE_GRADES, suggest_grade(tables, used, len(runs)))
     return runs, tags, {tag: unit for part in parts for tag, unit in part.units.items()}
+
+
+def joined(ids: Sequence[np.ndarray]) -> np.ndarray:
+    """The names made of these parts, with a slash between; blank where any part is."""
+    if len(ids) == 1:
+        return ids[0]
+    complete = np.all([part != "" for part in ids], axis=0)
+    return np.where(complete, reduce(lambda name, part: name + "/" + part, ids), "")
+
+
+def _share_a_clock(runs: Sequence[Run]) -> bool:
+    """Whether times that are bare numbers run on from batch to batch, and do not start anew."""
+    starts, usual = [run.start / SECOND for run in runs], np.median([r.times[-1] for r in runs])
+    return max(starts) > 2 * usual and (len(runs) == 1 or len(set(starts)) > len(runs) / 2)
 
 
 def _label_columns(
     table: Table, one_of_many: bool, options: DataOptions, notes: Notes
 ) -> dict[str, int]:
-    if one_of_many and options.batch_id and table.find(options.batch_id) is None:
-        options = replace(options, batch_id=None)  # it names the lab's column
-    if options.campaign and table.find(options.campaign) is None:
-        options = replace(options, campaign=None)  # the lab may have it
-    usual = {"batch": table.named(names.BATCH), "phase": table.named(names.PHASE), "campaign": []}
-    labels = {}
-    for role, key in (("batch", "batch_id"), ("phase", "phase"), ("campaign", "campaign")):
-        chosen = table.chosen(key, options, notes)
-        for at in (usual[role] if chosen is None else chosen)[:1]:
+    """By role. The parts of a batch's id are `batch 0`, `batch 1` and so on."""
+    if one_of_many and options.batch_id and table.find(options.batch_id[0].split(",")[0]) is None:
+        options = replace(options, batch_id=())  # it names the lab's column
+    ids = table.chosen("batch_id", options, notes)
+    ids = tuple(table.named(names.BATCH)[:1]) if ids is None else ids
+    labels = {f"batch {number}": at for number, at in enumerate(ids)}
+    for role, name in (("campaign", options.campaign), ("grade", options.grade)):
+        if name and (at := table.find(name)) is not None:  # or else the lab has it
             labels[role] = at
-            notes.name(f"Each row's {role} from", [table.names[at]])
+    phase = table.chosen("phase", options, notes)
+    usual = [at for at in table.named(names.PHASE) if at not in labels.values()]
+    for at in (usual if phase is None else phase)[:1]:
+        labels["phase"] = at
+    for role, at in labels.items():
+        notes.name(f"Each row's {role.split()[0]} from", [table.names[at]])
     return labels
 
 
@@ -122,7 +150,10 @@ def _run(
         last = np.maximum(np.searchsorted(named, np.arange(len(times)), "right") - 1, 0)
         phases = phases[named[last]].astype(str) if len(named) else None
     campaign = next(filter(None, parts[0].labels.get("campaign", ())), "")
-    return Run(name, int(times[0]), (times - times[0]) / SECOND, values, phases, campaign)
+    grades = Counter(grade for part in parts for grade in part.labels.get("grade", ()) if grade)
+    grade = max(grades, key=grades.__getitem__, default="")  # its first rows may lag behind
+    start, elapsed = int(times[0]), (times - times[0]) / SECOND
+    return Run(name, start, elapsed, values, phases, campaign, grade, times[-1] / SECOND)
 
 
 def _without_pauses(runs: Sequence[Run], notes: Notes) -> list[Run]:

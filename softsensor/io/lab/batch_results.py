@@ -10,6 +10,8 @@ from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io.grades import LIKE_GRADES, suggest_grade
+from softsensor.io.historian.batch_trends import joined
 from softsensor.io.historian.fragment import Fragment
 from softsensor.io.lab.records import (
     chosen_rows,
@@ -36,6 +38,7 @@ class BatchResults:
     quality: np.ndarray
     columns: dict[str, np.ndarray]  # the other quantities
     campaigns: list[str]
+    grades: list[str]
     unit: str = ""
 
 
@@ -51,18 +54,22 @@ def read_batch_results(
     tables = [table for table in tables if table.rows]
     if training:
         target_tables(tables, target, options, Notes())  # it refuses an unknown target
-    campaigns, unit = [""] * len(batches), ""
+    campaigns, grades, unit = [""] * len(batches), [""] * len(batches), ""
     labelled: list[tuple[Table, Collection[int]]] = []
     found_rows, found_values = [np.empty(0, int)], [np.empty(0)]
     others: dict[str, _Means] = {}
     for table in tables:
-        ids = _id_column(table, batches, options, notes, training)
-        campaign = table.find(options.campaign) if options.campaign else None
-        if campaign is not None:
-            rows = match_names(_labels(table, ids), batches)
-            for row, name in zip(rows[rows >= 0], _labels(table, campaign)[rows >= 0], strict=True):
-                campaigns[row] = name
-        labels = [table.names[at] for at in (ids, campaign) if at is not None]
+        ids = _id_columns(table, batches, options, notes, training)
+        taken = [*ids]
+        for key, texts in ((options.campaign, campaigns), (options.grade, grades)):
+            if key and (at := table.find(key)) is not None:
+                taken.append(at)
+                rows = match_names(_labels(table, *ids), batches)
+                for row, text in zip(rows[rows >= 0], _labels(table, at)[rows >= 0], strict=True):
+                    texts[row] = text or texts[row]
+        labels = [table.names[at] for at in taken]
+        if training and options.grade is None:
+            notes.name(LIKE_GRADES, suggest_grade([table], labels, len(batches)))
         for name in quantities(table):
             if name in labels or names.find(target, [name]) is not None:
                 continue
@@ -72,17 +79,17 @@ def read_batch_results(
                     chosen_rows(found[0], options, unsaid), found[1], options, unsaid
                 )
                 others.setdefault(name, _Means(len(batches))).add(
-                    match_names(_labels(own, ids), batches),
+                    match_names(_labels(own, *ids), batches),
                     read_results(own, found[1], options, unsaid),
                 )
         if (found := target_rows(table, target)) is not None:
             own, column = chosen_rows(found[0], options, notes), found[1]
             own = without_rejected(own, column, options, notes)
-            written, values = _labels(own, ids), read_results(own, column, options, notes)
+            written, values = _labels(own, *ids), read_results(own, column, options, notes)
             rows, unit = match_names(written, batches), unit_of(own, column)
             lost = written[(rows < 0) & np.isfinite(values)]
             notes.count("Results of batches with no readings, left out", len(lost), lost[:5])
-            labelled.append((own, [column, ids, *([] if campaign is None else [campaign])]))
+            labelled.append((own, [column, *taken]))
             found_rows.append(rows)
             found_values.append(np.where(rows < 0, np.nan, values))
     rows, values = np.concatenate(found_rows), np.concatenate(found_values)
@@ -92,7 +99,7 @@ def read_batch_results(
     several = np.array(batches)[quality.count > 1]
     notes.count("Batches with several results, averaged", len(several), several[:5])
     columns = {name: means.means() for name, means in others.items()}
-    return BatchResults(quality.means(), columns, campaigns, unit)
+    return BatchResults(quality.means(), columns, campaigns, grades, unit)
 
 
 def _only_last(
@@ -124,8 +131,9 @@ def _only_last(
     return np.where(earlier, np.nan, values)
 
 
-def _labels(table: Table, column: int) -> np.ndarray:
-    return label_text(table.collect()[str(column)])
+def _labels(table: Table, *columns: int) -> np.ndarray:
+    cells = table.collect()
+    return joined([label_text(cells[str(column)]) for column in columns])
 
 
 class _Means:
@@ -141,26 +149,25 @@ class _Means:
         return self.total / np.where(self.count > 0, self.count, np.nan)
 
 
-def _id_column(
+def _id_columns(
     table: Table, batches: Sequence[str], options: DataOptions, notes: Notes, training: bool
-) -> int:
-    """The column named, or else the one whose cells name the most batches."""
-    same = table.find(options.batch_id) if options.batch_id else None
-    candidates = list(
-        table.chosen("lab_batch_id", options, notes) or ([] if same is None else [same])
-    )
-    candidates = candidates or table.named(names.BATCH) or list(range(len(table.names)))
-    matches = [
-        len(set(match_names(_labels(table, at), batches).tolist()) - {-1}) for at in candidates
-    ]
+) -> tuple[int, ...]:
+    """The columns named, or else the one whose cells name the most batches."""
+    same = [table.find(name) for name in options.batch_id or notes.hints.get("batch_id", ())]
+    named = table.chosen("lab_batch_id", options, notes)
+    named = named or (() if None in same else tuple(at for at in same if at is not None))
+    likely = table.named(names.BATCH) or range(len(table.names))
+    candidates = [named] if named else [(at,) for at in likely]
+    matches = [len({*match_names(_labels(table, *own), batches)} - {-1}) for own in candidates]
     best = candidates[int(np.argmax(matches))]
+    name = "/".join(table.names[at] for at in best)
     if not max(matches) and training:
         raise SoftSensorError(
             f"The lab results and the trends share no batch: the trends have {listed(batches)}, "
-            f"and {table.names[best]!r} has {listed(dict.fromkeys(_labels(table, best)))}. "
+            f"and {name!r} has {listed(dict.fromkeys(_labels(table, *best)))}. "
             "Name the batch columns with batch_id and lab_batch_id."
         )
-    notes.name("Each result's batch from", [table.names[best]])
+    notes.name("Each result's batch from", [name])
     return best
 
 
