@@ -1,4 +1,4 @@
-# Two ridge regressions, dynamic_gp and boosted trees, blended by their out-of-sample errors.
+# Two ridge regressions, two Gaussian processes and boosted trees, blended by out-of-sample errors.
 defaults:
   - dynamic_gp@gp
   - batch: auto

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from softsensor.models.blend import Blend
+from softsensor.models.gp.compact import fit_compact
 from softsensor.models.gp.dynamic import DynamicGp
 from softsensor.models.gp.residual import unforeseen
 from softsensor.models.linear.lagged import fit_lagged
@@ -16,7 +17,13 @@ from softsensor.models.task import Fit, Task
 from softsensor.models.trees import Trees
 
 # The Dirichlet prior of the shares. It leans to the GP, which is the best member on most plants.
-_PRIOR = {"static ridge": 0.3, "dynamic ridge": 0.3, "dynamic_gp": 1.5, "trees": 0.1}
+_PRIOR = {
+    "static ridge": 0.3,
+    "dynamic ridge": 0.3,
+    "dynamic_gp": 1.5,
+    "compact GP": 0.15,
+    "trees": 0.1,
+}
 _DRAWS = 20_000  # from that prior, which gives the posterior mean to about 0.01
 _CORRELATED_STEPS = 6  # errors this close in time count as one
 _LEAST_SHARE = 0.03  # a member under this costs time and changes nothing
@@ -40,6 +47,8 @@ class Auto:
         fits = {"static ridge": fit_lagged(task, fit_ridge, 1)}
         if task.window > 1:
             fits["dynamic ridge"] = fit_lagged(task, fit_ridge, Ridge.knots)
+            if compact := fit_compact(task, self.gp):
+                fits["compact GP"] = compact
         return blend(task, fits | {"dynamic_gp": self.gp.fit(task), "trees": self.trees.fit(task)})
 
 

@@ -1,12 +1,29 @@
-"""Picks the tags that a costly model looks at, where there are too many."""
+"""Finds the tags and lags that matter, by forward selection.
+
+The candidates are each tag's averages around a few lags, and their squares. Each pick is the one
+that explains most of what the earlier picks left.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from softsensor.models.task import Task
-from softsensor.preprocessing.lags import averaged, lag_averages
+from softsensor.preprocessing.lags import averaged, lag_averages, lag_knots
 
-_KNOTS, _LABELS = 8, 2000
+_KNOTS, _LABELS = 8, 2000  # these bound the time
+_SQUARE_WEIGHT = 0.5  # a square must explain twice as much as a plain average, to be picked
+_RIDGE = 0.05  # of a candidate's length: near copies of earlier picks would only fit noise
+_LEAST_PICKS, _MOST_SIGNIFICANT = 2, 8  # of a selection that stops by itself
+_MOST_PERSISTENCE = 0.9  # pure differences would lose the slow responses
+
+
+class Picks(NamedTuple):
+    tags: np.ndarray
+    lags: np.ndarray  # in rows
+    evidence: np.ndarray  # about χ² with one degree of freedom, for a pick that is mere chance
 
 
 def spread_out(items: np.ndarray, most: int) -> np.ndarray:
@@ -15,31 +32,65 @@ def spread_out(items: np.ndarray, most: int) -> np.ndarray:
 
 
 def screen(task: Task, labels: np.ndarray, most: int) -> np.ndarray:
-    """Forward selection on the labels with these numbers: each pick explains most of what is left.
+    """The `most` tags that best explain the labels with these numbers."""
+    if task.readings.shape[1] <= most:
+        return np.arange(task.readings.shape[1])
+    return np.unique(_select(task, *_candidates(task, labels), most).tags)
 
-    A tag enters through its averages at several lags, and through their squares.
+
+def significant(task: Task, labels: np.ndarray) -> Picks:
+    """The picks that chance does not explain, for the labels and for their changes.
+
+    Slow drift makes idle tags look relevant to the level. It hardly shows in the changes
+    y(t) - ρ y(t - 1), where ρ is the labels' autocorrelation.
     """
-    tags = task.readings.shape[1]
-    if tags <= most:
-        return np.arange(tags)
+    x, y = _candidates(task, labels)
+    persistence = min(_autocorrelation(y), _MOST_PERSISTENCE)
+    changes = x[1:] - persistence * x[:-1], y[1:] - persistence * y[:-1]
+    kept = []
+    for picks in (_select(task, *data, _MOST_SIGNIFICANT) for data in ((x, y), changes)):
+        # The best of p chance candidates has a χ² of about 2 log p. A tag's further lags cost less.
+        is_new = np.isin(np.arange(len(picks.tags)), np.unique(picks.tags, return_index=True)[1])
+        rivals = 2 * np.where(is_new, max(task.readings.shape[1], _KNOTS), _KNOTS)
+        count = np.cumsum(np.r_[0, picks.evidence - 2 * np.log(rivals)]).argmax()
+        kept.append([column[: max(count, _LEAST_PICKS)] for column in picks])
+    return Picks(*map(np.concatenate, zip(*kept, strict=True)))
+
+
+def _candidates(task: Task, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Labels x (2 x knots x tags), and the centred labels."""
     labels = spread_out(labels, _LABELS)
     averages = lag_averages(task.window, _KNOTS)[0]
     lagged = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows[labels])
-    x = torch.from_numpy(lagged).float()
-    x = torch.cat([x, (x - x.mean(dim=0)) ** 2], dim=1)
-    x -= x.mean(dim=0)
+    x, y = torch.from_numpy(lagged).float(), task.labels[labels]
+    return torch.cat([x, (x - x.mean(dim=0)) ** 2], dim=1), torch.from_numpy(y - y.mean()).float()
+
+
+def _select(task: Task, x: Tensor, y: Tensor, most: int) -> Picks:
+    """Goes on until it has `most` tags, or twice as many picks."""
+    tags, lags = task.readings.shape[1], lag_knots(task.window, _KNOTS)
+    x, residual, lengths = x - x.mean(dim=0), y - y.mean(), torch.ones(x.shape[1])
     x /= x.norm(dim=0).clamp(min=1e-6)
-    left = torch.from_numpy(task.labels[labels] - task.labels[labels].mean()).float()
-    lengths = torch.ones(x.shape[1])
-    handicap = torch.tensor([1.0, 0.5]).repeat_interleave(x.shape[1] // 2)
-    chosen: dict[int, None] = {}
-    for _ in range(min(2 * most, len(labels) // 2)):
-        best = int(((left @ x) ** 2 / (lengths + 0.05) * handicap).argmax())
-        chosen[best % tags] = None
-        if len(chosen) == most:
+    weights = torch.tensor([1.0, _SQUARE_WEIGHT]).repeat_interleave(x.shape[1] // 2)
+    columns: list[int] = []
+    evidence = []
+    for _ in range(max(min(2 * most, len(y) // 2), 1)):
+        gains = (residual @ x) ** 2 / (lengths + _RIDGE) * weights
+        best = int(gains.argmax())
+        # Bartlett's formula: what autocorrelated series are worth in independent values.
+        both = _autocorrelation(residual) * _autocorrelation(x[:, best])
+        count = (len(y) - len(columns)) * (1 - both) / (1 + both)
+        evidence.append(count * float(gains[best] / (residual @ residual + 1e-20)))
+        columns.append(best)
+        if len({column % tags for column in columns}) == most:
             break
         direction = x[:, best] / x[:, best].norm().clamp(min=1e-6)
         overlap = direction @ x
         x.addr_(direction, overlap, alpha=-1)
-        left, lengths = left - direction * (direction @ left), lengths - overlap**2
-    return np.sort(list(chosen))
+        residual, lengths = residual - direction * (direction @ residual), lengths - overlap**2
+    knots, picked = np.divmod(columns, tags)
+    return Picks(picked, lags[knots % len(lags)], np.array(evidence))
+
+
+def _autocorrelation(centred: Tensor) -> float:
+    return min(max(float(centred[1:] @ centred[:-1] / (centred @ centred + 1e-20)), 0.0), 0.99)

@@ -66,6 +66,9 @@ class DynamicGp:
         check_positive(most_tags=self.most_tags, kernel_labels=self.kernel_labels)
         check_from_zero(iterations=self.iterations, landmarks=self.landmarks, basis=self.basis)
 
+    def tags(self, task: Task, labels: np.ndarray) -> np.ndarray:
+        return screen(task, labels, self.most_tags)
+
     def fit(self, task: Task) -> Fit:
         """Every fold has its own tags and kernel, so that the held-out errors are honest."""
         folds = time_folds(len(task.labels))
@@ -86,7 +89,7 @@ class _Training:
     """The kernel and the features for the labels with these numbers."""
 
     def __init__(self, task: Task, labels: np.ndarray, gp: DynamicGp, kernel_labels: int) -> None:
-        self.tags = tags = torch.from_numpy(screen(task, labels, gp.most_tags))
+        self.tags = tags = torch.from_numpy(gp.tags(task, labels))
         self.averages = averages = lag_averages(task.window, KNOTS)[0].T.contiguous()
         rows, y = task.rows[labels], torch.from_numpy(task.labels[labels])
         x = torch.from_numpy(task.apply(lambda w: averaged(w, averages.T, tags).mT, rows)).float()

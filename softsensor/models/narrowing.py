@@ -1,0 +1,55 @@
+"""Fits a model to some of the tags, or to the newer part of the window."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from softsensor.models.task import Fit, Method, Predictor, Task, expand
+from softsensor.storage import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed(Stored, id="narrowed"):
+    """Takes whole windows, and shows its predictor only these tags on the last `window` rows."""
+
+    predictor: Predictor
+    tags: Tensor
+    window: int
+
+    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        return self.predictor(self._narrow(windows))
+
+    def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return expand(self.predictor, self._narrow(windows))
+
+    @property
+    def latent_map(self) -> Tensor | None:
+        return getattr(self.predictor, "latent_map", None)
+
+    def _narrow(self, windows: Tensor) -> Tensor:
+        newest = windows[:, -self.window :]
+        return newest if len(self.tags) == windows.shape[2] else newest.index_select(2, self.tags)
+
+
+def varying_tags(readings: Tensor) -> Tensor:
+    """The columns that are not constant, or all of them if none varies."""
+    varies = readings.amax(dim=0) > readings.amin(dim=0)
+    return torch.nonzero(varies | ~varies.any())[:, 0]
+
+
+def with_tags(task: Task, tags: Tensor) -> Task:
+    if len(tags) == task.readings.shape[1]:
+        return task
+    readings, cache = task.shared(("tags", *tags.tolist()), lambda: (task.readings[:, tags], {}))
+    last_rows = None if task.last_rows is None else task.last_rows[:, tags]
+    return replace(task, readings=readings, last_rows=last_rows, cache=cache)
+
+
+def fit_narrowed(method: Method[Task], task: Task, tags: Tensor, window: int) -> Fit:
+    """The method knows nothing of the rest, and its predictor takes whole windows all the same."""
+    if len(tags) == task.readings.shape[1] and window == task.window:
+        return method.fit(task)
+    narrow = with_tags(task, tags)
+    fit = method.fit(replace(narrow, window=window, cache=narrow.shared(("window", window), dict)))
+    return replace(fit, predictor=Narrowed(fit.predictor, tags, window))
