@@ -1,6 +1,7 @@
 """The last lab result that is known: what a plant does without a soft sensor."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ _FOREVER = 1e12  # steps
 
 @dataclass(frozen=True)
 class LastLab:
+    in_plant_units: ClassVar[bool] = True  # training chooses no logarithm for it
+
     def fit(self, task: Task) -> Fit:
         """A constant under lab feedback of gain 1, which is the filter of a pure random walk."""
         labels = task.labels

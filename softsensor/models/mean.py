@@ -1,6 +1,7 @@
 """The mean of the training results, whatever the readings and the later results."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ def mean_of_others(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Mean:
+    in_plant_units: ClassVar[bool] = True  # training chooses no logarithm for it
+
     def fit(self, task: Task | BatchTask) -> Fit:
         labels = task.labels[np.isfinite(task.labels)]
         variance = max(float(labels.var(ddof=1)), LEAST_VARIANCE)

@@ -7,12 +7,14 @@ import numpy as np
 
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
+from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
 from softsensor.models.task import Method, Task
 from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
 from softsensor.sensor.training_rows import HORIZON, prepare_rows, wrap_predictor
+from softsensor.sensor.transform import choose_logarithm
 
 LEAST_LABELS = 5
 
@@ -34,10 +36,10 @@ def fit_sensor(
     places, matched = data.pair(lab)
     later = lab[~matched & (lab.sampled > grid.times(data.stream.step))]
     lab, places = lab[matched], places[matched]
-    typos = np.zeros(len(lab), bool)
+    typos, tags = np.zeros(len(lab), bool), varying_tags(data.readings)
     if len(lab) >= LEAST_LABELS and not paper:
         values = fit_target_scale(record.target, lab.values, standardise=False).forward(lab.values)
-        typos = find_typos(values, data.readings.numpy()[places])
+        typos = find_typos(values, data.readings[places][:, tags].numpy())
     good = lab.values[~typos]
     rows, slots = np.unique(places[~typos], return_inverse=True)  # averaged at each point
     if len(rows) < LEAST_LABELS:
@@ -45,14 +47,13 @@ def fit_sensor(
             f"Too few lab results to train on: {len(rows)} have readings at their sample time, and "
             f"{LEAST_LABELS} are needed. Give a longer record or a larger label_fraction."
         )
-    scale = fit_target_scale(record.target, good, standardise=not paper)
     last_rows = data.last_rows(lab[~typos], places[~typos])
     task = Task(
         readings=data.readings,
         steps=data.steps,
         window=grid.window,
         rows=rows,
-        labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots),
+        labels=np.bincount(slots, good) / np.bincount(slots),
         validation_start=int(data.steps.searchsorted(grid.ceil(record.validation_start))),
         seed=seed,
         paper=paper,
@@ -60,7 +61,12 @@ def fit_sensor(
         last_rows=last_rows,
         delay=None if paper else -(-record.lab_delay // grid.step),
     )
-    fit = method.fit(task)
+    logarithm = None
+    if record.target.log is None and not paper and not getattr(method, "in_plant_units", False):
+        logarithm = choose_logarithm(with_tags(task, tags))
+    scale = fit_target_scale(record.target, good, not paper, logarithm)
+    task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
+    fit = fit_narrowed(method, task, tags, task.window)
     model = wrap_predictor(fit, task, data.health, scale)
     history, corrector, notes = data.history.copy(), None, fit.notes
     if not paper:
@@ -68,6 +74,8 @@ def fit_sensor(
         corrector = fit_corrector(fit, task, model, grid, scaled, places, typos)
         corrector.expect(later)
         history.horizon = max(HORIZON, 4 * corrector.overdue_after)
+    if logarithm:
+        notes += ("The target is modelled on a logarithmic scale, which erred less in training.",)
     if typos.any():
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
         notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({listed}).",)

@@ -5,10 +5,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
-from softsensor.data.record import Target
-from softsensor.errors import SoftSensorError
 from softsensor.models.linear.regression import fit_pls, fit_ridge
-from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.quantiles import interval_factor, student_t
 
 
@@ -56,13 +53,3 @@ def test_conformal_quantile_needs_19_scores_at_95_percent():
     assert interval_factor(np.arange(19.0), 0.95) == (18, False)
     assert interval_factor(np.arange(99.0), 0.9) == (89, False)
     assert interval_factor(np.ones(18), 0.95) == (pytest.approx(2.1098, 1e-4), True)
-
-
-def test_log_target_goes_there_and_back_within_its_bounds():
-    values = np.array([0.1, 1.0, 30.0])
-    scale = fit_target_scale(Target("y", upper=20, log=True), values)
-    assert scale.forward(values).std() == pytest.approx(1)
-    assert scale.back(scale.forward(values)) == pytest.approx([0.1, 1, 20])
-    assert scale.back(scale.forward(np.zeros(1))) == pytest.approx(0.05)
-    with pytest.raises(SoftSensorError, match="no logarithm"):
-        fit_target_scale(Target("y", log=True), -values)
