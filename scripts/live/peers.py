@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 from sklearn.base import BaseEstimator
 from sklearn.cross_decomposition import PLSRegression
@@ -16,7 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softsensor.data.record import Record
+from softsensor.data.record import Readings, Record
 from softsensor.evaluation.metrics import rmse
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import last_known, thinned
@@ -27,6 +28,7 @@ ROWS, GAINS = (1, 20), (0.0, 0.3, 1.0)
 def best_peer(record: Record, protocol: Protocol, fraction: float) -> tuple[float, str]:
     """The least test RMSE and whose it is. Choosing by the test score flatters the peers."""
     record = record.paper if protocol.paper and record.paper else record
+    record = replace(record, readings=_filled(record))
     kept, test = thinned(record, fraction), record.lab[record.lab.sampled >= record.test_start]
     trained = (kept.sampled < record.test_start) & (kept.known <= record.test_start)
     scores = []
@@ -40,6 +42,13 @@ def best_peer(record: Record, protocol: Protocol, fraction: float) -> tuple[floa
                 error = rmse(test.values, prediction + last_known(bias, test.sampled))
                 scores.append((error, f"{name}, {rows} rows, gain {gain:g}"))
     return min(scores)
+
+
+def _filled(record: Record) -> Readings:
+    """A missing reading is the tag's last one, or else its mean before the held-out period."""
+    table = pd.DataFrame(record.readings.values)
+    means = table[record.readings.times < record.test_start].mean().fillna(0.0)
+    return replace(record.readings, values=table.ffill().fillna(means).to_numpy())
 
 
 def _inputs(record: Record, times: np.ndarray, rows: int) -> np.ndarray:

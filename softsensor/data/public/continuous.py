@@ -6,18 +6,17 @@ import numpy as np
 
 from softsensor.data.clock import parse_duration
 from softsensor.data.options import DataOptions
-from softsensor.data.public.download import PublicFile
+from softsensor.data.public.download import GITHUB, PublicFile
 from softsensor.data.record import Clock, Lab, Readings, Record, Target
 from softsensor.errors import unknown_name
 
 LAB_DELAY = 4  # rows
 
-_GITHUB = "https://raw.githubusercontent.com"
 _PAPER = (
-    f"{_GITHUB}/tonyzyl/Semisupervised-VAE-for-Regression-Application-on-Soft-Sensor/"
+    f"{GITHUB}/tonyzyl/Semisupervised-VAE-for-Regression-Application-on-Soft-Sensor/"
     "d996cb5dea412652aa27a4536566c226cb513800/data"
 )
-_TURBINE = f"{_GITHUB}/StudentDaNewb/SP-Assignment-5/19b30ec309c2eca26e0536339366579afc572654"
+_TURBINE = f"{GITHUB}/StudentDaNewb/SP-Assignment-5/19b30ec309c2eca26e0536339366579afc572654"
 
 DEBUTANIZER = PublicFile(
     "debutanizer/Debutanizer_Column_Data.txt",

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from softsensor.errors import SoftSensorError
 
+GITHUB = "https://raw.githubusercontent.com"
+
 
 @dataclass(frozen=True)
 class PublicFile:
