@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -25,15 +26,16 @@ def interval_factor(scores: np.ndarray, level: float, enough: int = 0) -> tuple[
     """The conformal quantile of out-of-sample |error| / std, and whether `scores` are too few.
 
     With too few for the level, it is Student's t, but no less than the largest score. A quantile
-    of n < `enough` scores is noisy, so it has the weight n / `enough`, and Student's t the rest.
+    of n < `enough` scores is noisy, so it has the weight n / `enough`, and theory has the rest.
     """
     count = len(scores)
     rank = math.ceil((count + 1) * level - 1e-9)
-    too_few = rank > count
-    found = scores.max(initial=0.0) if too_few else np.partition(scores, rank - 1)[rank - 1]
-    if too_few or count < enough:
-        t = student_t(level, max(count - 1, 1))
-        found = max(found, t) if too_few else found
-        if count < enough:
-            found = t + (found - t) * count / enough
+    if too_few := rank > count:
+        theory = student_t(level, max(count - 1, 1))
+        found = max(theory, scores.max(initial=0.0))
+    else:
+        theory = NormalDist().inv_cdf((1 + level) / 2)
+        found = np.partition(scores, rank - 1)[rank - 1]
+    if count < enough:
+        found = theory + (found - theory) * count / enough
     return float(found), too_few

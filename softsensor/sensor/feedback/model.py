@@ -22,6 +22,8 @@ BASIS = slice(6, None)
 
 _TYPO_SPREADS = 5.0  # an innovation of this many spreads is no chance, even with heavy tails
 _STEP_SPREADS = 3.5  # where steps are usual; a false one costs no more than the lab's noise
+# Some 10 missed results on, the cap on the variance may take off no more than half of it.
+_OVERDUE, _OVERDUE_SHARE = 10, 0.5
 _LARGEST_DOUBT = 1e6  # keeps the interval finite in float32
 _ALIKE = 2.5  # two innovations within this factor show the same step
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # two large innovations make a step; one cannot
@@ -74,7 +76,9 @@ class FeedbackModel(Stored, id="feedback_model"):
         """The correction, its variance and the inflation of its spread, each (k,), at k steps."""
         correction, variance = state.kalman.forecast(self.residual, steps, basis)
         waits = np.maximum(steps - state.kalman.step, 0)
-        variance = np.minimum(variance + self.step_variance * waits, self.most_variance)
+        variance = variance + self.step_variance * waits
+        overdue = np.expm1(waits / (-_OVERDUE * self.gap)) * -_OVERDUE_SHARE
+        variance = np.minimum(variance, np.maximum(self.most_variance, overdue * variance))
         inflation = state.calibration.inflation(waits / self.gap)
         if margin := self.margin(state):
             variance = (np.sqrt(variance) + margin / inflation) ** 2

@@ -20,18 +20,13 @@ def usual_change(errors: np.ndarray) -> float:
 def find_steps(held_out: np.ndarray, fitted: np.ndarray, least: float) -> np.ndarray:
     """The lasting step at each of n results, or zeros unless steps are usual.
 
-    The first arguments are errors, (n,). A step in the held-out ones alone is the edge of a fold,
-    and one below `least` is lost among the sensor's errors.
+    The first arguments are errors, (n,). A step below `least` is lost among the sensor's errors.
     """
     changes = np.diff(held_out, prepend=held_out[0])
-    across = np.pad(held_out, (2, 1), mode="edge")
+    around = np.pad(changes, 1)
     steps = np.abs(changes) > max(_STEP_SPREADS * np.median(np.abs(changes)) / 0.6745, least)
-    for change in (
-        across[3:] - across[1:-2],
-        across[2:-1] - across[:-3],
-        np.diff(fitted, prepend=0),
-    ):
-        steps &= change * changes > changes**2 / 2
+    for rest in (around[:-2], around[2:], changes - np.diff(fitted, prepend=fitted[0])):
+        steps &= np.abs(rest) < np.abs(changes) / 2  # no spike, no ramp and no edge of a fold
     usual = steps.sum() >= _LEAST_STEPS and changes[steps] @ changes[steps] > _LEAST_SHARE * (
         changes @ changes
     )
