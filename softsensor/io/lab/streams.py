@@ -23,6 +23,8 @@ _MANY = 0.2  # of the results share their key; fewer are retests
 _AGREE = 0.25  # replicates scatter by less than this share of the variance of all results
 _SYSTEMATIC = 5  # standard errors between two labels' results at the same keys
 _INTERLEAVED = 0.75  # of the changes of label that chance gives; grades come in runs, with fewer
+_APART, _APART_IF_SCHEDULED = 2.7, 1.5  # the step to another label's result, over that to its own
+_FLAG_GAP = 15  # usual gaps between results, at most, between those flagged "High" and the others
 _LEAST_CHANGES = 6
 _FOLLOW_THE_VALUE = (columns.SHIFT, columns.STATUS)  # in one series too
 
@@ -129,13 +131,16 @@ def _alternate(values: np.ndarray, codes: np.ndarray, labels: pl.Series) -> bool
     usual = (counts >= max(3, 0.03 * len(codes)))[codes]
     values, codes = values[usual], codes[usual]
     changes = np.diff(codes) != 0
-    if changes.sum() < _LEAST_CHANGES or is_rounding(codes, values):  # a flag such as "High"
+    if changes.sum() < _LEAST_CHANGES:
         return False
     chance = 1 - ((np.bincount(codes) / len(codes)) ** 2).sum()
-    # Numbers may be another property, and a blank a remark, unless they take turns by a schedule.
-    doubtful = labels.str.contains(r"^[\d.]*$").any()
-    needed = chance + 1.5 / np.sqrt(len(codes)) if doubtful else _INTERLEAVED * chance
+    scheduled = changes.mean() >= chance + min(0.25, 1.5 / np.sqrt(len(codes)))
+    # With no schedule, numbers may be another property, a blank a remark, and a word a flag.
+    doubtful = labels.str.contains(r"^[\d.]*$").any() or is_rounding(codes, values, _FLAG_GAP)
+    if not scheduled and (doubtful or changes.mean() < _INTERLEAVED * chance):
+        return False
     order = np.argsort(codes, kind="stable")
     within = np.abs(np.diff(values[order]))[np.diff(codes[order]) == 0].mean()
     across = np.abs(np.diff(values))[changes].mean()
-    return bool(changes.mean() >= needed and across > (1.5 + 3 / changes.sum() ** 0.5) * within)
+    needed = (_APART_IF_SCHEDULED if scheduled else _APART) + 3 / np.sqrt(changes.sum())
+    return bool(across > needed * within)
