@@ -15,7 +15,7 @@ def number(value: float | None, unit: str = "", sign: str = "", digits: int = 3)
     """To so many digits, or whole if it has more. `sign` is "+" to show it always."""
     if value is None or not math.isfinite(value):
         return "–"
-    form = ",.0f" if 10**digits - 0.5 <= abs(value) < 1e7 else f"#.{digits}g"
+    form = ",.0f" if 10**digits - 0.5 <= abs(value) < 1e7 else f"#,.{digits}g"
     shown = format(value, sign + form).rstrip(".") if value else "0"
     return f"{shown.replace('-', '−')} {unit}".strip()
 

@@ -21,7 +21,7 @@ from softsensor.report.run import MOST_RESULTS, Run
 from softsensor.report.thinning import extremes
 from softsensor.report.worst_misses import worst_misses
 
-_MOST_TAGS, _MOST_TICKS, _MOST_PARTS = 30, 40, 15
+_MOST_TAGS, _MOST_TICKS, _NARROW_TICKS, _MOST_PARTS = 30, 40, 14, 15
 _PROGRESS = "Progress of the aligned batch"
 
 
@@ -75,6 +75,9 @@ def _batches(run: Run) -> Chart:
     traces += lab_markers(run, shown, measured - mean[shown], labels, yaxis="y2")
     ticks = list(range(0, len(names), -(-len(names) // _MOST_TICKS)))
     x = axis("Batch, in production order", anchor="y2", showgrid=False, tickvals=ticks)
+    labels = [charts.text(names[tick], 20) for tick in ticks]
+    every = -(-len(ticks) // _NARROW_TICKS)
+    fewer = ["" if at % every else label for at, label in enumerate(labels)]
     latent = run.details.values["latent"]
     campaigns = dict(zip(latent["batches"], latent["campaigns"], strict=True))
     of_line = np.array([campaigns.get(name, "") for name in names])
@@ -83,7 +86,7 @@ def _batches(run: Run) -> Chart:
     figure = charts.figure(
         traces,
         480,
-        xaxis=x | {"ticktext": [charts.text(names[tick], 20) for tick in ticks]},
+        xaxis=x | {"ticktext": labels, "shorttext": fewer},
         yaxis=axis(wording.quality(run.target), domain=[0.29, 0.95]),
         yaxis2=axis("Residual", domain=[0, 0.25]),
         shapes=[charts.level(0, "y2"), *parts],
@@ -98,8 +101,9 @@ def _parts(names: list[str], edges: np.ndarray) -> list[Json]:
         return []
     shapes = []
     for name, (left, right) in zip(names, pairwise(edges.tolist()), strict=True):
-        letters = max(4, int(130 * (right - left) / np.ptp(edges)))
-        label = {"text": charts.text(name, letters), "font": {"size": 12}}
+        share = (right - left) / np.ptp(edges)
+        label = {"text": charts.text(name, max(4, int(130 * share))), "font": {"size": 11}}
+        label["shorttext"] = charts.text(name[: int(36 * share)])
         box = {"type": "rect", "yref": "paper", "x0": left, "x1": right, "y0": 0.955, "y1": 1}
         line = {"type": "line", "yref": "paper", "x0": left, "x1": left, "y0": 0, "y1": 1}
         shapes.append(box | {"label": label, "line": {"width": 0}})

@@ -15,7 +15,7 @@ from softsensor.sensor.influence import Influence, influence
 
 _LISTED_SUSPECTS = 20
 _VISIBLE = 0.1  # of the strongest response; the chart ends where no tag reaches that any more
-_LEAST_LAGS = 4
+_TICKED_LAGS = 8  # up to so many columns, each has its own tick
 _OPPOSITES = [[0, charts.BLUE], [0.5, "#f7f7f7"], [1, charts.ORANGE]]
 
 
@@ -95,10 +95,9 @@ def _responses(run: Run, found: list[Influence]) -> Chart:
     responses = np.array([each.response for each in found])
     strongest = np.abs(responses).max(axis=0)
     visible = np.flatnonzero(strongest >= _VISIBLE * strongest.max()).max(initial=0)
-    peak = np.abs(responses).argmax(axis=1).max()  # every delay in the table is in the chart
-    shown = max(visible + 2, peak + 1, _LEAST_LAGS)
+    shown = visible + 2  # one blank column shows that the response has ended
     lags, sizes = found[0].lags[:shown], {"days": DAY, "hours": HOUR, "minutes": MINUTE}
-    unit, size = next(((u, s) for u, s in sizes.items() if lags[-1] >= 3 * s), ("seconds", SECOND))
+    unit, size = next(((u, s) for u, s in sizes.items() if lags[-1] >= 2 * s), ("seconds", SECOND))
     if not run.sensor.clock.dated:
         unit, size = "rows", 1
     trace = {
@@ -116,6 +115,8 @@ def _responses(run: Run, found: list[Influence]) -> Chart:
         },
     } | charts.hover("%{text}", f"%{{x:.3~g}} {unit} ago", "Effect %{z:.3~g}")
     x = charts.axis(f"How long ago the tag rose ({unit})", showgrid=False)
+    if len(lags) <= _TICKED_LAGS:
+        x |= {"tickvals": (lags / size).tolist(), "tickformat": ".3~g"}
     y = charts.named_rows([each.tag for each in found], showgrid=False)
     caption = (
         "The effect of a brief rise, by its age. Orange raises the prediction; blue lowers it."

@@ -57,6 +57,7 @@ class Cell:
     aside: str = ""  # in smaller type
     best: bool = False
     bar: float | None = None  # from 0 to 1
+    lines: Sequence[str] = ()  # under the text
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def worst_misses(run: Run, name_of: Callable[[int], str]) -> Table:
         )
         outside = "" if run.inside(np.array([line]))[0] else "outside the interval"
         status, blame = (str(run.table[key].iloc[line]) for key in ("status", "blame"))
-        moved = "; ".join(_move(run, move) for move in moves.get(line, ()))
+        moved = [_move(run, move) for move in moves.get(line, ())]
         rows.append(
             [
                 Cell(name_of(line)),
@@ -37,7 +37,7 @@ def worst_misses(run: Run, name_of: Callable[[int], str]) -> Table:
                 Cell(number(errors[line], sign="+"), outside),
                 f"{lower} to {upper}",
                 Cell(status, blame),
-                *[Cell(moved or "–")] * bool(moves),
+                *[Cell("", lines=moved or ["none"])] * bool(moves),
             ]
         )
     when = "Batch" if run.is_batch else "Time" if run.sensor.clock.dated else "Row"

@@ -31,11 +31,14 @@ const LEGEND_LINE = 20;
 const COLOUR_BAR = 45;
 const charts = [...document.querySelectorAll(".chart")];
 
-// Moves legends and colour bars above the plot, and shortens the names of its rows.
+// Moves legends and colour bars above the plot, and shortens the names on it.
 function narrow(data, layout) {
   layout.legend = template.layout.legend;
   for (const part of Object.values(layout)) {
     if (part?.shorttext) part.ticktext = part.shorttext;
+  }
+  for (const { label } of layout.shapes ?? []) {
+    if (label) label.text = label.shorttext;
   }
   for (const trace of data) {
     const bar = trace.colorbar ?? trace.marker?.colorbar;
