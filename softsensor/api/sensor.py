@@ -12,10 +12,11 @@ from softsensor import storage
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.rows import next_time, row_values, time_of
 from softsensor.data.batches import BatchSet
-from softsensor.data.clock import format_duration, format_time, to_pandas
+from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
 from softsensor.deploy.live.state import LiveState
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.run_folder import sensor_path
+from softsensor.evaluation.verdict import verdict_lines
 from softsensor.io.for_prediction import NewData, read_batches, read_continuous
 from softsensor.io.tables.table import Source
 from softsensor.io.values.streamed import as_readings
@@ -73,6 +74,11 @@ class Sensor:
     def metrics(self) -> dict[str, Any]:
         """The held-out scores, as in a run's metrics.json."""
         return self.core.metrics
+
+    @property
+    def verdict(self) -> str:
+        """As `softsensor train` prints it, from `metrics["verdict"]`; empty if there is none."""
+        return "\n".join(verdict_lines(self.metrics))
 
     @property
     def latest(self) -> pd.Timestamp | int:
@@ -151,8 +157,8 @@ class Sensor:
     def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:
         """Takes the result of the sample drawn at `sampled`, in any order, or corrects it.
 
-        It acts from the next grid point, or from `known` if that is later. The receipt is `used`,
-        `waiting`, `repeat`, `suspect`, `too_old`, `no_readings` or `no_feedback`.
+        It acts from the next row, or from `known` if that is later. The receipt is `used`,
+        `waiting`, `future`, `repeat`, `suspect`, `too_old`, `no_readings` or `no_feedback`.
         """
         core = self._continuous("add_lab")
         (number,) = as_readings([value], core.file_options).tolist()
@@ -160,8 +166,10 @@ class Sensor:
             raise SoftSensorError(
                 f"{value!r} is no result of {self.target}: it must be a number within its bounds."
             )
-        when = None if known is None else time_of(known, core)
-        return core.add_lab(time_of(sampled, core), number, when)
+        drawn = time_of(sampled, core)
+        receipt = core.add_lab(drawn, number, None if known is None else time_of(known, core))
+        is_future = core.clock.dated and drawn > core.latest + max(DAY, core.grid.gap)
+        return "future" if receipt == "waiting" and is_future else receipt
 
     def withdraw_lab(self, sampled: Any) -> bool:
         """Forgets the result of that sample, and says whether there was one to forget."""

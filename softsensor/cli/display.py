@@ -76,8 +76,8 @@ def show_run(name: str, metrics: dict[str, Any]) -> None:
     for baseline, scores in metrics["baselines"].items():
         table.add_row(f"{baseline} (baseline)", number(scores["rmse"]))
     console().print(table)
-    if "answer" in metrics.get("verdict", {}):  # a finished run of 0.2.0 has none
-        print(*verdict_lines(metrics["verdict"]), sep="\n")
+    for line in verdict_lines(metrics):
+        print(line)
 
 
 def show_sweep(results: pd.DataFrame, keys: list[str]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
 from softsensor.data.options import parse_number
-from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.errors import SoftSensorError, printable, unknown_name
 from softsensor.io.tables.table import paths
-from softsensor.io.writing import write_csv
+from softsensor.io.writing import write_table
 
 _FINISHED = {"auto": None, "true": True, "false": False}
 
@@ -26,8 +26,8 @@ def main(words: Sequence[str]) -> None:
     out = output_file(keys.pop("out", "predictions.csv"), [file, *inputs])
 
     table = sensor.predict(process, lab, level=level, finished=_FINISHED[finished], **keys)
-    write_csv(table, out)
+    write_table(table, out)
     for note in table.attrs["notes"]:
-        print(note)
+        print(printable(note))
     counts = ", ".join(f"{n:,} {status}" for status, n in table["status"].value_counts().items())
     print(f"Predictions of {sensor.target!r} are in {out}: {counts}.")

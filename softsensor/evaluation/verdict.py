@@ -35,8 +35,10 @@ def verdict(metrics: dict[str, Any], held: HeldOut, trial: Trial) -> dict[str, A
     return found | _paper_rule(metrics, held) if trial.batches else found
 
 
-def verdict_lines(found: dict[str, Any]) -> list[str]:
-    """The verdict as plain text."""
+def verdict_lines(metrics: dict[str, Any]) -> list[str]:
+    """The verdict as plain text. A sensor that was not scored, or is from 0.2.0, has none."""
+    if "answer" not in (found := metrics.get("verdict", {})):
+        return []
     rule = [f"  {found['paper_rule']['summary']}"] if "paper_rule" in found else []
     return [
         f"{ACCURACY} {found['summary']}.",

@@ -1,7 +1,8 @@
 """Tells a saved sensor from a file that merely has the right form."""
 
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -16,12 +17,26 @@ def checked_sensor(saved: Any, file: Path) -> ContinuousSensor | BatchSensor:
     if not isinstance(saved, ContinuousSensor | BatchSensor):
         raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
     with storage.refusing(file):
-        "".join([saved.target.name, *saved.tags, *saved.notes])
-        "".join(saved.units | saved.file_options | saved.metrics)
+        for name, hint in get_type_hints(type(saved)).items():
+            if name != "stored_id" and not _is_a(getattr(saved, name), hint):
+                raise TypeError(f"Its {name} is no {hint}")
+        if not all(
+            isinstance(text, str) for text in (saved.target.name, *saved.tags, *saved.notes)
+        ):
+            raise TypeError("Its names are no text")
         if isinstance(saved, BatchSensor):
-            "".join(saved.extras)
             saved.interval_factor(0.95)
         else:
             row = np.full((1, len(saved.tags)), np.nan)
             saved.copy().advance(np.array([saved.latest + saved.grid.step]), row)
     return saved
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    """By the outer type alone. A hint that is no class admits anything."""
+    kind = get_origin(hint) or hint
+    if kind in (UnionType, Union):
+        return any(_is_a(value, each) for each in get_args(hint))
+    if kind is float:
+        return isinstance(value, int | float)
+    return kind is Any or not isinstance(kind, type) or isinstance(value, kind)

@@ -87,7 +87,7 @@ def test_text_in_a_csv_file_stays_text(tmp_path):
     write_csv(pd.DataFrame({"a,b": names, "value": [0.1, -2, np.nan, 1e-9, 3, 4]}), tmp_path / "t")
     with (tmp_path / "t").open(newline="") as file:
         texts, values = zip(*csv.reader(file), strict=True)
-    assert texts == ("a,b", "'=1+1", "'@x", "'-cmd", "-1.5", 'a,"b"\nc', "")
+    assert texts == ("a,b", "'=1+1", "'@x", "'-cmd", "-1.5", 'a,"b" c', "")
     assert values == ("value", "0.1", "-2", "", "1e-9", "3", "4")
 
 

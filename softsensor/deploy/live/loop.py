@@ -13,7 +13,7 @@ from softsensor.deploy.live.folder import Folder, utc_text
 from softsensor.deploy.live.nodes import Reader
 from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.writer import Writer
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, printable
 
 _LONGEST_PAUSE = 10.0  # seconds between attempts to connect
 
@@ -58,7 +58,7 @@ class Loop:
                 if self.problem is None:
                     pause = 0.0
                     self._log(Output(self.now, "input_missing"))
-                if self.problem != (problem := str(error) or type(error).__name__):
+                if self.problem != (problem := printable(str(error)) or type(error).__name__):
                     log.warning("Not publishing; trying again. %s", problem)
                 self.problem = problem
                 pause = min(2 * pause or self.settings.period / SECOND, _LONGEST_PAUSE)
@@ -145,7 +145,7 @@ class Loop:
             self.folder.log_output(output)
             if not self.logged or line[1:] != self.logged[1:]:
                 blame = f": {', '.join(output.blame[:5])}" if output.blame else ""
-                log.info("Status %s (%s)%s.", output.status, output.quality, blame)
+                log.info("Status %s (%s)%s.", output.status, output.quality, printable(blame))
             self.logged = line
 
     async def _pause(self, seconds: float) -> None:

@@ -39,6 +39,12 @@ class Inbox(Stored, id="lab_inbox"):
         self.pending = [result for result in self.pending if result[0] >= before]
         return due
 
+    def drop_after(self, time: int) -> list[tuple[int, float]]:
+        """Removes and returns the results whose samples cannot have been drawn by then."""
+        possible = self.take(time + 1)
+        dropped, self.pending = self.pending, possible
+        return dropped
+
 
 @dataclass(eq=False)
 class LiveState(Stored, id="live_state"):

@@ -1,0 +1,126 @@
+"""What `predict` writes joins back to its input, and no other file passes for a sensor."""
+
+import csv
+import json
+import re
+from dataclasses import fields, replace
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+import softsensor
+from softsensor import SoftSensorError, storage
+from softsensor.cli.main import run
+from softsensor.io import writing
+
+NODES = {"opcua.nodes": "ns=2;s={tag}", "opcua.lab": "ns=2;s=Lab", "opcua.lab_time": "sampled"}
+IDS = ["007", "1e3", "=1+1", "-A", "+1", "'x", "{=A1}", "http://a.b", "<r>&</r>", "NA"]
+
+
+def read_back(path):
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    sheets = [list(sheet.values) for sheet in openpyxl.load_workbook(path)]
+    return pd.DataFrame([row for sheet in sheets for row in sheet[1:]], columns=sheets[0][0])
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".xlsx"])
+def test_ids_times_and_numbers_come_back_as_they_were(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(writing, "SHEET_ROWS", 4)
+    times = pd.date_range("2024-03-31 01:00:01", periods=len(IDS), freq="37min")
+    table = pd.DataFrame({"=id": IDS, "time": times, "value": [np.nan, *np.arange(9) / 7]})
+    writing.write_table(table, tmp_path / f"out{ending}")
+    pd.testing.assert_frame_equal(read_back(tmp_path / f"out{ending}"), table, check_dtype=False)
+    if ending == ".xlsx":
+        book = openpyxl.load_workbook(tmp_path / "out.xlsx")
+        assert [sheet.max_row for sheet in book] == [5, 5, 3]
+        assert {cell.data_type for sheet in book for cell in sheet["A"]} == {"s"}
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".xlsx"])
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "+05:30"])
+def test_a_repeated_hour_keeps_its_offsets(tmp_path, ending, zone):
+    times = pd.date_range("2024-10-27", periods=3, freq="h", tz="UTC").tz_convert(zone)
+    writing.write_table(pd.DataFrame({"time": times}), tmp_path / f"out{ending}")
+    found = read_back(tmp_path / f"out{ending}")["time"]
+    assert [pd.Timestamp(time).isoformat() for time in found] == [t.isoformat() for t in times]
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet", ".xlsx"])
+def test_control_characters_are_not_written(tmp_path, ending):
+    path = tmp_path / f"out{ending}"
+    writing.write_table(pd.DataFrame({"a\x07b": ["T\x1b[2J\x00I", "\t=1", "x\u202ey\x9b"]}), path)
+    found = pd.read_csv(path) if ending == ".csv" else read_back(path)
+    assert found["a b"].tolist() == ["T [2J I", "'=1" if ending == ".csv" else "=1", "x y"]
+
+
+def test_a_csv_guards_what_would_run_and_nothing_else(tmp_path):
+    writing.write_table(pd.DataFrame({"=id": IDS}), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    assert cells == ["'=id", *(f"'{id}" if id in ("=1+1", "-A") else id for id in IDS)]
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".xlsx"])
+def test_the_command_writes_by_the_ending(plant, sensor, sensor_file, tmp_path, ending):
+    plant[1].to_csv(tmp_path / "new.csv")
+    out = tmp_path / f"out{ending}"
+    keys = [f"sensor={sensor_file}", f"process={tmp_path / 'new.csv'}", f"out={out}"]
+    assert run(["predict", *keys]) == 0
+    found, expected = read_back(out), sensor.predict(plant[1])
+    assert list(found) == list(expected)
+    assert pd.to_datetime(found["time"]).tolist() == plant[1].index.tolist()
+    np.testing.assert_allclose(found["prediction"], expected["prediction"], rtol=1e-6)
+
+
+def test_a_result_dated_in_the_future_says_so(plant, sensor):
+    assert sensor.add_lab(plant[1].index[3], 4.0) == "waiting"
+    assert sensor.add_lab(plant[1].index[3] + pd.Timedelta(days=30), 4.0) == "future"
+
+
+@pytest.mark.parametrize("version", ["1", "3"])
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "not JSON",
+        "[" * 5000 + "]" * 5000,
+        *map(
+            json.dumps,
+            [
+                None,
+                {"array": "9"},
+                {"dict": 3},
+                {"class": [], "fields": {}},
+                {"class": "continuous_sensor", "fields": {}},
+                {"class": "batch_sensor", "fields": {"tags": 1, "other": 2}},
+                {"class": "softsensor.sensor.continuous.ContinuousSensor", "fields": {}},
+                {"class": "live_state", "fields": {"sensor": 1, "trained": 2, "unit": 3}},
+            ],
+        ),
+    ],
+    ids=lambda tree: tree[:30],
+)
+def test_a_well_formed_file_that_is_no_sensor_is_refused(tmp_path, capsys, version, tree):
+    file = tmp_path / "sensor.safetensors"
+    metadata = {"format_version": version, "tree": tree}
+    safetensors.numpy.save_file({}, file, metadata | {"crc32": storage.format._checksum(tree, {})})
+    for command in ("predict", "export", "run"):
+        assert run([command, f"sensor={file}"]) == 1
+        assert re.search("damaged|holds no sensor|not part of", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("wrong", [None, "text", np.ones(2)], ids=["none", "text", "array"])
+def test_a_sensor_with_a_wrong_part_is_refused_or_works(plant, sensor, tmp_path, wrong):
+    refused = []
+    for field in fields(sensor.core):
+        storage.save(replace(sensor.core, **{field.name: wrong}), tmp_path / "file", durable=False)
+        try:
+            loaded = softsensor.load(tmp_path / "file")
+        except SoftSensorError:
+            refused.append(field.name)
+        else:
+            assert len(loaded.predict(pd.concat(plant[:2])[-310:], plant[3])) == 310, field.name
+    assert {"model", "stream", "history"} <= set(refused)
