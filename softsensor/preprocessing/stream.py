@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from softsensor.data.record import Running
+from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.lags import run_ages
 from softsensor.preprocessing.resampling import NEVER, Grid, Resampler
 from softsensor.storage import Stored
@@ -26,6 +27,7 @@ class Points(NamedTuple):
     off: np.ndarray
     idle: np.ndarray  # off, or without any reading
     repeats: np.ndarray  # points x tags: for how many points a tag has not moved
+    failed: np.ndarray  # points x tags: whether its newest reading was thrown out
 
 
 @dataclass(eq=False)
@@ -40,12 +42,25 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
     step: int = NEVER
     age: int = 0
     idle: bool = True
+    limits: FailureLimits | None = None  # None: every reading is taken
+    read: np.ndarray | None = None  # each tag's last reading, sound or not
+    failed: np.ndarray | None = None  # and whether it had failed
 
     @classmethod
-    def start(cls, grid: Grid, tags: tuple[str, ...], running: Running | None) -> Self:
+    def start(
+        cls,
+        grid: Grid,
+        tags: tuple[str, ...],
+        running: Running | None,
+        limits: FailureLimits | None,
+    ) -> Self:
         index = tags.index(running.tag) if running else 0
         blank = np.full(len(tags), np.nan)
-        return cls(Resampler.start(grid), running, index, blank, np.zeros(len(tags), np.int64))
+        repeats, failed = np.zeros(len(tags), np.int64), np.zeros(len(tags), bool)
+        resampler = Resampler.start(grid)
+        return cls(
+            resampler, running, index, blank, repeats, limits=limits, read=blank, failed=failed
+        )
 
     def copy(self) -> Self:
         return replace(self, resampler=replace(self.resampler))
@@ -57,8 +72,23 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
 
         By default those are all the rows that `needs_provisional` marks.
         """
-        grid, resampler = self.resampler.grid, self.resampler
         wanted = self.needs_provisional(times) if wanted is None else wanted
+        if self.limits is None or self.read is None or self.failed is None:
+            return self._points(times, values, wanted)
+        failed = self.limits.failed(values, self.read, self.failed)
+        before, self.read, self.failed = self.failed, _newest(self.read, values), failed[-1].copy()
+        if not (failed.any() or before.any()):
+            return self._points(times, values, wanted)
+        # In a shutdown, zeros and leaps are what the transmitters should show.
+        wild = self.limits.is_wild(values)
+        failed &= wild | ~self._stopped(np.where(wild, np.nan, values))[0][:, None]
+        if points := self._points(times, np.where(failed, np.nan, values), wanted):
+            rows = times.searchsorted(points.times, "right")
+            points.failed[:] = np.concatenate([before[None], failed])[rows]
+        return points
+
+    def _points(self, times: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> Points | None:
+        grid, resampler = self.resampler.grid, self.resampler
         if not wanted.any():
             return self._grid_points(times, values)
         needed = wanted if wanted.all() else np.isin(grid.ceil(times), grid.ceil(times[wanted]))
@@ -69,6 +99,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
             np.array([self.age]),
             *np.array([[False], [self.idle]]),
             self.repeats[None],
+            np.zeros((1, len(self.values)), bool),
         )
         if (points := self._grid_points(times, values)) is None:
             return self._provisional_points(times[wanted], so_far, last)
@@ -76,6 +107,10 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         merged = _joined(points, added)
         order = merged.times.argsort(kind="stable")
         return Points(*(column[order] for column in merged))
+
+    def while_running(self, values: np.ndarray) -> np.ndarray:
+        """Those of the rows that show no shutdown."""
+        return values[~self._stopped(values)[0]] if self.running else values
 
     def needs_provisional(self, times: np.ndarray) -> np.ndarray:
         """Marks those of the next rows for which no grid point holds what they should see."""
@@ -98,7 +133,8 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         repeats = run_ages(moved | (ages == 0)[:, None], self.repeats)
         self.step, self.age, self.idle = int(steps[-1]), int(ages[-1]), bool(idle[-1])
         self.values, self.repeats = values[-1].copy(), repeats[-1].copy()
-        return Points(times, steps, np.zeros(len(steps), bool), values, ages, off, idle, repeats)
+        marks, failed = np.zeros(len(steps), bool), np.zeros(values.shape, bool)
+        return Points(times, steps, marks, values, ages, off, idle, repeats, failed)
 
     def _provisional_points(self, times: np.ndarray, so_far: np.ndarray, grid: Points) -> Points:
         """Each follows the last of the `grid` points, or takes the place of one at its own time."""
@@ -110,8 +146,8 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         repeats = np.where(
             _moved(values, grid.values[last]), 0, grid.repeats[last] + later[:, None]
         )
-        marks = np.ones(len(times), bool)
-        return Points(times, grid.steps[last], marks, values, ages, off, idle, repeats)
+        marks, failed = np.ones(len(times), bool), np.zeros(values.shape, bool)
+        return Points(times, grid.steps[last], marks, values, ages, off, idle, repeats, failed)
 
     def _stopped(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether the unit is off at each point, and whether it is off or has no reading."""
@@ -141,6 +177,14 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
 
 def _joined(first: Points, second: Points) -> Points:
     return Points(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def _newest(before: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each tag's last reading in these rows, else the one before them."""
+    if np.isfinite(values[-1]).all():
+        return values[-1].copy()
+    rows = np.concatenate([values[::-1], before[None]])
+    return rows[np.isfinite(rows).argmax(axis=0), np.arange(len(before))]
 
 
 def _moved(values: np.ndarray, before: np.ndarray) -> np.ndarray:

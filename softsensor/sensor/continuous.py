@@ -15,7 +15,8 @@ from softsensor.preprocessing.stream import StreamPreprocessor
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector, Receipt
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model, history_columns
-from softsensor.sensor.monitoring.fingerprints import RowFingerprints
+from softsensor.sensor.monitoring.effects import chosen_status
+from softsensor.sensor.monitoring.fingerprints import RowFingerprints, continuity
 from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
 from softsensor.sensor.quantiles import check_level, student_t
 from softsensor.sensor.snapshot import Snapshot, example_windows
@@ -105,10 +106,17 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         parts = []
         if past:
             parts.append(self._restarted(times[0]).advance(times[:past], values[:past], lab, level))
-            first, last = self.training_period
-            seen = (times[:past] >= first) & (times[:past] <= last) & (parts[0].status != "off")
+            start, end = self.training_period
+            seen = (times[:past] >= start) & (times[:past] <= end) & (parts[0].status != "off")
             parts[0].status[seen] = Status.in_sample.name
-        parts.append(self.copy().advance(times[past:], values[past:], lab, level))
+        unplaced = shift and not past  # a file without times that repeats no training row
+        link = continuity(self.history, self.model.health, values[0]) if unplaced else "sure"
+        sensor = self._restarted(times[0]) if link == "none" else self.copy()
+        parts.append(sensor.advance(times[past:], values[past:], lab, level))
+        if link == "possible":
+            first = slice(self.grid.window * self.grid.step)
+            cold = self._restarted(times[0]).advance(times[first], values[first]).status
+            parts[0].status[first][cold == "warming_up"] = "warming_up"
         return Predictions.join(parts, len(_levels(level)))
 
     def add_lab(self, sampled: int, value: float, known: int | None = None) -> Receipt:
@@ -130,6 +138,11 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     def withdraw_lab(self, sampled: int) -> bool:
         """Forgets the result of that sample, and says whether there was one to forget."""
         return self.corrector is not None and self.corrector.withdraw(sampled)
+
+    def tags_that_matter(self) -> np.ndarray:
+        """Whether the loss of each tag would show beside the last prediction's own error."""
+        _, spread, inflation, _ = self.history["issued"][-1]
+        return self.model.effects.matter(spread * inflation)
 
     def snapshot(self) -> Snapshot:
         """The sensor as it stands, as a pure function of windows of grid rows."""
@@ -169,8 +182,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         if corrector:
             feedback = corrector.feedback.restarted(self.grid.floor(int(time)))
             corrector = replace(corrector, feedback=feedback, waiting=NO_LAB)
-        stream = StreamPreprocessor.start(self.grid, self.tags, self.stream.running)
-        history = replace(self.history, columns={}, count=0)
+        stream = StreamPreprocessor.start(
+            self.grid, self.tags, self.stream.running, self.stream.limits
+        )
+        history = replace(self.history, columns={}, count=0, errors=None)
         return replace(self, stream=stream, history=history, corrector=corrector)
 
     def _advance(
@@ -181,10 +196,9 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             is_issued = not np.isnan(history["issued"][-1, 0])  # training issues nothing
             factors = np.array([self._factors(levels)]) if is_issued else self._issue(1, levels)
         if points := self.stream.push(times, values):
-            model = self.model
-            history.append(
-                **history_columns(points, history.window, model.health, model.sensitivity)
-            )
+            checked = self.model.health.check(points)
+            history.append(**history_columns(points, checked.rows))
+            self.model.effects.weigh(history, len(points.steps), checked.errors)
             factors = np.concatenate([factors, self._issue(len(points.steps), levels)])
         rows = history["times"].searchsorted(times, "right") - 1
         factor, status = factors[rows - history.count], history["status"][rows]
@@ -216,11 +230,14 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         issued[:, 3] = np.sqrt(outputs.variance)
         if self.corrector:
             factors, of_lab = self.corrector.correct(outputs, self.model, self.history, levels)
-            np.copyto(status, of_lab, where=status == Status.ok.value)
         else:
             issued[:, 0], issued[:, 1], issued[:, 2] = outputs.mean, issued[:, 3], 1.0
             factors = np.tile(self._factors(levels), (len(issued), 1))
-        issued[status == Status.off.value] = np.nan
+            of_lab = np.zeros(count, np.int8)
+        std, off = issued[:, 1] * issued[:, 2], self.history["off"][added]
+        chosen = chosen_status(status, self.history["effect"][added], std, of_lab)
+        self.history["blame"][added][off | (chosen != status)] = -1
+        status[:], issued[off] = np.where(off, Status.off.value, chosen), np.nan
         return factors
 
 

@@ -21,6 +21,7 @@ class History(Stored, id="history"):
     horizon: int
     columns: dict[str, np.ndarray]
     count: int = 0
+    errors: np.ndarray | None = None  # as in `Checked`, of the last `window` grid points
     grid_rows: np.ndarray = field(init=False, repr=False)  # those that are not provisional
 
     def __post_init__(self) -> None:
@@ -79,11 +80,28 @@ class History(Stored, id="history"):
         times = self["times"]
         return self.grid_rows.searchsorted(times.searchsorted(times[rows]))
 
-    def windows(self, rows: np.ndarray, name: str = "readings") -> Tensor:
+    def windows(self, rows: np.ndarray) -> Tensor:
         """Cases x window x tags, oldest first: the grid points before each row, then the row."""
-        ages = self["ages"][rows]
         if len(self.grid_rows) == self.count:
-            return cut_windows(self[name], rows, ages, self.window)
-        lags = np.minimum(np.arange(self.window - 1, -1, -1), ages[:, None])
+            return cut_windows(self["readings"], rows, self["ages"][rows], self.window)
+        return torch.from_numpy(self["readings"].take(self._window_rows(rows), axis=0))
+
+    def with_errors(self, count: int, errors: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Takes the errors of the last `count` rows, and returns them after those kept from before,
+        with each of these rows' windows as places among them (count x window)."""
+        shape = next(each for each in (errors, self.errors) if each is not None).shape[1:]
+        before = np.zeros((self.window, *shape), np.float32) if self.errors is None else self.errors
+        errors = np.zeros((count, *shape), np.float32) if errors is None else errors
+        first = self.count - count
+        rows, earlier = self._window_rows(np.arange(first, self.count)), self.grid_rows < first
+        places = np.where(
+            rows < first, self.grid_rows.searchsorted(rows) - earlier.sum(), rows - first
+        )
+        kept = np.concatenate([before, errors[self.grid_rows[~earlier] - first]])[-self.window :]
+        self.errors = kept.copy() if kept.any() else None
+        return np.concatenate([before, errors]), places + self.window
+
+    def _window_rows(self, rows: np.ndarray) -> np.ndarray:
+        lags = np.minimum(np.arange(self.window - 1, -1, -1), self["ages"][rows, None])
         earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
-        return torch.from_numpy(self[name].take(np.where(lags, earlier, rows[:, None]), axis=0))
+        return np.where(lags, earlier, rows[:, None])

@@ -9,11 +9,14 @@ from torch import Tensor
 
 from softsensor.models.task import CHUNK, Predictor
 from softsensor.preprocessing.lags import lag_averages, lag_knots
+from softsensor.sensor.monitoring.effects import Effects
 
 if TYPE_CHECKING:
     from softsensor.sensor.continuous import ContinuousSensor
 
-_CASES, _KNOTS, _DETAILED = 16, 32, 20
+_CASES = 16  # windows that an effect is averaged over
+_DETAILED = 20  # tags whose response is worked out lag by lag
+_KNOTS, _FAULT_KNOTS = 32, 10  # lags at which it is, for a report and for weighing faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,32 @@ def sensitivity(predictor: Predictor, windows: Tensor, spreads: np.ndarray) -> n
     changes = (shapes[:, None] * torch.from_numpy(spreads).float()[:, None]).flatten(0, 1)
     effects = nudge(predictor, windows, torch.arange(tags).repeat(len(shapes)), changes)
     return effects.square().mean(dim=1).view(-1, tags).amax(dim=0).double().numpy()
+
+
+def fault_effects(
+    predictor: Predictor, windows: Tensor, spreads: np.ndarray, sensitivity: np.ndarray
+) -> Effects:
+    """Measures on these training windows what each lag of each tag, and a cold start, are worth."""
+    window, importance = windows.shape[1], np.sqrt(sensitivity)
+    response = np.tile(importance / window, (window, 1))
+    if window == 1:
+        return Effects(response, np.zeros(1))
+    averages, widths = lag_averages(window, _FAULT_KNOTS)
+    tags = np.argsort(-importance, kind="stable")[:_DETAILED]
+    changes = torch.from_numpy(spreads[tags]).float()[:, None, None] * averages * widths[:, None]
+    numbers = torch.from_numpy(tags).repeat_interleave(len(widths))
+    cases = windows[:: -(-len(windows) // (_CASES // 2))]
+    moves = nudge(predictor, cases, numbers, changes.flatten(0, 1))
+    bands = moves.square().mean(dim=1).sqrt().view(len(tags), -1).double().numpy()
+    shares = bands / np.maximum(bands.sum(axis=1, keepdims=True), 1e-300)
+    response[:, tags] = (shares @ averages.numpy()).T * np.maximum(importance[tags], bands.max(1))
+
+    ages, places = np.rint(lag_knots(window, _FAULT_KNOTS)).astype(int), torch.arange(window)
+    with torch.inference_mode():
+        cold = [predictor(windows[:, places.clamp(min=window - 1 - age)])[0] for age in ages]
+    errors = (torch.stack(cold) - cold[-1]).square().mean(dim=1).sqrt().double().numpy()
+    errors = np.maximum.accumulate(errors[::-1])[::-1]
+    return Effects(response, np.interp(np.arange(window), ages, errors))
 
 
 def influence(sensor: "ContinuousSensor") -> list[Influence]:

@@ -11,8 +11,9 @@ from softsensor.models.task import CHUNK, Predictor, expand
 from softsensor.preprocessing.stream import Points
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
+from softsensor.sensor.monitoring.effects import Effects
 from softsensor.sensor.monitoring.health import Health
-from softsensor.sensor.predictions import Status
+from softsensor.sensor.predictions import BLAMED
 from softsensor.storage import Stored
 
 _MOST_STRETCH = 25.0
@@ -35,6 +36,7 @@ class Model(Stored, id="continuous_model"):
     usual_variance: float  # the predictor's own variance seldom passes this in training
     sensitivity: np.ndarray  # for each tag: the mean square effect of an error of one spread
     drivers: Tensor  # the tags whose gains the lab feedback follows
+    effects: Effects
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The mean, the model's own variance, how many times the usual that is, and the basis."""
@@ -49,32 +51,24 @@ class Model(Stored, id="continuous_model"):
             for start in range(0, len(rows), cases):
                 parts.append(torch.column_stack(self.expand(history.windows(rows[start:][:cases]))))
         table = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
-        failed, beyond = np.zeros((2, len(rows)))
-        first = max(int(history.points_before(rows).min()) - history.window, 0)
-        if history["doubt"][history.grid_rows[first] : rows.max() + 1].any():
-            doubts = history.windows(rows, "doubt").numpy()  # a bad reading lingers in the window
-            means = np.full(history.window, 1 / history.window) @ doubts
-            failed, beyond = np.maximum(doubts[:, -1], means).T
+        failed, beyond = history["fault_variance"][rows].T
         return Outputs(table[:, 0], table[:, 1], table[:, 2], table[:, 3:], failed, beyond)
 
 
-def history_columns(
-    points: Points, window: int, health: Health, sensitivity: np.ndarray
-) -> dict[str, np.ndarray]:
-    """New rows for the history, with nothing issued yet."""
-    checked, count = health.check(points), len(points.steps)
-    unsure = checked.unsure
-    status = np.maximum(checked.status, (points.ages < window - 1) * np.int8(Status.warming_up))
-    status[points.off], checked.blame[points.off] = Status.off.value, -1
+def history_columns(points: Points, readings: np.ndarray) -> dict[str, np.ndarray]:
+    """New rows for the history, with no fault weighed and nothing predicted yet."""
+    count = len(points.steps)
     return {
         "times": points.times,
         "steps": points.steps,
         "provisional": points.provisional,
         "ages": points.ages,
+        "off": points.off,
         "idle": points.idle,
-        "readings": checked.rows,
-        "doubt": np.zeros((count, 2)) if unsure is None else (unsure @ sensitivity).T,
-        "status": status,
-        "blame": checked.blame,
+        "readings": readings,
+        "fault_variance": np.zeros((count, 2)),  # `Outputs.failed` and `Outputs.beyond`
+        "effect": np.zeros(count),  # of all the inputs' faults
+        "status": np.zeros(count, np.int8),  # the largest of those faults
+        "blame": np.full((count, BLAMED), -1, np.int32),
         "issued": np.full((count, 4), np.nan),  # mean, spread, inflation, the model's own spread
     }

@@ -14,7 +14,7 @@ BLAMED = 3  # tags that are named for a row
 
 
 class Status(IntEnum):
-    """Where several apply, a row has the highest."""
+    """Saved sensors hold these numbers, so they never change."""
 
     ok = 0
     few_labels = 1
@@ -27,6 +27,13 @@ class Status(IntEnum):
     off = 8
     lab_disagrees = 9
     degraded = 10
+
+    @classmethod
+    def by_priority(cls) -> list["Status"]:
+        """Of two causes of like effect, a row's status names the earlier."""
+        failures = [cls.off, cls.in_sample, cls.input_missing, cls.input_stuck]
+        doubts = [cls.degraded, cls.lab_disagrees, cls.outside_training, cls.warming_up]
+        return [*failures, *doubts, cls.lab_overdue, cls.few_labels, cls.ok]
 
 
 STATUS_NAMES = np.array([status.name for status in Status], dtype=object)

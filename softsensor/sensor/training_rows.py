@@ -9,11 +9,12 @@ import torch
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.grid_choice import fit_grid
 from softsensor.preprocessing.stream import StreamPreprocessor
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
-from softsensor.sensor.influence import sensitivity
+from softsensor.sensor.influence import fault_effects, sensitivity
 from softsensor.sensor.last_row import with_best_last_row
 from softsensor.sensor.model import Model, history_columns
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints
@@ -69,7 +70,7 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
     key: tuple[Any, ...] = ("grid", paper, len(readings), readings.clock.dated and len(record.lab))
     grid = cache[key] = cache.get(key) or fit_grid(record)
     grid = with_best_last_row(grid, record)
-    stream = StreamPreprocessor.start(grid, readings.tags, record.running)
+    stream = StreamPreprocessor.start(grid, readings.tags, record.running, None)
     # Provisional points are of use at the sample times, and where results are still to come.
     wanted = np.arange(len(readings)) >= len(readings) - HORIZON
     wanted[readings.times.searchsorted(record.lab.sampled, "right") - 1] = True
@@ -77,6 +78,7 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
     key = ("prepared", paper, grid.step, grid.window, grid.last_row, np.packbits(wanted).tobytes())
     key += (len(readings),)
     if key not in cache:
+        stream.limits = None if paper else FailureLimits.of(stream.while_running(readings.values))
         points = stream.push(readings.times, readings.values, wanted)
         if points is None or (points.idle | points.provisional).all():
             mend = "Check running." if record.running else "Give a later start, or other tags."
@@ -84,9 +86,12 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
         skipped = points.idle | points.provisional
         ran = ~skipped if skipped.any() else slice(None)
         health = fit_health(points.values[ran], points.repeats[ran], standardise=not paper)
-        columns = history_columns(points, grid.window, health, np.zeros(len(readings.tags)))
+        checked = health.check(points)
+        columns = history_columns(points, checked.rows)
         whole = History(grid.window, 0 if paper else HORIZON, columns, len(points.steps))
         history = replace(whole, columns=dict(columns))
+        if checked.errors is not None:
+            history.with_errors(last := min(whole.count, HORIZON), checked.errors[-last:])
         history.forget()
         rows, fingerprints = (
             torch.from_numpy(columns["readings"][ran]),
@@ -104,7 +109,8 @@ def wrap_predictor(fit: Fit, task: Task, health: Health, scale: TargetScale) -> 
         outputs = task.apply(lambda windows: torch.column_stack(fit.predictor(windows)), rows)
     if not np.isfinite(outputs).all():
         raise SoftSensorError("The fitted model gives no finite predictions. Try model=ridge.")
-    effects = sensitivity(fit.predictor, task.windows(rows[8::16]), health.spreads)
+    squares = sensitivity(fit.predictor, task.windows(rows[8::16]), health.spreads)
+    effects = fault_effects(fit.predictor, task.windows(rows[2::4]), health.spreads, squares)
     usual = max(float(np.quantile(outputs[:, 1], 0.98)), 1e-30)
-    drivers = torch.from_numpy(np.argsort(-effects, kind="stable")[:_DRIVERS].copy())
-    return Model(fit.predictor, health, scale, usual, effects, drivers)
+    drivers = torch.from_numpy(np.argsort(-squares, kind="stable")[:_DRIVERS].copy())
+    return Model(fit.predictor, health, scale, usual, squares, drivers, effects)

@@ -181,7 +181,7 @@ def test_a_typo_in_training_is_left_out(training, new):
 
 @pytest.mark.parametrize(
     ("value", "status"),
-    [(np.nan, "input_missing"), (0.3, "input_stuck"), (1e9, "outside_training")],
+    [(np.nan, "input_missing"), (0.3, "input_stuck"), (1e9, "input_missing")],
 )
 def test_a_failed_tag_is_named_and_widens_the_interval(sensor, new, value, status):
     readings, lab = new

@@ -110,10 +110,9 @@ class Engine:
         bad = np.isnan(values)
         stale = ~bad & (np.abs(now + stalled - sources) > self.max_age)
         values[stale] = np.nan
-        failed = tuple(self.sensor.tags[tag] for tag in np.flatnonzero(bad | stale))
-        failure = "input_missing" if bad.any() else "input_stuck"
         if not self._is_enough(values):
-            return Output(now, failure, blame=failed)
+            failed = tuple(self.sensor.tags[tag] for tag in np.flatnonzero(bad | stale))
+            return Output(now, "input_missing" if bad.any() else "input_stuck", blame=failed)
         if self._sensor_time(now) > self.sensor.latest:
             self._take_poll(now, sources, values)
         if self.state.said is None:
@@ -121,8 +120,10 @@ class Engine:
         numbers, status, blame = self.state.said
         if status == "off":
             return Output(now, status)
-        if failed:  # at once, while the sensor itself still holds the last good reading
-            status, blame = failure, list(failed)
+        # At once, while the sensor itself still holds the last good reading.
+        if (lost := (bad | stale) & self.sensor.tags_that_matter()).any():
+            status = "input_missing" if bad[lost].any() else "input_stuck"
+            blame = [self.sensor.tags[tag] for tag in np.flatnonzero(lost)]
         quality = "good" if status == "ok" else "uncertain"
         return Output(now, status, quality, self._ramped(now, *numbers), tuple(blame))
 

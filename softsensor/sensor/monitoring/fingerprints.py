@@ -1,14 +1,18 @@
 """Finds where a file without times stands in relation to the training rows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from softsensor.data.record import Readings
+from softsensor.sensor.history import History
+from softsensor.sensor.monitoring.health import Health
 from softsensor.storage import Stored
 
-_MOST = 2000
+_MOST = 2000  # rows that are remembered, or compared with
+_BY_CHANCE = 0.02  # of unrelated rows that may be as near as one that surely comes next
+_LONGEST_STEP = 2.0  # times the 99% point of the distances from row to row
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,23 @@ class RowFingerprints(Stored, id="row_fingerprints"):
             if 2 * votes.max() > covered and votes.max() >= min(3, len(readings) // 100):
                 return shift
         return latest + 1 - int(readings.times[0])
+
+
+def continuity(
+    history: History, health: Health, row: np.ndarray
+) -> Literal["sure", "possible", "none"]:
+    """Whether a row of readings is the one after the history's last, judged by its distance."""
+    tags = np.isfinite(row) & (health.spreads > 0)
+    if health.standardise:
+        row = (row - health.centre) / health.scale
+    past = history["readings"][history.grid_rows[-_MOST:]][:, tags] / health.spreads[tags]
+    if len(past) <= 2 * history.window:
+        return "possible"
+    distance = np.linalg.norm(past[-1] - row[tags] / health.spreads[tags])
+    if distance > _LONGEST_STEP * np.quantile(np.linalg.norm(np.diff(past, axis=0), axis=1), 0.99):
+        return "none"
+    others = np.linalg.norm(past[: -history.window] - past[-1], axis=1)
+    return "sure" if np.mean(others <= distance) <= _BY_CHANCE else "possible"
 
 
 def _digests(readings: Readings) -> np.ndarray:

@@ -1,27 +1,29 @@
-"""Scales readings, stands in for failed tags, and says when the readings are not to be trusted."""
+"""Scales readings, stands in for failed tags, and says how far wrong each may be."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from softsensor.preprocessing.stream import Points
-from softsensor.sensor.predictions import BLAMED, Status
+from softsensor.sensor.predictions import Status
 from softsensor.storage import Stored
 
 _SAMPLE = 20_000  # rows that the statistics come from
 _EXPLAINED = 0.95  # the share of the variance that T² watches; SPE watches the rest
 _MARGIN = 1.5  # times the largest index of training, less its top thousandth
-_LEAST_REPEATS = 20
+_LEAST_REPEATS = 8  # points, and so longer than a missing reading is held
+_HELD_ERROR, _STUCK_ERROR = 1.0, 2**0.5  # the second is the spread between two unrelated readings
+
+# The kinds of fault: no reading, a frozen one, one beyond the range of training, and one that
+# disagrees with the other tags.
+FAULTS = (Status.input_missing, Status.input_stuck, *[Status.outside_training] * 2)
 
 
-@dataclass(frozen=True, eq=False)
-class Checked:
+class Checked(NamedTuple):
     rows: np.ndarray  # as the model takes them: float32, with no gaps
-    status: np.ndarray
-    blame: np.ndarray  # points x BLAMED tag numbers, worst first; -1 for none
-    # 2 x points x tags: variances of the tags' errors, through failure and through extrapolation
-    unsure: np.ndarray | None
+    errors: np.ndarray | None  # points x FAULTS x tags, in standard deviations; None if all are 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,28 +54,33 @@ class Health(Stored, id="health"):
         with np.errstate(over="ignore"):
             rows = ((points.values - self.centre) / self.scale).clip(*self.limits)
         missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
-        status = np.full(len(rows), Status.ok.value, np.int8)
-        blame = np.full((len(rows), BLAMED), -1, np.int32)
-        unsure = self._fill(rows, missing) if missing.any() else None
+        filled = self._fill(rows, missing) if (holed := missing.any()) else 0.0
         pull = rows @ self.distance
         outside = np.einsum("ij,ij->i", pull, rows) > 1
-        if unsure is not None or outside.any() or stuck.any():
-            beyond = (rows - rows.clip(self.low, self.high)) * outside[:, None]
-            unsure = np.stack([(0.0 if unsure is None else unsure) + 2 * stuck, beyond**2])
-            # A tag's share of the blame is what putting it alone right would take off the index.
-            shares = pull[outside] ** 2 / self.distance.diagonal()
-            shares *= shares > shares.max(axis=1, keepdims=True) / 3
-            status[outside], blame[outside] = Status.outside_training, _worst(shares)
-            for failed, name in ((stuck, Status.input_stuck), (missing, Status.input_missing)):
-                hit = failed.any(axis=1)
-                status[hit], blame[hit] = name, _worst(failed[hit].astype(float))
+        errors = None
+        if holed or outside.any() or stuck.any() or points.failed.any():
+            errors = np.zeros((len(rows), len(FAULTS), rows.shape[1]), np.float32)
+            errors[:, 0] = np.where(missing, filled, points.failed * _HELD_ERROR)
+            errors[:, 1][stuck & ~points.failed] = _STUCK_ERROR
+            beyond = np.abs(rows[outside] - rows[outside].clip(self.low, self.high))
+            # Putting one tag right would move it by this, and take `shares` off the index.
+            mends = pull[outside] / self.distance.diagonal()
+            shares = mends * pull[outside]
+            culprits = shares > np.minimum(shares.max(axis=1, keepdims=True) / 3, 1)
+            errors[outside, 2], errors[outside, 3] = beyond, np.abs(mends) * culprits
+            errors[:, 3][stuck | points.failed | missing] = 0  # those have their cause
         if not self.standardise:
             rows = rows * self.scale + self.centre
-        return Checked(rows.astype(np.float32), status, blame, unsure)
+        return Checked(rows.astype(np.float32), errors)
 
     def _fill(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        """Puts each missing tag's expected value, given the others, in its place."""
-        unsure = np.zeros(rows.shape)
+        """Puts each missing tag's expected value, given the others, in its place, and returns the
+        standard deviation of its error.
+
+        With P the inverse of the correlation, the missing tags m have the mean -P_mm^-1 P_mo x_o
+        and the covariance P_mm^-1.
+        """
+        errors = np.zeros(rows.shape)
         rows[missing] = 0
         holed = np.flatnonzero(missing.any(axis=1))
         patterns: dict[bytes, list[int]] = {}
@@ -85,8 +92,8 @@ class Health(Stored, id="health"):
             covariance = np.linalg.inv(links[:, tags])
             cells = np.array(alike)[:, None], tags
             rows[cells] = -rows[alike] @ links.T @ covariance
-            unsure[cells] = covariance.diagonal()
-        return unsure
+            errors[cells] = np.sqrt(covariance.diagonal())
+        return errors
 
     @cached_property
     def _precision(self) -> np.ndarray:
@@ -131,9 +138,3 @@ def _most_repeats(repeats: np.ndarray) -> int:
     if len(runs) < 10:  # a set point or a switch
         return 2**62
     return max(_LEAST_REPEATS, 5 * int(np.quantile(runs, 0.99, method="higher")))
-
-
-def _worst(shares: np.ndarray) -> np.ndarray:
-    shares = np.concatenate([shares, np.zeros((len(shares), BLAMED))], axis=1)
-    order = np.argsort(-shares, axis=1, kind="stable")[:, :BLAMED]
-    return np.where(np.take_along_axis(shares, order, axis=1) > 0, order, -1)

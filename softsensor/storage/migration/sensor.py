@@ -7,12 +7,27 @@ import numpy as np
 from softsensor.storage.migration.rules import Upgrade, renamed
 from softsensor.storage.stored import Node
 
+_OFF = 8  # the status
+
 
 def _sensor(fields: dict[str, Any]) -> Node:
     grid = fields["intake"].fields["resampler"].fields["grid"].fields
-    if columns := fields["history"].fields["columns"]:
-        columns["times"] = grid["origin"] + columns["steps"] * grid["step"]
-        columns["provisional"] = np.zeros(len(columns["steps"]), bool)
+    window, model = grid["window"], fields["model"].fields
+    columns = fields["history"].fields["columns"]
+    columns["times"] = grid["origin"] + columns["steps"] * grid["step"]
+    columns["provisional"] = np.zeros(len(columns["steps"]), bool)
+    columns["off"] = columns["status"] == _OFF
+    columns["effect"] = np.where(columns["status"] > 0, np.inf, 0.0)
+    doubts = columns.pop("doubt")  # of each point alone, where now it is that of its window
+    lags = np.minimum(np.arange(window), columns["ages"][:, None])
+    means = doubts.take(np.arange(len(doubts))[:, None] - lags, axis=0, mode="clip").mean(axis=1)
+    columns["fault_variance"] = np.maximum(doubts, means)
+    importance = np.sqrt(model["sensitivity"])
+    response = np.tile(importance / window, (window, 1))
+    warm_up = np.linalg.norm(importance) * (np.arange(window) < window - 1)
+    model["effects"] = Node(
+        "fault_effects", {"response": response, "warm_up": warm_up, "pooled": True}
+    )
     names = {"desk": "corrector", "intake": "stream", "landmarks": "fingerprints"}
     return renamed("continuous_sensor", **names)(fields)
 
