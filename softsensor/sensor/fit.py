@@ -38,8 +38,7 @@ def fit_sensor(
     lab, places = lab[matched], places[matched]
     typos, tags = np.zeros(len(lab), bool), varying_tags(data.readings)
     if len(lab) >= LEAST_LABELS and not paper:
-        values = fit_target_scale(record.target, lab.values, standardise=False).forward(lab.values)
-        typos = find_typos(values, data.readings[places][:, tags].numpy())
+        typos = find_typos(lab.values, data.readings[places][:, tags].numpy(), record.target)
     good = lab.values[~typos]
     rows, slots = np.unique(places[~typos], return_inverse=True)  # averaged at each point
     if len(rows) < LEAST_LABELS:

@@ -160,3 +160,28 @@ def test_a_quantile_of_few_scores_leans_on_the_normal_one():
     assert interval_factor(scores, 0.95) == (6.0, False)
     assert interval_factor(scores, 0.95, 100)[0] == pytest.approx(0.25 * 6 + 0.75 * 1.96, 1e-4)
     assert interval_factor(np.arange(199.0), 0.95, 100) == (189, False)
+
+
+def altered(seed, change, count=8, keep=False):
+    """A plant with isolated results changed: `count` in training, and one after it."""
+    record = linear_plant(seed)
+    record = replace(record, target=replace(record.target, keep_typos=keep))
+    places = np.append(np.linspace(10, 290, count).astype(int), 330)
+    values = record.lab.values.copy()
+    values[places] = change(values[places])
+    sensor, readings, lab = split(replace(record, lab=replace(record.lab, values=values)), 3000)
+    sensor.advance(readings.times, readings.values, lab)
+    return sensor.suspects, list(record.lab.sampled[places])
+
+
+@pytest.mark.parametrize("count", [4, 12])
+@pytest.mark.parametrize("shift", [-14, 15, 60])
+def test_a_second_level_is_no_typo(count, shift):
+    assert altered(0, lambda values: values + shift, count)[0] == []
+
+
+@pytest.mark.parametrize("change", [lambda y: y * 10, lambda y: y / 10, lambda y: 0 * y + 999])
+def test_like_typos_are_no_second_level(change):
+    suspects, typos = altered(0, change, count=5)
+    assert suspects == typos
+    assert altered(0, change, count=1, keep=True)[0] == []

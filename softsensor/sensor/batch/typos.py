@@ -6,12 +6,12 @@ from softsensor.models.linear.regression import fit_ridge
 from softsensor.preprocessing.batch.unfolding import even_segments
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.batch.stage import Prepared
+from softsensor.sensor.feedback.typos import SLIPS
 
 # In standard deviations of the results, or of the errors of a ridge regression.
 UNUSUAL = 4
 UNEXPLAINED = 5
 ABSURD = 8
-SLIPS = (0.001, 0.01, 0.1, 10, 100, 1000)
 
 
 def find_batch_typos(prepared: Prepared, results: np.ndarray, scale: TargetScale) -> np.ndarray:

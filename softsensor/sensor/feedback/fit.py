@@ -20,6 +20,7 @@ from softsensor.sensor.model import Model
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
 _ENOUGH_SCORES = 100  # with fewer, the 95% quantile rests on the 5 largest errors or fewer
 _MOST_VARIANCE = 1.25  # times the model's mean squared error: feedback seldom makes it worse
+_SPARSE = 4  # results within the lab delay; with more, waiting for the next one costs little
 _STEP_LOSS = 1.05  # following steps at once is given up if it multiplies the error by this
 
 
@@ -99,7 +100,7 @@ def fit_feedback(
     )
     feedback = started(model)
     jumps = find_steps(errors, (data.values - data.fitted)[fair], issued_error(feedback))
-    if jumps.any():
+    if jumps.any() and np.median(data.times[:, 2] - data.times[:, 1]) <= _SPARSE * gap:
         stepping = replace(
             model,
             residual=residual_of(errors - jumps.cumsum()),

@@ -97,7 +97,7 @@ class FeedbackModel(Stored, id="feedback_model"):
         if not self.guarded:
             return self._filter(state, sampled, step, entry)
         # Predictions that were issued from the same results share their error.
-        weight = min(max(step - state.step, 1) / max(step - then.step, 1), 1.0)
+        weight = min((step - state.step) / max(step - then.step, 1), 1.0)
         fallback, agreement = state.fallback, 0.0
         if fallback and state.tracking.alarm:
             agreement = cusum(state.agreement, self._evidence(fallback, step, entry), weight)
@@ -105,7 +105,7 @@ class FeedbackModel(Stored, id="feedback_model"):
                 return self._filter(fallback, sampled, step, entry)
         after = self._filter(state, sampled, step, entry)
         value, _, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
-        if math.isnan(issued) or math.isinf(extra_variance):
+        if not weight or math.isnan(issued) or math.isinf(extra_variance):
             return after
         std = spread * inflation
         missed = after.typo or abs(value - issued) > self.interval_factor(then) * std
