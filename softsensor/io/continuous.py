@@ -101,7 +101,6 @@ def join(
         readings = without_tags(readings, other_lab)
     else:
         notes.add("Warning: every tag moves only with the lab results, and may be a lab value.")
-    remember_scale(results.values, notes)
 
     known = [*process.readings.tags, target]
     excluded = names.select("tag", options.exclude, known)  # some may be gone already
@@ -113,6 +112,7 @@ def join(
     record = narrow_record(record, options, lab_notes, split=True)
     record = replace(record, lab=without_stretches(record.lab, layout, options, lab_notes))
     record, shutdowns = (record, ()) if options.running else with_shutdowns(record, lab_notes)
+    remember_scale(record.lab.values[record.lab.sampled < record.test_start], notes)
     hints = notes.file_options(options) | {"layout": layout.value, "lab_file": lab is not None}
     sentences = (
         describe_readings(record.readings),

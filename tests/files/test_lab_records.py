@@ -44,6 +44,19 @@ def test_results_that_are_not_valid_are_left_out(plant, column, good, bad):
     np.testing.assert_array_equal(read_again(record, plant.trends, lab).values, plant.lab["C4"])
 
 
+@pytest.mark.parametrize(("column", "bad"), [("C4 Status", "Rejected"), ("Valid", "No")])
+def test_so_are_those_in_the_file_of_readings(plant, column, bad):
+    lab = plant.lab.assign(**{column: np.where(np.arange(48) % 7, "Yes", bad)})
+    process = plant.trends.join(lab).assign(**{"Pump Status": "Error"})
+    record = plant.load(process, False)
+    expected = plant.lab["C4"][lab[column] == "Yes"].tolist()
+    assert record.lab.values.tolist() == read_again(record, process).values.tolist() == expected
+
+
+def test_spellings_of_one_sample_point(plant):
+    plant.check(plant.load(lab=plant.lab.assign(Point=["Dryer", "dryer.", "DRYER "] * 16)))
+
+
 def test_a_status_in_unknown_words_that_sets_results_apart_is_named(plant):
     lab = pd.concat(
         [plant.lab.assign(Status="hyvä"), plant.lab[::3].assign(C4=99, Status="hylätty")]

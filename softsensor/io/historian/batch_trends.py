@@ -23,7 +23,9 @@ from softsensor.io.tables.table import Source, Table, given
 from softsensor.io.times.stamps import MISSING
 from softsensor.io.times.zones import place
 
-_WHOLE = 0.75  # of a usual batch's length; a name with that much on both sides of a pause is reused
+# A name is used twice if it has nearly a usual batch on each side of a pause, and is longer in all
+# than the long batches.
+_WHOLE, _LONGER = 0.75, 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +169,9 @@ def _without_pauses(runs: Sequence[Run], notes: Notes) -> list[Run]:
         pauses = gaps > max(usual, 10 * step)
         if pauses.any():
             before, after = run.times[gaps.argmax()], run.times[-1] - run.times[gaps.argmax() + 1]
-            if min(before, after) >= _WHOLE * usual:
+            others = [one.times[-1] for one in runs if one is not run] or [usual]
+            too_long = before + after > _LONGER * min(np.quantile(others, 0.9), 1.5 * usual)
+            if too_long and min(before, after) >= _WHOLE * usual:
                 raise _repeated(run.name)
             notes.count("Batches that pause for long, read without the pause", 1, [run.name])
             run = replace(run, times=np.append(0, np.cumsum(np.where(pauses, step, gaps))))

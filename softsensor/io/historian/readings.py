@@ -16,6 +16,7 @@ from softsensor.io.historian.collisions import telling_columns, told_apart_by
 from softsensor.io.historian.fragment import Fragment, as_slice
 from softsensor.io.historian.layout import has_a_time_for_each_tag, is_no_tag, long_columns
 from softsensor.io.lab.records import settle_results
+from softsensor.io.lab.validity import columns_beside, marked_rows
 from softsensor.io.tables.labels import groups, joined_names, label_text
 from softsensor.io.tables.table import OVERFLOW, Table
 from softsensor.io.times.stamps import (
@@ -108,8 +109,10 @@ def _read_wide(
     notes.name("Ids, comments and unnamed columns, not used", filled)
     columns = sorted({*wanted, *others} - {*unused})
     tags = tuple(wanted.get(at, table.names[at]) for at in columns)
+    target = next((at for at, name in wanted.items() if name == request.target), None)
+    statuses = [] if target is None else columns_beside(table, target)
 
-    kept = [0, *time, *qualities, *request.labels.values()]
+    kept = [0, *time, *qualities, *statuses, *request.labels.values()]
     cells = read_cells(table, columns, kept, options, notes)
     part, keep = _start_part(table, time, cells, request, notes)
     if telling := telling_columns(table, [at for at in free if at not in qualities], part, keep):
@@ -123,6 +126,9 @@ def _read_wide(
     for at, covered in qualities.items():
         bad = np.flatnonzero(keep)[bad_rows(cells.kept[str(at)].filter(keep), options, notes)]
         cells.values[np.ix_(bad, np.isin(columns, covered))] = np.nan
+    if statuses and target is not None:
+        results = cells.values[:, columns.index(target)]
+        results[marked_rows(table, statuses, cells.kept, np.isfinite(results), notes)] = np.nan
     part = part[keep]
     blank_sentinels(part.values, options, notes, tags)
     units = {tags[position]: unit for position, unit in cells.units.items()}

@@ -1,6 +1,5 @@
 """The rows and values of a lab table that are results for the target."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -12,7 +11,8 @@ from softsensor.data import names
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, argument, unknown_name
-from softsensor.io.tables.labels import factorize
+from softsensor.io.lab import columns
+from softsensor.io.tables.labels import factorize, label_text
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import time_columns
@@ -24,7 +24,6 @@ _NOT_DETECTED = (
     r"(?i)^(<\s*[a-z.]+|b\.?d\.?l\.?|b?lo[dq]|not detected|non-?detect\w*|n\.n\.|trace)$"
 )
 _PERHAPS_NOT_DETECTED = r"(?i)^n[./]?d\.?$"  # it also stands for "not determined"
-_VERDICT = re.compile(r"(?i)status|state|valid|^quality$")
 _MOST_ANALYSES = 500
 _TAIL = 0.4  # standard deviations: how far a normal tail's mean lies beyond its limit, about
 
@@ -78,7 +77,7 @@ def _analyses(table: Table) -> dict[int, list[str]]:
         *table.named(names.VALUE),
         *table.named(names.UNITS),
         *table.named(names.REMARK),
-        *table.named(_VERDICT),
+        *table.named(columns.STATUS),
     }
     cells = table.collect()
     found = {
@@ -147,7 +146,7 @@ def chosen_rows(table: Table, options: DataOptions, notes: Notes) -> Table:
     rows = table.collect()
 
     def text(column: int) -> pl.Series:
-        return rows[str(column)].cast(pl.String).str.strip_chars()
+        return pl.Series(label_text(rows[str(column)]), dtype=pl.String).replace("", None)
 
     allowed: dict[int, list[str]] = {}
     for condition in options.lab_where:
@@ -205,7 +204,8 @@ def read_results(
 
 def _unit_column(table: Table, column: int) -> int | None:
     named = table.named(names.UNITS)
-    return named[0] if named and column in table.named(names.VALUE) else None
+    analyses = [at for at in table.named(names.ANALYSIS) if table.kinds[at] == "text"]
+    return named[0] if named and (analyses or column in table.named(names.VALUE)) else None
 
 
 def unit_of(table: Table, column: int) -> str:

@@ -56,11 +56,13 @@ def rejected_rows(table: Table, target: int, options: DataOptions, notes: Notes)
 
 def columns_beside(table: Table, target: int) -> list[int]:
     """In a table of readings that holds the results too, the columns that may speak of them."""
-    own = names.split_unit(table.names[target])[0].casefold()
+    own = _words(names.split_unit(table.names[target])[0])
     roles = (columns.VALID, columns.NOT_VALID, columns.OF_THE_LAB)
     named = {at for role in roles for at in table.named(role)}
     return [
-        at for at in _may_reject(table, target) if at in named or own in table.names[at].casefold()
+        at
+        for at in _may_reject(table, target)
+        if at in named or _words(table.names[at]).startswith(own + " ")
     ]
 
 
