@@ -1,6 +1,6 @@
 # A fully connected network on the labelled rows.
 defaults:
-  - common/network@_here_
+  - common/stacked@_here_
   - _self_
 name: fcnn
 network:

@@ -1,6 +1,6 @@
 # A stacked autoencoder, pretrained on all rows and tuned on the labelled ones.
 defaults:
-  - common/network@_here_
+  - common/stacked@_here_
   - _self_
 name: ssae
 epochs: 250

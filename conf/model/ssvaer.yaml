@@ -1,6 +1,6 @@
 # The semi-supervised VAE for regression.
 defaults:
-  - common/network@_here_
+  - common/stacked@_here_
   - _self_
 name: ssvaer
 network:

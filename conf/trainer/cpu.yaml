@@ -1,5 +1,6 @@
 # The CPU.
 name: cpu
-_target_: softsensor.training.stacks.Trainer
+_target_: softsensor.training.trainer.Trainer
 accelerator: cpu
 checkpoint_seconds: 10
+capture: true  # false: every step runs eagerly

@@ -23,9 +23,8 @@ from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.trace import read_traces
 from softsensor.sensor.batch.fit import prepare_training
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.training.member import stack
 from softsensor.training.threads import one_thread
-from softsensor.training.together import train_members
+from softsensor.training.together import train_modules
 
 Row = tuple[str, str, str]
 PLAIN_FOLDS = 30  # of the 435, timed and scaled up
@@ -66,9 +65,8 @@ def autoencoder() -> list[Row]:
 
     def ours() -> float:
         member, axes = encoder.member(rows[~held], 0)
-        (trained,) = train_members([member])
-        network, weights = member.network, stack([trained.weights])
-        rebuilt = network.decoder(weights, network.encoder(weights, (test @ axes).T[None]))
+        (trained,) = train_modules([member])
+        rebuilt = trained.module.decoder(trained.module((test @ axes).T[None]))
         return float((rebuilt[0].T @ torch.linalg.pinv(axes) - test).square().mean())
 
     widths = (rows.shape[1], *encoder.hidden, encoder.latent)

@@ -5,7 +5,8 @@ import time
 import torch
 
 from softsensor.models.neural.ssvaer import Ssvaer
-from softsensor.training.member import Member, Schedule, Tensors, Trained
+from softsensor.training.member import Member, Schedule, Trained
+from softsensor.training.network import Architecture, Tensors
 from softsensor.training.stacks import Trainer, run_fit
 from softsensor.training.together import train_members
 
@@ -19,7 +20,8 @@ def rows(count: int) -> Tensors:
 
 def seconds(members: int, epochs: int, accelerator: str) -> float:
     """Members come in fives of seeds, as in the paper's table."""
-    network, schedule = Ssvaer().sized(20, paper=True), Schedule(epochs, 1e-2, batch_size=200)
+    network = Architecture.of(Ssvaer, inputs=20, widths=(16, 12, 6))
+    schedule = Schedule(epochs, 1e-2, batch_size=200)
     train, validation = rows(6000), rows(2000)
 
     def fit() -> list[Trained]:

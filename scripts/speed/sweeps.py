@@ -11,7 +11,7 @@ from scripts.measure import PAPER_GRID, pinned, timed
 from scripts.plain_loop import fit_seconds
 from softsensor.data.options import DataOptions
 from softsensor.data.public.continuous import debutanizer, sru
-from softsensor.training.kernels import has_small_products
+from softsensor.training.capture.kernels import has_small_products
 
 MODELS = ("ssvaer", "svaer", "ssae", "fcnn")
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.neural.inputs import Inputs
 from softsensor.models.neural.layers import gaussian_nll
-from softsensor.models.neural.quality_network import QualityNetwork
+from softsensor.models.neural.quality_network import default_widths
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.window_inputs import WindowInputs
 from softsensor.storage import Stored
@@ -79,7 +79,7 @@ class Sssmm:
         others = others[:: len(others) // MOST_ROWS + 1]
         x = every.T[np.concatenate([task.rows, others])].double()
         y, labelled = torch.from_numpy(task.labels), slice(len(task.rows))
-        count = self.components or QualityNetwork().sized(x.shape[1], task.paper).sizes[-1]
+        count = self.components or default_widths(x.shape[1], task.paper)[-1]
 
         centre, scale = x.mean(0), x.std(0).clamp(min=1e-6)
         design = torch.cat([(x[labelled] - centre) / scale, torch.ones(len(y), 1)], dim=1)

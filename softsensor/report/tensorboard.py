@@ -1,102 +1,102 @@
-"""A job's TensorBoard events, written in one go.
-
-`SummaryWriter` with Matplotlib takes about as long for a job as its training in a stack does.
-"""
+"""A job's TensorBoard events: curves while it trains, and scores and a picture at its end."""
 
 import io
-import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard.summary import hparams
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from softsensor.storage import write_atomically
-
-WIDTH, HEIGHT, MARGIN = 900, 320, 60
-_WHITE, _BAND, _LINE, _INK = range(4)
-_PALETTE = [255, 255, 255, 198, 219, 239, 33, 102, 172, 40, 40, 40]
-_FONT = ImageFont.load_default_imagefont()
+WIDTH, HEIGHT, DPI = 720, 240, 80  # of the picture
 
 
-def write_events(
-    folder: Path,
-    settings: dict[str, Any],
-    metrics: dict[str, Any],
-    histories: dict[str, dict[str, np.ndarray]],
-    predictions: pd.DataFrame,
-) -> None:
-    now = time.time()
-    final = {f"test/{name}": value for name, value in metrics.items() if isinstance(value, float)}
-    picture = Summary.Image(height=HEIGHT, width=WIDTH, encoded_image_string=_figure(predictions))
-    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in final.items()]
-    summaries = [
-        *hparams(dict(_flat(settings)), final),
-        Summary(value=[*values, Summary.Value(tag="test/predictions", image=picture)]),
-    ]
-    records = [Event(wall_time=now, file_version="brain.Event:2").SerializeToString()]
-    records += [Event(wall_time=now, summary=each).SerializeToString() for each in summaries]
-    for network, history in histories.items():
-        event = Event(wall_time=now)
-        prefix = "" if network == "network" else f"{network}/"
-        slots = [event.summary.value.add(tag=prefix + name) for name in history]
-        for event.step, figures in enumerate(np.column_stack(list(history.values())).tolist()):
-            for slot, figure in zip(slots, figures, strict=True):
-                slot.simple_value = figure
-            records.append(event.SerializeToString())
-    write_atomically(folder / "events.out.tfevents.0.softsensor", b"".join(map(_frame, records)))
+class JobWriter:
+    """Appends to one event file. It holds no thread and no open file, as a stack has many jobs."""
 
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.folder, self.settings = folder, settings
+        self.path: Path | None = None  # until there is something to write
 
-def _frame(record: bytes) -> bytes:
-    """The TFRecord framing: the length and the content, each with its masked CRC-32C."""
+    def add_curves(self, label: str, first_step: int, curves: Mapping[str, np.ndarray]) -> None:
+        prefix, event = "" if label == "network" else f"{label}/", Event()
+        slots = [event.summary.value.add(tag=prefix + name) for name in curves]
 
-    def checked(data: bytes) -> bytes:
-        crc = google_crc32c.value(data)
-        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+        def events() -> Iterator[Event]:
+            for event.step, row in enumerate(
+                np.column_stack([*curves.values()]).tolist(), first_step
+            ):
+                for slot, figure in zip(slots, row, strict=True):
+                    slot.simple_value = figure
+                yield event
 
-    return checked(struct.pack("<Q", len(record))) + checked(record)
+        self._append(events())
+
+    def add_results(self, metrics: dict[str, Any], predictions: pd.DataFrame) -> None:
+        scores = {name: value for name, value in metrics.items() if isinstance(value, float)}
+        values = [Summary.Value(tag=f"test/{name}", simple_value=scores[name]) for name in scores]
+        image = Summary.Image(height=HEIGHT, width=WIDTH, encoded_image_string=_chart(predictions))
+        values.append(Summary.Value(tag="test/predictions", image=image))
+        self._append([Event(summary=Summary(value=values))])
+
+    def _append(self, events: Iterable[Event]) -> None:
+        if self.path is None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for unfinished in self.folder.glob("events.out.tfevents.*"):
+                unfinished.unlink()  # a resumed job logs all its epochs again
+            self.path = self.folder / f"events.out.tfevents.{time.time():.0f}.softsensor"
+            # No job declares the HParams columns, so TensorBoard shows those of all the jobs.
+            session = hparams_pb(dict(_flat(self.settings)))
+            self._append([Event(file_version="brain.Event:2"), Event(summary=session)])
+        with self.path.open("ab") as file:
+            writer, now = RecordWriter(file), time.time()
+            for event in events:
+                event.wall_time = now
+                writer.write(event.SerializeToString())
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None and key != "_target_":
+        elif value is not None and not key.startswith("_"):
             name = prefix[:-1] if key == "name" and prefix else prefix + key
             yield name, value if isinstance(value, int | float) else str(value)
 
 
-def _figure(predictions: pd.DataFrame) -> bytes:
+def _chart(predictions: pd.DataFrame) -> bytes:
     """A PNG of the prediction, its band and the lab results."""
-    columns = predictions[["measured", "prediction", "lower", "upper"]].to_numpy(float)
-    image = Image.new("P", (WIDTH, HEIGHT), _WHITE)
-    image.putpalette(_PALETTE)
-    draw = ImageDraw.Draw(image)
-    low, high = np.nanmin(columns[:, :2]), np.nanmax(columns[:, :2])
-    pad = 0.15 * (high - low or abs(high) or 1)
-    low, high = low - pad, high + pad
-    x = np.linspace(MARGIN, WIDTH - 10, len(columns))
-    y = np.clip((high - columns) / (high - low), 0, 1) * (HEIGHT - 40) + 30
-
-    def points(column: int) -> list[list[float]]:
-        shown = np.column_stack([x, y[:, column]])[np.isfinite(y[:, column])]
-        return shown[:: len(shown) // WIDTH + 1].tolist()
-
-    if len(points(2)) > 1:
-        draw.polygon(points(2) + points(3)[::-1], _BAND)
-    draw.line(points(1), _LINE)
-    for left, top in points(0):
-        draw.rectangle((left - 1, top - 1, left, top), _INK)
-    draw.text((MARGIN, 8), "Held out: prediction (line), band, lab results (dots)", _INK, _FONT)
-    draw.text((4, 26), f"{high:.4g}", _INK, _FONT)
-    draw.text((4, HEIGHT - 18), f"{low:.4g}", _INK, _FONT)
+    measured = predictions["measured"].to_numpy(float)
+    canvas, background = _axes(measured.tobytes())
+    canvas.restore_region(background)
+    axes, rows = canvas.figure.axes[0], np.arange(0, len(measured), len(measured) // WIDTH + 1)
+    shown = predictions.iloc[rows]
+    band = axes.fill_between(rows, shown["lower"], shown["upper"], color="C0", alpha=0.25, lw=0)
+    for artist in (band, *axes.plot(rows, shown["prediction"], color="C0", lw=1)):
+        axes.draw_artist(artist)
+        artist.remove()
     file = io.BytesIO()
-    image.save(file, "PNG", compress_level=1)
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).save(file, "PNG", compress_level=1)
     return file.getvalue()
+
+
+@lru_cache(maxsize=1)
+def _axes(results: bytes) -> tuple[FigureCanvasAgg, Any]:
+    """The axes and the lab results take most of the drawing, and a stack's jobs share them."""
+    canvas = FigureCanvasAgg(Figure(figsize=(WIDTH / DPI, HEIGHT / DPI), dpi=DPI))
+    axes = canvas.figure.add_axes((0.09, 0.1, 0.9, 0.8), ymargin=0.2, xmargin=0.01)
+    measured = np.frombuffer(results)
+    axes.plot(measured, "k.", markersize=2)
+    axes.set_title("Held out: prediction (line), interval (band), lab results (dots)", size=10)
+    canvas.draw()
+    axes.set_autoscale_on(False)
+    return canvas, canvas.copy_from_bbox(canvas.figure.bbox)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from greenlet import getcurrent
 
 from softsensor.training.member import Member, Trained
+from softsensor.training.network import SavedModule
 from softsensor.training.stacks import PausedFit, run_fit
 
 Result = TypeVar("Result")
@@ -22,6 +23,12 @@ def train_members(members: list[Member]) -> list[Trained]:
     if isinstance(fit, PausedFit) and fit.parent is not None:
         return fit.parent.switch(members)
     return run_fit(partial(train_members, members))
+
+
+def train_modules(members: list[Member]) -> list[SavedModule]:
+    """The same, with each result as a module that is ready to predict and to be saved."""
+    pairs = zip(members, train_members(members), strict=True)
+    return [SavedModule(member.architecture, trained.tensors) for member, trained in pairs]
 
 
 def fit_together(fits: Iterable[Callable[[], Result]]) -> list[Result]:

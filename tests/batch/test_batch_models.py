@@ -16,10 +16,8 @@ from softsensor.models.gp import exact as gp
 from softsensor.models.neural.batch.bnn import Bnn, BnnNetwork
 from softsensor.models.neural.batch.encoders import Autoencoder
 from softsensor.models.neural.batch.hnn import HnnNetwork
-from softsensor.models.neural.layers import Mlp
 from softsensor.models.task import BatchTask
 from softsensor.preprocessing.batch.unfolding import Layout
-from softsensor.training.member import stack
 from softsensor.training.stacks import PausedFit
 
 
@@ -41,9 +39,16 @@ def task(unlabelled=0):
     return BatchTask(rows - rows.mean(axis=0), labels, Layout(10, 3, 0))
 
 
-def forward(weights, name, x, *activations):
+def losses_of(network, data):
+    with torch.no_grad():
+        return network.losses({name: values[None] for name, values in data.items()})
+
+
+def forward(network, name, x, *activations):
     for index, activation in enumerate(activations):
-        weight, bias = (weights[f"{name}.{index}.{part}"].numpy() for part in ("weight", "bias"))
+        weight, bias = (
+            w.data[0].numpy() for w in network.get_submodule(f"{name}.{index}").parameters()
+        )
         x = activation(weight @ x + bias)
     return x
 
@@ -55,29 +60,28 @@ def elu(x):
 def test_the_autoencoders_loss_is_the_error_over_all_columns():
     rows = task().rows[1:]  # of full rank
     member, axes = Autoencoder((5,), 2, 0.01, 1, corruption=0.3).member(rows, 0)
-    weights, x = member.network.initial_weights(seeded()), member.train["x"]
+    network, x = member.untrained(), member.train["x"]
     noise = torch.randn(x.shape, generator=seeded())
-    latent = forward(weights, "encoder", (x + 0.3 * noise).numpy(), elu, elu)
-    rebuilt = forward(weights, "decoder", latent, elu, np.asarray).T @ np.linalg.pinv(axes.numpy())
-    loss = member.network.losses(stack([weights]), stack([{"x": x, "corruption": noise}]))
+    latent = forward(network, "encoder", (x + 0.3 * noise).numpy(), elu, elu)
+    rebuilt = forward(network, "decoder", latent, elu, np.asarray).T @ np.linalg.pinv(axes.numpy())
+    loss = losses_of(network, {"x": x, "corruption": noise})
     expected = np.mean((rebuilt - rows) ** 2) / np.mean(rows**2)
     assert float(loss["reconstruction"]) == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_hnns_loss_is_the_gaussian_likelihood():
-    network, data = HnnNetwork(Mlp("hnn", (3, 4, 2), "sigmoid")), examples().data()
-    weights = network.initial_weights(seeded())
+    network, data = HnnNetwork((3, 4, 2)), examples().data()
     sigmoid = lambda x: 1 / (1 + np.exp(-x))  # noqa: E731
-    mean, log_variance = forward(weights, "hnn", data["x"].numpy(), sigmoid, np.asarray)
+    mean, log_variance = forward(network, "layers", data["x"].numpy(), sigmoid, np.asarray)
     expected = -norm.logpdf(data["y"][0], mean, np.exp(log_variance / 2)).mean()
-    assert float(network.losses(stack([weights]), stack([data]))["nll"]) == pytest.approx(expected)
+    assert float(losses_of(network, data)["nll"]) == pytest.approx(expected)
 
 
 def test_the_bnns_losses_are_the_terms_of_the_elbo():
-    network, data = BnnNetwork(Mlp("bnn", (3, 4, 1), "relu"), 25, 1.0), examples().data()
+    network, data = BnnNetwork((3, 4, 1), 25, 1.0), examples().data()
     mean, log_std, draw = torch.randn(3, 21, generator=seeded())
-    weights = {"mean": mean, "log_std": log_std, "log_noise": torch.full((1, 1), 2.0)}
-    losses = network.losses(stack([weights]), stack([data | {"draw": draw}]))
+    network.mean.data[0], network.log_std.data[0], network.log_noise.data[0] = mean, log_std, 2
+    losses = losses_of(network, data | {"draw": draw})
 
     w1, b1, w2, b2 = (mean + log_std.exp() * draw).split([12, 4, 4, 1])
     predicted = torch.relu(data["x"].T @ w1.view(4, 3).T + b1) @ w2 + b2
@@ -186,7 +190,7 @@ def test_the_autoencoder_learns_from_batches_with_no_result(method_for):
 def test_the_papers_encoders_compose_with_any_regressor(method_for, preset, widths):
     method = method_for("model=mpls_gp", f"model/encoder={preset}", "model/regressor=bnn")
     assert isinstance(method.regressor, Bnn)
-    assert PausedFit(method.fit).switch(task())[0].network.encoder.widths[1:] == widths
+    assert PausedFit(method.fit).switch(task())[0].architecture.settings["widths"][1:] == widths
 
 
 def test_a_wide_autoencoder_keeps_its_latent_variables_alive():

@@ -1,8 +1,9 @@
+import json
 import re
 import sys
 from pathlib import Path
 
-import pandas as pd
+import pytest
 
 from softsensor import storage
 
@@ -14,15 +15,18 @@ def test_the_documented_model_and_data_set_run(softsensor, tmp_path, monkeypatch
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    answer = softsensor(re.search(r"```sh\nsoftsensor (.*)", PAGE)[1], "workers=1")
+    train, export = re.findall(r"softsensor (.*outputs/tank.*)", PAGE)
+    answer = softsensor(train)
     assert answer.status == 0, answer.err
-    results = pd.read_csv("outputs/tank/results.csv")
-    assert list(results["model"]) == ["absolute"] * 2 + ["ridge"] * 2
-    assert (results["rmse"] < results["baseline_mean_rmse"]).all()
+    metrics = json.loads(Path("outputs/tank/metrics.json").read_text())
+    assert metrics["rmse"] < 0.5 * metrics["baselines"]["mean"]["rmse"]
 
     del sys.modules["my_plant"]
-    sensor = storage.load(Path("outputs/tank", results["run"][0], "sensor.safetensors"))
-    assert sensor.tags == ("inflow", "outflow")
+    assert "plugins=my_plant" in softsensor(export.replace("plugins=my_plant", "")).err
+    assert "my_plant" not in sys.modules
+    pytest.importorskip("onnxscript")
+    answer = softsensor(export)
+    assert answer.status == 0, answer.err
 
 
 def test_an_experiment_file_sets_several_keys(softsensor):

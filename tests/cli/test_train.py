@@ -36,7 +36,7 @@ def test_a_run_leaves_its_files_and_a_table(softsensor):
     assert metrics["rmse"] < metrics["baselines"]["mean"]["rmse"]
     assert metrics["fit_seconds"] > 0
     assert (run / "report.html").exists()
-    assert all(storage.load(path).best.weights for path in (run / "checkpoints").iterdir())
+    assert all(storage.load(path).best.tensors for path in (run / "checkpoints").iterdir())
 
 
 def test_tensorboard_reads_each_job_of_a_stack(softsensor):

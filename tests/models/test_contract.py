@@ -36,7 +36,7 @@ def plant(kind):
 def fit(model, kind, process, lab, epochs=2):
     node, settings = MODELS[model], {}
     if "network" in node:
-        settings = {"epochs": epochs, "members": 2}
+        settings = {"epochs": epochs if "inputs" in node else min(epochs, 25), "members": 2}
     elif "encoder" in node:
         parts = [part for part in ("encoder", "regressor") if "epochs" in node[part]]
         settings = {part: {"epochs": epochs} for part in parts} | {"members": 2}
@@ -80,7 +80,11 @@ def test_a_negative_setting_is_refused_by_name(model):
         node = config.resolve(config.compose([f"model={model}", f"model.{key}=-1"]))["model"]
         node.pop("batch", None)
         with pytest.raises(softsensor.SoftSensorError, match=key.split(".")[-1]):
-            config.build(node, "model")
+            method = config.build(node, "model")
+            sizes = (
+                {"inputs": 10, "widths": (8, 4)} if "inputs" in node else {"tags": 3, "window": 8}
+            )
+            method.network(**sizes)
 
 
 @every_model

@@ -1,5 +1,7 @@
 """Each loss term, and its gradient, against the plain PyTorch networks of the speed baseline."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,31 +10,32 @@ from torch import distributions, nn
 from scripts import plain_loop
 from softsensor.models.neural.fcnn import Fcnn
 from softsensor.models.neural.layers import gaussian_nll, mixture
+from softsensor.models.neural.quality_network import default_widths
 from softsensor.models.neural.regression_vae import Gaussian
 from softsensor.models.neural.ssae import AutoencoderLayer, Ssae
 from softsensor.models.neural.ssvaer import Ssvaer
 from softsensor.models.neural.svaer import Svaer
-from softsensor.training.member import stack
 
 ROWS, SIZES = 30, (10, 10, 7, 4)
 NETWORKS = {
-    "fcnn": Fcnn().sized(10, paper=True),
-    "svaer": Svaer().sized(10, paper=True),
-    "ssvaer": Ssvaer().sized(10, paper=True),
-    "layer": AutoencoderLayer(10, 7, "tanh"),
+    "fcnn": partial(Fcnn, 10, SIZES[1:]),
+    "svaer": partial(Svaer, 10, SIZES[1:]),
+    "ssvaer": partial(Ssvaer, 10, SIZES[1:]),
+    "layer": partial(AutoencoderLayer, 10, 7, "tanh"),
 }
 
 
-def example(network, labelled):
-    random = torch.Generator().manual_seed(1)
-    weights = stack([network.initial_weights(random)])
+def example(name, labelled, **settings):
+    random = torch.manual_seed(1)
+    network = NETWORKS[name](**settings)
+    weights = dict(network.named_parameters())
     for weight in weights.values():
-        weight.add_(0.2 * torch.rand(weight.shape, generator=random)).requires_grad_()
+        weight.data += 0.2 * torch.rand(weight.shape)
     shapes = {"x": (10, ROWS), "x_next": (10, ROWS), "y": (1, ROWS)} | network.noise_shapes(ROWS)
     batch = {name: torch.randn(1, *shape, generator=random) for name, shape in shapes.items()}
     batch["labelled"] = labelled.float().view(1, 1, -1)
     batch["paired"] = (torch.arange(ROWS) % 7 > 0).float().view(1, 1, -1)
-    return weights, batch
+    return network, weights, batch
 
 
 def plain_twin(name, weights, batch, labelled):
@@ -49,6 +52,7 @@ def plain_twin(name, weights, batch, labelled):
     for key, parameter in model.named_parameters():
         part, index, kind = key.split(".")
         ours = f"{part}.{int(index) // 2}.{kind}"
+        ours = ours if ours in weights else f"{part}.{kind}"  # SVAER's generator is one layer
         parameter.data = weights[ours].detach().reshape(parameter.shape).clone()
         parameters[ours] = parameter
     assert parameters.keys() == weights.keys()
@@ -65,8 +69,8 @@ def gradients(term, weights):
 @pytest.mark.parametrize("labels", [0, 9, ROWS])
 def test_terms_and_gradients_match_plain_pytorch(name, labels):
     labelled = torch.arange(ROWS) < labels
-    weights, batch = example(NETWORKS[name], labelled)
-    ours = NETWORKS[name].losses(weights, batch)
+    network, weights, batch = example(name, labelled)
+    ours = network.losses(batch)
     theirs, parameters = plain_twin(name, weights, batch, labelled)
     assert ours.keys() == theirs.keys()
     for term in ours:
@@ -99,15 +103,15 @@ LATENT = {"encoder", "latent_mean", "latent_log_variance"}
     ],
 )
 def test_which_weights_each_term_trains(name, term, reached):
-    weights, batch = example(NETWORKS[name], torch.arange(ROWS) % 3 == 0)
-    found = gradients(NETWORKS[name].losses(weights, batch)[term], weights.values())
+    network, weights, batch = example(name, torch.arange(ROWS) % 3 == 0)
+    found = gradients(network.losses(batch)[term], weights.values())
     assert {key.split(".")[0] for key, g in zip(weights, found, strict=True) if g.any()} == reached
 
 
 def test_the_next_step_is_a_constant():
-    weights, batch = example(NETWORKS["ssvaer"], torch.arange(ROWS) % 3 == 0)
+    network, weights, batch = example("ssvaer", torch.arange(ROWS) % 3 == 0)
     batch["x"].zero_()  # the first layer's gradient can then come from the next row alone
-    term = NETWORKS["ssvaer"].losses(weights, batch)["pseudo_variation"]
+    term = network.losses(batch)["pseudo_variation"]
     assert not gradients(term, [weights["encoder.0.weight"]])[0].any()
 
 
@@ -119,23 +123,23 @@ def test_gaussian_terms_match_torch_distributions():
     torch.testing.assert_close(gaussian_nll(c, a, b), -q.log_prob(c))
 
 
-@pytest.mark.parametrize("kind", [Svaer, Ssvaer])
-def test_a_learnt_generator_variance_changes_the_kl(kind):
-    network = kind(learnt_variance=True).sized(10, paper=True)
-    weights, batch = example(network, torch.arange(ROWS) % 3 == 0)
-    learnt = network.losses(weights, batch)["kl"]
-    fixed = {k: w[:, :4] if k.startswith("generator.1") else w for k, w in weights.items()}
-    assert not torch.isclose(learnt, kind().sized(10, paper=True).losses(fixed, batch)["kl"])
+@pytest.mark.parametrize("name", ["svaer", "ssvaer"])
+def test_a_learnt_generator_variance_changes_the_kl(name):
+    network, weights, batch = example(name, torch.arange(ROWS) % 3 == 0, learnt_variance=True)
+    learnt, network.learnt_variance = network.losses(batch)["kl"], False
+    for key in weights.keys() & {"generator.1.weight", "generator.1.bias"}:
+        weights[key].data = weights[key].data[:, :4]
+    assert not torch.isclose(learnt, network.losses(batch)["kl"])
 
 
 def test_the_kl_weight_rises_over_its_warm_up():
-    network = Ssvaer(kl_weight=0.5, kl_warmup=10)
+    network = NETWORKS["ssvaer"](kl_weight=0.5, kl_warmup=10)
     assert [network.term_weights(epoch)["kl"] for epoch in (0, 5, 10, 50)] == [0, 0.25, 0.5, 0.5]
 
 
 def test_the_papers_sizes():
-    network = Ssvaer().sized(20, paper=True)
-    assert {part.name: part.widths for part in network.parts()} == {
+    network = Ssvaer(20, default_widths(20, paper=True))
+    assert {name: part.widths for name, part in network.named_children()} == {
         "encoder": (20, 16, 12),
         "latent_mean": (12, 6, 6),
         "latent_log_variance": (12, 6, 6),
@@ -145,7 +149,7 @@ def test_the_papers_sizes():
         "generator": (2, 2, 6),
         "decoder": (6, 6, 12, 16, 20),
     }
-    assert Ssae().sized(10, paper=True).encoder.widths == (10, 10, 7, 4, 4)
+    assert Ssae(10, default_widths(10, paper=True)).encoder.widths == (10, 10, 7, 4, 4)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Ensembles of networks, and SSSMM, on tasks made by hand."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def error(fit, task, truth):
 
 def test_no_pair_crosses_a_split_or_a_gap():
     task, _ = make_task(paper=True, steps=np.arange(ROWS) + 50 * (np.arange(ROWS) >= 100))
-    (member,) = PausedFit(Ensemble(Ssvaer()).fit).switch(task)
+    (member,) = PausedFit(Ensemble(partial(Ssvaer)).fit).switch(task)
     assert np.flatnonzero(member.train["paired"][0] == 0).tolist() == [99, 449]
     assert np.flatnonzero(member.validation["paired"][0] == 0).tolist() == [149]
     assert member.train["x_next"][:, 10].equal(task.readings[11])
@@ -46,7 +47,7 @@ def test_no_pair_crosses_a_split_or_a_gap():
 
 def test_members_validate_on_labels_that_they_do_not_train_on():
     task, _ = make_task()
-    members = PausedFit(Ensemble(Ssvaer(linear_skip=True), members=5).fit).switch(task)
+    members = PausedFit(Ensemble(partial(Ssvaer, linear_skip=True), members=5).fit).switch(task)
     validated = []
     for member in members:
         trained, held = (
@@ -59,14 +60,16 @@ def test_members_validate_on_labels_that_they_do_not_train_on():
     assert len({member.seed for member in members}) == 5
 
 
-@pytest.mark.parametrize("network", [Ssvaer(entropy_weight=0, kl_weight=0.05), Ssae()])
+@pytest.mark.parametrize(
+    "network", [partial(Ssvaer, entropy_weight=0, kl_weight=0.05), partial(Ssae)]
+)
 def test_an_ensemble_learns_what_no_line_can(network):
     task, truth = make_task(every=2)
     fit = Ensemble(network, members=5, epochs=150).fit(task)
     assert error(fit, task, truth) < 0.5 * truth.std()  # a line errs by the whole spread
     assert np.isfinite(fit.held_out).all()
     windows = task.windows(task.rows)
-    means, variances = fit.predictor.each(fit.predictor.inputs(windows).T)
+    means, variances = fit.predictor.each(windows)
     torch.testing.assert_close(fit.predictor(windows)[0], means.mean(0))
     by_precision = replace(fit.predictor, weighting="precision")(windows)[0]
     torch.testing.assert_close(by_precision, (means / variances).sum(0) / (1 / variances).sum(0))
@@ -74,15 +77,15 @@ def test_an_ensemble_learns_what_no_line_can(network):
 
 def test_ssae_tunes_the_layers_that_it_pretrained():
     task, _ = make_task(paper=True)
-    fit = PausedFit(Ensemble(Ssae(), epochs=2).fit)
+    fit = PausedFit(Ensemble(partial(Ssae), epochs=2).fit)
     request, layers = fit.switch(task), []
     while request[0].name != "network":
         layers += train_members(request)
         request = fit.switch(layers[-1:])
     assert len(layers) == 4
     for index, layer in enumerate(layers):
-        assert request[0].start[f"encoder.{index}.weight"].equal(layer.weights["encoder.0.weight"])
-    assert request[0].start["head.0.weight"].equal(layers[-1].weights["head.0.weight"])
+        assert request[0].start[f"encoder.{index}.weight"].equal(layer.tensors["encoder.0.weight"])
+    assert request[0].start["quality_mean.0.weight"].equal(layers[-1].tensors["head.0.weight"])
 
 
 def test_sssmm_finds_each_modes_regression():

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def with_paper(record):
     return replace(record, paper=replace(record, memory=1))
 
 
-NETWORKS = [Ensemble(kind(widths=(8, 4)), epochs=2, members=2) for kind in (Ssvaer, Ssae)]
+NETWORKS = [Ensemble(partial(kind, widths=(8, 4)), epochs=2, members=2) for kind in (Ssvaer, Ssae)]
 
 
 @pytest.mark.parametrize("method", ["auto", Ridge(), Sssmm(components=2), *NETWORKS])

@@ -3,18 +3,22 @@ from functools import partial
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import EarlyStopping
 
 from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.models.neural.fcnn import Fcnn
 from softsensor.models.neural.ssvaer import Ssvaer
 from softsensor.models.neural.svaer import Svaer
-from softsensor.training import feed, kernels
-from softsensor.training.member import Member, Schedule, stack
-from softsensor.training.stacks import Job, Trainer, run_fit, run_fits
-from softsensor.training.state import rate_at
+from softsensor.training.capture import kernels
+from softsensor.training.loader import StackedLoader, widths
+from softsensor.training.member import Member, Schedule
+from softsensor.training.network import Architecture, tensors_of
+from softsensor.training.stacks import Job, run_fit, run_fits
 from softsensor.training.together import fit_together, train_members
+from softsensor.training.trainer import Trainer
 
 SCHEDULE = Schedule(epochs=5, rate=1e-2, warmup=2, least_rate=1e-4, batch_size=100)
 CPU = Trainer("cpu")
@@ -37,7 +41,8 @@ def data(rows, every, seed):
 def member(kind=Ssvaer, every=20, seed=0, data_seed=0, schedule=SCHEDULE):
     train, validation = data(330, every, data_seed), data(120, every, data_seed + 100)
     needed = "labelled" if kind.supervised else None
-    return Member(kind().sized(10, True), schedule, seed, train, validation, needed=needed)
+    network = Architecture.of(kind, inputs=10, widths=(10, 7, 4))
+    return Member(network, schedule, seed, train, validation, needed=needed)
 
 
 def ask(*members):
@@ -46,32 +51,39 @@ def ask(*members):
 
 def assert_same(a, b, tolerance=0.0):
     assert a.best_epoch == b.best_epoch
-    torch.testing.assert_close(a.weights, b.weights, rtol=tolerance, atol=tolerance)
+    torch.testing.assert_close(a.tensors, b.tensors, rtol=tolerance, atol=tolerance)
     for name, curve in a.history.items():
         np.testing.assert_allclose(curve, b.history[name], rtol=tolerance, atol=tolerance)
 
 
+def plain_training(one, clip=None):
+    """Each epoch's validation loss and weights, from an ordinary loop."""
+    network, losses, kept = one.untrained(), [], []
+    adam = torch.optim.Adam(network.parameters())
+    loader = StackedLoader([one], network, torch.device("cpu"))
+    for epoch in range(SCHEDULE.epochs):
+        adam.param_groups[0]["lr"] = SCHEDULE.rate_at(epoch)
+        for batch in loader.epoch(epoch):
+            adam.zero_grad()
+            sum(network.losses(batch).values()).backward()
+            if clip:
+                torch.nn.utils.clip_grad_norm_(network.parameters(), clip)
+            adam.step()
+        losses.append(sum(network.losses(loader.held).values()).item())
+        kept.append({name: w.detach().clone() for name, w in tensors_of(network).items()})
+    return losses, kept
+
+
+@pytest.mark.filterwarnings("error:Training goes on")
 @pytest.mark.parametrize("numpy_products", [False, True])
 @pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
 def test_a_stack_trains_as_eager_pytorch_would(kind, numpy_products, monkeypatch):
     monkeypatch.setattr(kernels, "has_small_products", lambda: numpy_products)
     one = member(kind)
-    weights = {k: w.requires_grad_() for k, w in stack([feed.first_weights(one)]).items()}
-    adam = torch.optim.Adam(weights.values())
-    batches, held = feed.Feed([one], torch.device("cpu")), feed.validation_batch([one])
-    losses, kept = [], []
-    for epoch in range(SCHEDULE.epochs):
-        adam.param_groups[0]["lr"] = rate_at(SCHEDULE, epoch)
-        for width in batches.epoch(epoch):
-            adam.zero_grad()
-            sum(one.network.losses(weights, batches.batches[width]).values()).backward()
-            adam.step()
-        losses.append(sum(one.network.losses(weights, held).values()).item())
-        kept.append({name: weight[0].detach().clone() for name, weight in weights.items()})
-
+    losses, kept = plain_training(one)
     (trained,) = run_fit(ask(one), CPU)
     np.testing.assert_allclose(trained.history["validation/total"], losses, rtol=1e-4)
-    torch.testing.assert_close(trained.weights, kept[np.argmin(losses)], rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(trained.tensors, kept[np.argmin(losses)], rtol=1e-3, atol=1e-4)
 
 
 def test_the_best_epoch_is_kept_not_the_last():
@@ -80,7 +92,8 @@ def test_the_best_epoch_is_kept_not_the_last():
     (trained,) = run_fit(ask(one), CPU)
     curve = trained.history["validation/total"]
     assert trained.best_epoch == curve.argmin() < 29
-    again = one.network.losses(stack([trained.weights]), stack([one.validation]))["quality"]
+    network = one.architecture.build(tensors=trained.tensors).requires_grad_(False)
+    again = network.losses({name: rows[None] for name, rows in one.validation.items()})["quality"]
     assert float(again) == pytest.approx(curve.min(), rel=1e-5)
 
 
@@ -91,23 +104,22 @@ def test_the_rate_follows_torchs_schedulers():
     fall = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 240, 1e-4)
     both = torch.optim.lr_scheduler.SequentialLR(adam, [rise, fall], [60])
     for epoch in range(300):
-        assert rate_at(schedule, epoch) == pytest.approx(adam.param_groups[0]["lr"])
+        assert schedule.rate_at(epoch) == pytest.approx(adam.param_groups[0]["lr"])
         adam.step()
         both.step()
 
 
 def test_skipping_unlabelled_rows_changes_no_step():
     packed = member(Fcnn)
-    assert feed.widths(packed)[0] < SCHEDULE.batch_size
+    assert widths(packed)[0] < SCHEDULE.batch_size
     assert_same(*run_fit(ask(packed), CPU), *run_fit(ask(replace(packed, needed=None)), CPU), 1e-4)
 
 
 def test_an_epoch_shows_every_row_once_in_a_new_order():
     one = member()
-    batches = feed.Feed([one], torch.device("cpu"))
+    batches = StackedLoader([one], one.untrained(), torch.device("cpu"))
     first, second = (
-        torch.cat([batches.batches[width]["x"][0, 0].clone() for width in batches.epoch(epoch)])
-        for epoch in (0, 1)
+        torch.cat([batch["x"][0, 0].clone() for batch in batches.epoch(epoch)]) for epoch in (0, 1)
     )
     assert not first.equal(second)
     assert first.sort().values.equal(one.train["x"][0].sort().values)
@@ -120,7 +132,70 @@ def test_neighbours_do_not_matter(kind):
     others = run_fit(ask(member(kind, 22, 1, 5), member(kind), member(kind, 2, 0, 6)), CPU)
     assert_same(alone, beside[1], 1e-4)
     assert_same(beside[1], others[1])
-    assert not beside[0].weights["encoder.0.weight"].equal(alone.weights["encoder.0.weight"])
+    assert not beside[0].tensors["encoder.0.weight"].equal(alone.tensors["encoder.0.weight"])
+
+
+@pytest.mark.parametrize("capture", [True, False])
+def test_each_members_gradient_is_clipped_on_its_own(capture):
+    trainer = Trainer("cpu", capture=capture, gradient_clip_val=0.1)
+    curve = run_fit(ask(member(every=2, seed=1), member()), trainer)[1].history["validation/total"]
+    np.testing.assert_allclose(curve, plain_training(member(), clip=0.1)[0], rtol=1e-4)
+    assert not np.allclose(curve, plain_training(member())[0], rtol=1e-4)
+
+
+def test_a_callback_sees_real_epochs_and_steps_and_changes_nothing():
+    seen = []
+
+    class Watcher(pl.Callback):
+        def on_train_epoch_end(self, trainer, module):
+            figures = [float(trainer.callback_metrics[key]) for key in ("val_loss", "train/total")]
+            seen.append((trainer.current_epoch, trainer.global_step, *figures))
+
+    (watched,) = run_fit(ask(member()), Trainer("cpu", callbacks=[Watcher()]))
+    assert_same(watched, *run_fit(ask(member()), CPU))
+    curves = (watched.history[f"{split}/total"] for split in ("validation", "train"))
+    np.testing.assert_allclose(seen, list(zip(range(5), range(4, 21, 4), *curves, strict=True)))
+
+
+def test_early_stopping_stops_each_member_and_survives_a_resume(tmp_path):
+    worse, better = (member(Fcnn, 1, seed, schedule=Schedule(12, 1e-2)) for seed in (0, 1))
+    worse.validation["y"].neg_()
+    trainer = Trainer("cpu", 0, callbacks=EarlyStopping("validation/total", patience=4))
+    stopped, whole = run_fit(ask(worse, better), trainer)
+    assert len(stopped.history["rate"]) == stopped.best_epoch + 5 < 12 == len(whole.history["rate"])
+
+    def stop(name, share):
+        if share * 12 > stopped.best_epoch + 3.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(run_fits([Job(ask(worse), tmp_path)], trainer, stop))
+    (job,) = run_fits([Job(ask(worse), tmp_path)], trainer)
+    assert_same(job.result[0], stopped)
+
+
+@pytest.mark.parametrize(
+    ("keys", "epochs"), [({"max_epochs": 8}, 8), ({"max_steps": 6}, 2), ({"fast_dev_run": True}, 1)]
+)
+def test_the_trainers_limits_hold(keys, epochs):
+    (trained,) = run_fit(ask(member(Fcnn)), Trainer("cpu", **keys))
+    assert np.isfinite(trained.history["train/total"]).tolist() == [True] * epochs
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"max_epoch": 3}, "max_epochs"),
+        ({"devices": 2}, "one device"),
+        ({"gradient_clip_val": "a"}, "gradient_clip_val"),
+        ({"gradient_clip_val": -1}, "gradient_clip_val"),
+        ({"limit_train_batches": 0}, "no step"),
+        ({"callbacks": [EarlyStopping("loss")]}, "val_loss"),
+    ],
+)
+def test_a_key_that_cannot_work_is_refused(keys, words):
+    with pytest.raises(SoftSensorError, match=words):
+        run_fit(ask(member(Fcnn)), Trainer("cpu", **keys))
 
 
 def test_a_diverged_member_fails_its_own_job_only():
@@ -148,8 +223,9 @@ def interrupt_then_resume(folder, trainer):
     return zip(job.result, run_fit(ask(*members), trainer), strict=True)
 
 
-def test_a_resumed_stack_ends_as_an_unbroken_one(tmp_path):
-    for resumed, unbroken in interrupt_then_resume(tmp_path, Trainer("cpu", 0)):
+@pytest.mark.parametrize("keys", [{}, {"capture": False}, {"gradient_clip_val": 1}])
+def test_a_resumed_stack_ends_as_an_unbroken_one(tmp_path, keys):
+    for resumed, unbroken in interrupt_then_resume(tmp_path, Trainer("cpu", 0, **keys)):
         assert_same(resumed, unbroken)
 
 
@@ -162,7 +238,7 @@ def test_changed_data_finds_no_checkpoint(tmp_path):
 def test_fits_of_unlike_length_run_together():
     def twice():
         (first,) = train_members([member(Fcnn)])
-        return train_members([replace(member(Fcnn), start=first.weights)])
+        return train_members([replace(member(Fcnn), start=first.tensors)])
 
     (second,), (first,) = run_fit(partial(fit_together, [twice, ask(member(Fcnn))]), CPU)
     assert second.history["train/total"][0] < first.history["train/total"][0]

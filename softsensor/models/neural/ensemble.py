@@ -1,62 +1,67 @@
 """Fits one or more members of a network to a continuous process."""
 
+import functools
+import inspect
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.models.checks import check_from_zero, check_positive
-from softsensor.models.linear.regression import fit_ridge
+from softsensor.models.neural.data import held_labels, projected_data, ridge_start, window_data
 from softsensor.models.neural.inputs import Inputs
-from softsensor.models.neural.layers import Mlp, mixture
-from softsensor.models.neural.quality_network import QualityNetwork
-from softsensor.models.task import Fit, Task
+from softsensor.models.neural.layers import mixture
+from softsensor.models.neural.quality_network import QualityNetwork, default_widths
+from softsensor.models.task import LEAST_VARIANCE, Fit, Task
 from softsensor.preprocessing.window_inputs import WindowInputs
 from softsensor.storage import Stored
-from softsensor.training.member import Member, Schedule, Tensors, Trained, stack
-from softsensor.training.together import fit_together, train_members
+from softsensor.training.member import Member, Schedule, stack
+from softsensor.training.network import Architecture, SavedModule, Tensors
+from softsensor.training.together import train_members, train_modules
+from softsensor.training.windows import predict, steps_per_epoch
 
-BLOCKS = 5  # of labels; each member validates on one and learns from the others
-VALIDATION_ROWS = 2000
-MAPPED_ROWS = 600
+MAPPED_ROWS = 600  # in the report's map of the latent space
 MOST_MEMBERS = 1000
 WEIGHTINGS = ("equal", "precision")
 
 
 @dataclass(frozen=True, eq=False)
 class EnsemblePredictor(Stored, id="network_ensemble"):
-    inputs: WindowInputs
-    encoder: Mlp
-    mean: Mlp
-    log_variance: Mlp | None
-    weights: Tensors  # stacked over the members
-    variance: Tensor  # members x 1; used where the network has no head for it
+    networks: tuple[SavedModule, ...]  # one for each member, or with `inputs` one stack of them all
+    variance: Tensor  # members x 1; used where the network gives none
     weighting: str
-    ridge: Tensor  # members x (inputs + 1): slopes and intercept of a path beside the network
-    latent_map: Tensor  # for the report; some training rows x (mean, spread, latent axes)
+    inputs: WindowInputs | None = None
+    latent_map: Tensor | None = None  # some training rows x (mean, spread, latent axes)
 
-    def each(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Means and variances, members x cases, from inputs x cases."""
-        code = self.encoder(self.weights, inputs.expand(len(self.variance), -1, -1))
-        means = (
-            self.mean(self.weights, code)[:, 0] + self.ridge[:, :-1] @ inputs + self.ridge[:, -1:]
-        )
-        if self.log_variance is None:
+    def each(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The members' means and variances, members x cases."""
+        if self.inputs:
+            x = self.inputs(windows).T.expand(len(self.variance), -1, -1)
+            means, variances = self.networks[0].module(x)
+        else:
+            outputs: list[Any] = [predict(each.module, windows) for each in self.networks]
+            means, variances = (
+                None if part[0] is None else torch.stack(part)
+                for part in zip(*outputs, strict=True)
+            )
+        if variances is None:
             return means, self.variance.expand_as(means)
-        return means, self.log_variance(self.weights, code)[:, 0].clamp(-30, 30).exp()
+        return means, variances.clamp(min=LEAST_VARIANCE)
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        return mixture(*self.each(self.inputs(windows).T), self.weighting)
+        return mixture(*self.each(windows), self.weighting)
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    network: QualityNetwork
-    inputs: Inputs = Inputs()
+    """Each member holds out its own labels, which choose its epoch and measure its errors."""
+
+    network: functools.partial  # an `nn.Module`'s class, with its settings
+    inputs: Inputs = Inputs()  # of the paper's networks; any other module sees the whole window
     members: int = 1
     weighting: str = "equal"
     epochs: int = 300
@@ -68,6 +73,12 @@ class Ensemble:
     most_steps: int | None = None  # long records get fewer epochs
 
     def __post_init__(self) -> None:
+        kind = getattr(self.network, "func", None)
+        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+            raise SoftSensorError(
+                "model.network needs a _target_ that is a subclass of torch.nn.Module, and the "
+                "model needs `defaults: [common/network@_here_, _self_]`. See docs/extending.md."
+            )
         if self.weighting not in WEIGHTINGS:
             raise unknown_name("weighting", self.weighting, WEIGHTINGS)
         if not 1 <= self.members <= MOST_MEMBERS:
@@ -78,117 +89,80 @@ class Ensemble:
         check_from_zero(1, warmup_share=self.warmup_share)
 
     def fit(self, task: Task) -> Fit:
-        _, x = self.inputs.of(task)
-        network = self.network.sized(len(x), task.paper)
-        held = [self._held_labels(task, index) for index in range(self.members)]
-        members = [self._member(task, network, x, held[i], i) for i in range(self.members)]
-        ridge = torch.zeros(self.members, len(x) + 1)
-        if network.starts_from_ridge():
-            for index, member in enumerate(members):
-                ridge[index] = _add_ridge(
-                    member, x, task.rows[~held[index]], task.labels[~held[index]]
-                )
-        members = fit_together(partial(network.pretrain, member) for member in members)
-        trained = train_members(members)
-        return self._result(task, network, trained, held, ridge)
-
-    def _result(
-        self,
-        task: Task,
-        network: QualityNetwork,
-        trained: list[Trained],
-        held: list[np.ndarray],
-        ridge: Tensor,
-    ) -> Fit:
-        transform, x = self.inputs.of(task)
-        parts = (network.encoder, network.quality_mean, network.quality_log_variance)
-        used = {part.name for part in parts if part}
-        weights = stack([each.weights for each in trained])
-        mapped = x[:, :: x.shape[1] // MAPPED_ROWS + 1]
-        latent = network.latent_vectors(stack([trained[0].weights]), mapped[None])[0].T
-        weights = {name: w for name, w in weights.items() if name.partition(".")[0] in used}
-        variance = torch.ones(self.members, 1)
-        predictor = EnsemblePredictor(
-            transform, *parts, weights, variance, self.weighting, ridge, latent
-        )
-        means = predictor.each(x[:, task.rows])[0].double().numpy()
-        unseen = np.ma.masked_array(means, ~np.array(held))
+        held = np.array([held_labels(task, index) for index in range(self.members)])
+        is_stacked = issubclass(self.network.func, QualityNetwork)  # type: ignore[arg-type]
+        predictor = self._fit_stack(task, held) if is_stacked else self._fit_each(task, held)
+        with torch.no_grad():
+            means = task.apply(lambda windows: predictor.each(windows)[0].T, task.rows).T
+        unseen = np.ma.masked_array(means, ~held)
         errors = ((unseen - task.labels) ** 2).mean(axis=1).filled()
-        variance[:, 0] = torch.from_numpy(errors).clamp(min=1e-12)
-        mean, spread = mixture(*predictor.each(mapped), self.weighting)
-        predictor = replace(predictor, latent_map=torch.column_stack([mean, spread.sqrt(), latent]))
+        variance = torch.from_numpy(errors).float().clamp(min=LEAST_VARIANCE)[:, None]
+        predictor = replace(predictor, variance=variance)
+        if is_stacked:
+            predictor = replace(predictor, latent_map=_latent_map(task, predictor))
         return Fit(predictor, unseen.mean(axis=0).filled(np.nan))
 
-    def _held_labels(self, task: Task, member: int) -> np.ndarray:
-        count = len(task.rows)
-        held = task.rows >= task.validation_start
-        if not task.paper:
-            blocks = min(BLOCKS, count)
-            held = np.arange(count) * blocks // count == blocks - 1 - member % blocks
-        if not held.any() or (~held).sum() < 2:
-            raise SoftSensorError(
-                f"Too few labels: a network needs 2 to train on and 1 to validate on, and has "
-                f"{(~held).sum()} and {held.sum()}. Raise label_fraction or add lab results."
-            )
-        return held
+    def _fit_each(self, task: Task, held: np.ndarray) -> EnsemblePredictor:
+        kind: Any = self.network.func
+        sizes = {"tags": task.readings.shape[1], "window": task.window}
+        sizes = {name: sizes[name] for name in inspect.signature(kind).parameters if name in sizes}
+        architecture = Architecture.of(kind, **(self.network.keywords | sizes))
+        steps = steps_per_epoch(int((~held[0]).sum()), self.batch_size)
+        members = self._members(task, architecture, steps, [window_data(task, own) for own in held])
+        networks = tuple(train_modules(members))
+        return EnsemblePredictor(networks, torch.ones(self.members, 1), self.weighting)
 
-    def _member(
+    def _fit_stack(self, task: Task, held: np.ndarray) -> EnsemblePredictor:
+        transform, x = self.inputs.of(task)
+        widths = self.network.keywords.get("widths") or default_widths(len(x), task.paper)
+        settings = self.network.keywords | {"inputs": len(x), "widths": tuple(widths)}
+        architecture = Architecture.of(self.network.func, **settings)  # type: ignore[arg-type]
+        network: QualityNetwork = task.shared(repr(architecture), architecture.build)
+        data = [projected_data(task, self.inputs, network.pairs, own) for own in held]
+        steps = math.ceil(data[0][0]["x"].shape[1] / self.batch_size)
+        members = [
+            replace(
+                member,
+                needed="labelled" if network.supervised else None,
+                start=ridge_start(task, x, own) if network.linear_skip else {},
+            )
+            for member, own in zip(
+                self._members(task, architecture, steps, data), held, strict=True
+            )
+        ]
+        tensors = stack([each.tensors for each in train_members(network.pretrain(members))])
+        networks = (SavedModule(architecture, tensors),)
+        return EnsemblePredictor(networks, torch.ones(self.members, 1), self.weighting, transform)
+
+    def _members(
         self,
         task: Task,
-        network: QualityNetwork,
-        x: Tensor,
-        held: np.ndarray,
-        index: int,
-    ) -> Member:
-        def data(start: int, stop: int, labels: np.ndarray) -> Tensors:
-            y, labelled = np.zeros((2, 1, stop - start), dtype=np.float32)
-            y[0, task.rows[labels] - start] = task.labels[labels]
-            labelled[0, task.rows[labels] - start] = 1
-            key = ("rows", self.inputs, network.pairs, start, stop)
-            rows = task.shared(key, lambda: _rows(task, x, start, stop, network.pairs))
-            return rows | {"y": torch.from_numpy(y), "labelled": torch.from_numpy(labelled)}
-
-        total = x.shape[1]
-        if task.paper:
-            split = task.validation_start
-            train, validation = data(0, split, ~held), data(split, total, held)
-        else:
-            split, train = total, data(0, total, ~held)
-            rows = _validation_rows(task.rows[held], total)
-            validation = {name: values[:, rows] for name, values in data(0, total, held).items()}
-
+        architecture: Architecture,
+        steps: int,  # in an epoch
+        data: list[tuple[Tensors, Tensors]],
+    ) -> list[Member]:
         epochs = self.epochs
         if self.most_steps:
-            epochs = min(epochs, math.ceil(self.most_steps / math.ceil(split / self.batch_size)))
+            epochs = min(epochs, math.ceil(self.most_steps / steps))
         warmup = round(self.warmup_share * epochs)
         schedule = Schedule(
             epochs, self.rate, warmup, self.least_rate, self.batch_size, self.weight_decay
         )
-        needed = "labelled" if network.supervised else None
-        return Member(network, schedule, task.seed + (index << 32), train, validation, None, needed)
+        return [
+            Member(architecture, schedule, task.seed + (index << 32), *own, windows=task.windows)
+            for index, own in enumerate(data)
+        ]
 
 
-def _rows(task: Task, x: Tensor, start: int, stop: int, pairs: bool) -> Tensors:
-    rows = {"x": x[:, start:stop].contiguous()}
-    if pairs:
-        paired = np.append(np.diff(task.steps[start:stop]) == 1, False)
-        rows["x_next"] = rows["x"][:, np.arange(stop - start) + paired]
-        rows["paired"] = torch.from_numpy(paired).float()[None]
-    return rows
+def _latent_map(task: Task, predictor: EnsemblePredictor) -> Tensor:
+    """The ensemble's mean and spread, and the first member's latent vector, for some rows."""
 
+    def columns(windows: Tensor) -> Tensor:
+        assert predictor.inputs
+        x = predictor.inputs(windows).T.expand(len(predictor.variance), -1, -1)
+        mean, variance = predictor(windows)
+        latent = predictor.networks[0].module.latent_vectors(x)[0].T
+        return torch.column_stack([mean, variance.sqrt(), latent])
 
-def _add_ridge(member: Member, x: Tensor, places: np.ndarray, labels: np.ndarray) -> Tensor:
-    """Puts a ridge regression's predictions into the member's data, and returns its weights."""
-    fit = fit_ridge(x[:, places].T.double().numpy(), labels)
-    weights = torch.tensor(np.append(fit.weights, fit.intercept), dtype=torch.float32)
-    for data in (member.train, member.validation or {}):
-        data["ridge"] = weights[None, :-1] @ data["x"] + weights[-1]
-    return weights
-
-
-def _validation_rows(labelled: np.ndarray, total: int) -> np.ndarray:
-    """The held labels' rows, and others between them, to a count that all members share."""
-    count = min(VALIDATION_ROWS, math.ceil(total / BLOCKS))
-    labelled = labelled[:: math.ceil(len(labelled) / count)]
-    between = np.linspace(labelled[0], labelled[-1], count - len(labelled)).astype(int)
-    return np.concatenate([labelled, between])
+    rows = np.arange(0, len(task.steps), len(task.steps) // MAPPED_ROWS + 1)
+    return torch.from_numpy(task.apply(columns, rows)).float()

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from softsensor.storage import Stored
-from softsensor.training.member import Tensors
+from softsensor.training.network import StackedNetwork
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda x: x,
@@ -21,47 +20,54 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 LOG_TWO_PI = math.log(2 * math.pi)
 
+Layers = tuple[Sequence[int], str, str]  # the arguments of an `Mlp`
 
-@dataclass(frozen=True)
-class Mlp(Stored, id="mlp"):
-    """A chain of dense layers, whose weights are `NAME.0.weight`, `NAME.0.bias`, ..."""
 
-    name: str
-    widths: tuple[int, ...]  # the input's first
-    hidden: str
-    output: str = "linear"
+class StackedLinear(nn.Module):
+    """W x + b for each member. W is members x outputs x inputs, and b members x outputs x 1.
 
-    @property
-    def activations(self) -> list[str]:
-        return [self.hidden] * (len(self.widths) - 2) + [self.output]
+    The first weights suit the activation that follows.
+    """
 
-    def initial_weights(self, random: torch.Generator) -> Tensors:
-        weights = {}
-        for index, (inputs, outputs) in enumerate(pairwise(self.widths)):
-            weight = torch.empty(outputs, inputs)
-            if self.activations[index] in ("tanh", "sigmoid"):
-                torch.nn.init.xavier_uniform_(weight, generator=random)
-            elif self.activations[index] == "linear":
-                torch.nn.init.xavier_normal_(weight, generator=random)
-            else:
-                torch.nn.init.kaiming_normal_(weight, generator=random)
-            weights[f"{self.name}.{index}.weight"] = weight
-            weights[f"{self.name}.{index}.bias"] = torch.zeros(outputs, 1)
-        return weights
+    def __init__(self, inputs: int, outputs: int, activation: str = "linear") -> None:
+        super().__init__()
+        weight = torch.empty(outputs, inputs)
+        if activation in ("tanh", "sigmoid"):
+            nn.init.xavier_uniform_(weight)
+        elif activation == "linear":
+            nn.init.xavier_normal_(weight)
+        else:
+            nn.init.kaiming_normal_(weight)
+        self.weight, self.bias = (
+            nn.Parameter(weight[None]),
+            nn.Parameter(torch.zeros(1, outputs, 1)),
+        )
 
-    def __call__(self, weights: Tensors, x: Tensor) -> Tensor:
-        for index, activation in enumerate(self.activations):
-            layer = f"{self.name}.{index}"
-            x = torch.baddbmm(weights[f"{layer}.bias"], weights[f"{layer}.weight"], x)
-            x = ACTIVATIONS[activation](x)
+    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
+        """With `frozen`, gradients reach `x` but not the weights."""
+        if frozen:
+            return torch.baddbmm(self.bias.detach(), self.weight.detach(), x)
+        return torch.baddbmm(self.bias, self.weight, x)
+
+
+class Mlp(StackedNetwork, Stored, id="mlp"):
+    """A chain of dense layers, named 0, 1, ... The first of `widths` is the input's."""
+
+    def __init__(self, widths: Sequence[int], hidden: str, output: str = "linear") -> None:
+        super().__init__()
+        self.widths = tuple(widths)
+        self.activations = [hidden] * (len(widths) - 2) + [output]
+        for index, (inputs, outputs) in enumerate(pairwise(widths)):
+            self.add_module(str(index), StackedLinear(inputs, outputs, self.activations[index]))
+
+    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
+        for layer, activation in zip(self.children(), self.activations, strict=True):
+            x = ACTIVATIONS[activation](layer(x, frozen))
         return x
 
 
-def initial_weights(parts: Sequence[Mlp], random: torch.Generator) -> Tensors:
-    return {name: value for part in parts for name, value in part.initial_weights(random).items()}
-
-
 def gaussian_nll(y: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:
+    """-log N(y; μ, σ²) = (log 2π + log σ² + (y - μ)² / σ²) / 2, for each element."""
     error = y - mean
     return 0.5 * (LOG_TWO_PI + log_variance + error * error * torch.exp(-log_variance))
 
@@ -81,7 +87,8 @@ def row_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
 def mixture(means: Tensor, variances: Tensor, weighting: str = "equal") -> tuple[Tensor, Tensor]:
     """The mean and variance of a mixture over the first axis.
 
-    Members count equally, or with `weighting="precision"` by their inverse variance.
+    μ = Σ w μᵢ and σ² = Σ w (σᵢ² + (μᵢ - μ)²). Members count equally, or
+    with `weighting="precision"` by their inverse variance.
     """
     shares = 1 / variances if weighting == "precision" else torch.ones_like(variances)
     shares = shares / shares.sum(0)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from softsensor.models.checks import check_from_zero
 from softsensor.models.neural.layers import Mlp
-from softsensor.models.neural.quality_network import QualityNetwork
-from softsensor.training.member import Tensors
+from softsensor.models.neural.quality_network import QualityNetwork, layer_sizes
+from softsensor.training.network import Tensors
 
 ACTIVE_VARIANCE = 0.01  # a latent axis is active if its mean varies more than this over the rows
 
@@ -26,7 +26,7 @@ class Gaussian:
         return self.mean + torch.exp(0.5 * self.log_variance) * noise
 
     def kl(self, prior: "Gaussian") -> Tensor:
-        """KL(self || prior), summed over the axes."""
+        """KL(self ‖ prior) = Σ (r - log r - 1 + (μ - μₚ)² / σₚ²) / 2 over axes; r = σ² / σₚ²."""
         assert self.log_variance is not None
         gap = self.mean - prior.mean
         log_ratio, distance = self.log_variance, gap * gap
@@ -37,44 +37,40 @@ class Gaussian:
         return 0.5 * (total - gap.shape[1])
 
 
-@dataclass(frozen=True)
 class RegressionVae(QualityNetwork):
-    learnt_variance: bool = False  # of the generator; otherwise it is 1
-    reconstruction_weight: float = 1.0
-    kl_weight: float = 1.0
-    kl_warmup: int = 0  # epochs over which the KL terms rise from zero to their weight
+    """Adds q(z|x) and a decoder. The KL terms rise from zero over `kl_warmup` epochs."""
 
-    def __post_init__(self) -> None:
-        check_from_zero(reconstruction_weight=self.reconstruction_weight)
-        check_from_zero(kl_weight=self.kl_weight, kl_warmup=self.kl_warmup)
+    quality_log_variance: Mlp
 
-    @property
-    def quality_log_variance(self) -> Mlp:
-        return self.head("quality_log_variance", 1, "relu")
+    def __init__(
+        self,
+        inputs: int,
+        widths: tuple[int, ...] | None,
+        reconstruction_weight: float,
+        kl_weight: float,
+        kl_warmup: int,
+        linear_skip: bool = False,
+    ) -> None:
+        check_from_zero(reconstruction_weight=reconstruction_weight)
+        check_from_zero(kl_weight=kl_weight, kl_warmup=kl_warmup)
+        sizes = layer_sizes(inputs, widths)
+        head, self.latent_size = (*sizes[-2:], 1), sizes[-1]
+        heads = (head, "tanh", "linear"), (head, "relu", "linear")
+        super().__init__((sizes[:-1], "tanh", "tanh"), *heads, linear_skip)
+        self.latent_mean = Mlp((*sizes[-2:], sizes[-1]), "relu")
+        self.latent_log_variance = Mlp((*sizes[-2:], sizes[-1]), "relu")
+        self.decoder = Mlp((sizes[-1], *reversed(sizes)), "relu")
+        self.reconstruction_weight = reconstruction_weight
+        self.kl_weight, self.kl_warmup = kl_weight, kl_warmup
 
-    @property
-    def latent_mean(self) -> Mlp:
-        return self.head("latent_mean", self.sizes[-1], "relu")
+    def latent(self, code: Tensor) -> Gaussian:
+        return Gaussian(self.latent_mean(code), self.latent_log_variance(code))
 
-    @property
-    def latent_log_variance(self) -> Mlp:
-        return self.head("latent_log_variance", self.sizes[-1], "relu")
-
-    @property
-    def decoder(self) -> Mlp:
-        return Mlp("decoder", (self.sizes[-1], *reversed(self.sizes)), "relu")
-
-    def parts(self) -> list[Mlp]:
-        return [*super().parts(), self.latent_mean, self.latent_log_variance, self.decoder]
-
-    def latent(self, weights: Tensors, code: Tensor) -> Gaussian:
-        return Gaussian(self.latent_mean(weights, code), self.latent_log_variance(weights, code))
-
-    def latent_vectors(self, weights: Tensors, x: Tensor) -> Tensor:
-        return self.latent_mean(weights, self.encoder(weights, x))
+    def latent_vectors(self, x: Tensor) -> Tensor:
+        return self.latent_mean(self.encoder(x))
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
-        return {"latent_noise": (self.sizes[-1], rows), "quality_noise": (1, rows)}
+        return {"latent_noise": (self.latent_size, rows), "quality_noise": (1, rows)}
 
     def kl_ramp(self, epoch: int) -> float:
         return min(1.0, epoch / self.kl_warmup) if self.kl_warmup else 1.0
@@ -83,8 +79,8 @@ class RegressionVae(QualityNetwork):
         kl = self.kl_weight * self.kl_ramp(epoch)
         return {"reconstruction": self.reconstruction_weight, "kl": kl}
 
-    def diagnostics(self, weights: Tensors, batch: Tensors) -> Tensors:
+    def diagnostics(self, batch: Tensors) -> Tensors:
         stride = max(1, batch["x"].shape[2] // 200)
-        mean = self.latent_vectors(weights, batch["x"][:, :, ::stride].contiguous())
+        mean = self.latent_vectors(batch["x"][:, :, ::stride].contiguous())
         centred = mean - mean.mean(2, keepdim=True)
         return {"active_axes": ((centred * centred).mean(2) > ACTIVE_VARIANCE).sum(1).float()}

@@ -1,50 +1,52 @@
 """The semi-supervised VAE for regression (Zhuang et al., arXiv 2211.05979)."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
 from softsensor.models.checks import check_from_zero
 from softsensor.models.neural.layers import LOG_TWO_PI, Mlp, gaussian_nll, row_mean, squared_error
 from softsensor.models.neural.regression_vae import Gaussian, RegressionVae
-from softsensor.training.member import Tensors
+from softsensor.training.network import Tensors
 
 
-@dataclass(frozen=True)
-class Ssvaer(RegressionVae):
-    variation_weight: float = 1.0
-    entropy_weight: float = 1.0
-    linear_skip: bool = False
+class Ssvaer(RegressionVae, id="ssvaer"):
+    """Its prior is p(z|y, Δy), from a generator. Δy is a learnt change of y to the next row.
+
+    With y ~ q(y|x), and a prime for the next row, the terms are:
+
+        reconstruction            ‖x - decoder(z)‖² / inputs, with z ~ q(z|x)
+        generated_reconstruction  the same with z ~ p(z|y, Δy); it leaves the decoder alone
+        kl                        KL(q(z|x) ‖ p(z|y, Δy))
+        pseudo_variation          KL(q(z'|x') ‖ p(z'|y + Δy, Δy')); y, q(z'|x'), Δy' are constants
+        quality                   -log q(label|x), on labelled rows
+        entropy                   H[q(y|x)], on unlabelled rows
+    """
 
     pairs = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_from_zero(variation_weight=self.variation_weight)
-
-    def starts_from_ridge(self) -> bool:
-        return self.linear_skip
-
-    @property
-    def variation(self) -> Mlp:
-        return self.head("variation", 1, "tanh", "tanh")
-
-    @property
-    def generator(self) -> Mlp:
-        return Mlp("generator", (2, 2, self.sizes[-1] * (1 + self.learnt_variance)), "relu")
-
-    def parts(self) -> list[Mlp]:
-        return [*super().parts(), self.variation, self.generator]
-
-    def initial_weights(self, random: torch.Generator) -> Tensors:
-        weights = super().initial_weights(random)
-        if self.linear_skip:
-            weights["quality_mean.1.weight"].zero_()
-        return weights
+    def __init__(
+        self,
+        inputs: int,
+        widths: tuple[int, ...] | None,
+        learnt_variance: bool = False,  # of the generator; otherwise it is 1
+        reconstruction_weight: float = 1.0,
+        kl_weight: float = 1.0,
+        kl_warmup: int = 0,
+        variation_weight: float = 1.0,
+        entropy_weight: float = 1.0,
+        linear_skip: bool = False,
+    ) -> None:
+        check_from_zero(variation_weight=variation_weight)
+        super().__init__(inputs, widths, reconstruction_weight, kl_weight, kl_warmup, linear_skip)
+        self.variation = Mlp(self.quality_mean.widths, "tanh", "tanh")
+        self.generator = Mlp((2, 2, self.latent_size * (1 + learnt_variance)), "relu")
+        self.learnt_variance = learnt_variance
+        self.variation_weight, self.entropy_weight = variation_weight, entropy_weight
+        if linear_skip:  # it then starts as the linear regression
+            torch.nn.init.zeros_(self.quality_mean.get_parameter("1.weight"))
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
-        return super().noise_shapes(rows) | {"generated_noise": (self.sizes[-1], rows)}
+        return super().noise_shapes(rows) | {"generated_noise": (self.latent_size, rows)}
 
     def term_weights(self, epoch: int) -> dict[str, float]:
         return super().term_weights(epoch) | {
@@ -53,31 +55,26 @@ class Ssvaer(RegressionVae):
             "entropy": self.entropy_weight,
         }
 
-    def generated(self, weights: Tensors, y: Tensor, change: Tensor) -> Gaussian:
-        output = self.generator(weights, torch.cat([y, change], dim=1))
+    def generated(self, y: Tensor, change: Tensor) -> Gaussian:
+        output = self.generator(torch.cat([y, change], dim=1))
         return Gaussian(*output.chunk(2, dim=1)) if self.learnt_variance else Gaussian(output)
 
-    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
+    def losses(self, batch: Tensors) -> Tensors:
         x, labelled = batch["x"], batch["labelled"]
-        constants = {name: weight.detach() for name, weight in weights.items()}
-
-        code = self.encoder(weights, x)
-        latent = self.latent(weights, code)
-        mean = self.quality_mean(weights, code)
-        if self.linear_skip:
-            mean = mean + batch["ridge"]
-        log_variance = self.quality_log_variance(weights, code)
+        code = self.encoder(x)
+        latent = self.latent(code)
+        mean, log_variance = self.mean(x, code), self.quality_log_variance(code)
         y = Gaussian(mean, log_variance).sample(batch["quality_noise"])
-        change = self.variation(weights, code)
-        prior = self.generated(weights, y, change)
+        change = self.variation(code)
+        prior = self.generated(y, change)
 
-        next_code = self.encoder(constants, batch["x_next"])
-        next_change = self.variation(constants, next_code)
-        next_prior = self.generated(weights, y.detach() + change, next_change)
-        next_kl = self.latent(constants, next_code).kl(next_prior)
+        with torch.no_grad():
+            next_code = self.encoder(batch["x_next"])
+            next_latent, next_change = self.latent(next_code), self.variation(next_code)
+        next_kl = next_latent.kl(self.generated(y.detach() + change, next_change))
 
-        decoded = self.decoder(weights, latent.sample(batch["latent_noise"]))
-        regenerated = self.decoder(constants, prior.sample(batch["generated_noise"]))
+        decoded = self.decoder(latent.sample(batch["latent_noise"]))
+        regenerated = self.decoder(prior.sample(batch["generated_noise"]), frozen=True)
         # The entropy term drives unlabelled rows' variance to zero, where this would overflow.
         nll = gaussian_nll(batch["y"], mean, log_variance * labelled)
         return {

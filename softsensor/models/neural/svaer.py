@@ -1,33 +1,41 @@
 """The supervised VAE for regression: the latent prior lies along a line, placed by the quality."""
 
-from dataclasses import dataclass
-
-from softsensor.models.neural.layers import Mlp, gaussian_nll, row_mean, squared_error
+from softsensor.models.neural.layers import StackedLinear, gaussian_nll, row_mean, squared_error
 from softsensor.models.neural.regression_vae import Gaussian, RegressionVae
-from softsensor.training.member import Tensors
+from softsensor.training.network import Tensors
 
 
-@dataclass(frozen=True)
-class Svaer(RegressionVae):
+class Svaer(RegressionVae, id="svaer"):
+    """Its prior is p(z|y) = N(w y + b, I), with ‖w‖ = 1. Only labelled rows count."""
+
     supervised = True
 
-    def parts(self) -> list[Mlp]:
-        return [*super().parts(), Mlp("generator", (1, self.sizes[-1]), "linear")]
+    def __init__(
+        self,
+        inputs: int,
+        widths: tuple[int, ...] | None,
+        learnt_variance: bool = False,
+        reconstruction_weight: float = 1.0,
+        kl_weight: float = 1.0,
+        kl_warmup: int = 0,
+    ) -> None:
+        super().__init__(inputs, widths, reconstruction_weight, kl_weight, kl_warmup)
+        self.learnt_variance = learnt_variance
+        self.generator = StackedLinear(1, self.latent_size)
 
-    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
+    def losses(self, batch: Tensors) -> Tensors:
         x, labelled = batch["x"], batch["labelled"]
-        code = self.encoder(weights, x)
-        latent = self.latent(weights, code)
-        mean = self.quality_mean(weights, code)
-        log_variance = self.quality_log_variance(weights, code)
+        code = self.encoder(x)
+        latent = self.latent(code)
+        mean, log_variance = self.mean(x, code), self.quality_log_variance(code)
         y = Gaussian(mean, log_variance).sample(batch["quality_noise"])
 
-        direction = weights["generator.0.weight"]
+        direction = self.generator.weight
         direction = direction * (direction * direction).sum(1, keepdim=True).rsqrt()
-        centre = weights["generator.0.bias"].baddbmm(direction, y)
+        centre = self.generator.bias.baddbmm(direction, y)
         prior = Gaussian(centre, log_variance if self.learnt_variance else None)
 
-        decoded = self.decoder(weights, latent.sample(batch["latent_noise"]))
+        decoded = self.decoder(latent.sample(batch["latent_noise"]))
         return {
             "reconstruction": row_mean(squared_error(decoded, x), labelled),
             "kl": row_mean(latent.kl(prior), labelled),

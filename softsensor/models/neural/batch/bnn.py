@@ -4,66 +4,65 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from softsensor.models.batch.latent import RegressionTask
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import Mlp, gaussian_nll, row_mean
 from softsensor.storage import Stored
-from softsensor.training.member import Member, Network, Schedule, Tensors
-from softsensor.training.together import train_members
+from softsensor.training.member import Member, Schedule
+from softsensor.training.network import Architecture, SavedModule, StackedNetwork, Tensors
+from softsensor.training.together import train_modules
 
-FIRST_LOG_STD = -4.0
+FIRST_LOG_STD = -4.0  # small, so that the means learn before the weights' noise grows
 FIRST_BIAS = 1.0  # of the last hidden layer, whose few ReLUs must not start dead
-DRAWS = 32
+DRAWS = 32  # of the weights, in opposite pairs, which cancels the noise of the mean to first order
 
 
-@dataclass(frozen=True)
-class BnnNetwork(Network):
-    """Its weights are flat vectors: `mean` and `log_std`. The prior of each is N(0, 1 / fan-in)."""
+class BnnNetwork(StackedNetwork, Stored, id="bnn_network"):
+    """q(w) = N(mean, exp(log_std)²), as flat vectors. The prior of each weight is N(0, 1 / fan-in).
 
-    layers: Mlp
-    cases: int  # in training: the KL term is divided among them
-    kl_weight: float
+    It minimises -log N(y; f(x; w), exp(log_noise)) + kl_weight KL(q ‖ prior) / cases, with w ~ q.
+    """
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, int]]:
-        shapes: dict[str, tuple[int, int]] = {}
-        for index, inputs in enumerate(self.layers.widths[:-1]):
-            outputs, name = self.layers.widths[index + 1], f"{self.layers.name}.{index}"
-            shapes |= {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs, 1)}
-        return shapes
+    precision: Tensor
 
-    def initial_weights(self, random: torch.Generator) -> Tensors:
-        parts = list(self.layers.initial_weights(random).values())
-        if len(parts) > 2:
-            parts[-3] += FIRST_BIAS
-        mean = torch.cat([part.flatten() for part in parts]) / 2
-        log_std = torch.full_like(mean, FIRST_LOG_STD)
-        return {"mean": mean, "log_std": log_std, "log_noise": torch.zeros(1, 1)}
+    def __init__(self, widths: Sequence[int], cases: int, kl_weight: float) -> None:
+        super().__init__()
+        first = {name: w.data[0] for name, w in Mlp(widths, "relu").named_parameters()}
+        self.shapes = {name: weight.shape for name, weight in first.items()}
+        self.cases, self.kl_weight = cases, kl_weight
+        if len(widths) > 2:
+            first[f"{len(widths) - 3}.bias"] += FIRST_BIAS
+        self.mean = nn.Parameter(torch.cat([part.flatten() for part in first.values()])[None] / 2)
+        self.log_std = nn.Parameter(torch.full_like(self.mean, FIRST_LOG_STD))
+        self.log_noise = nn.Parameter(torch.zeros(1, 1, 1))
+        fan_in = [torch.full((shape.numel(),), shape[1]) for shape in self.shapes.values()]
+        self.register_buffer("precision", torch.cat(fan_in).float()[None])
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
-        return {"draw": (sum(outputs * inputs for outputs, inputs in self.shapes.values()),)}
+        return {"draw": (self.mean.shape[1],)}
 
-    def draw(self, weights: Tensors, noise: Tensor) -> Tensors:
-        """The weights of plain networks, one for each row of `noise`."""
-        flat = weights["mean"] + weights["log_std"].exp() * noise
-        parts = flat.split([outputs * inputs for outputs, inputs in self.shapes.values()], dim=1)
+    def draw(self, noise: Tensor) -> Tensors:
+        """The tensors of an `Mlp`, with a member for each row of `noise`."""
+        flat = self.mean + self.log_std.exp() * noise
+        parts = flat.split([shape.numel() for shape in self.shapes.values()], dim=1)
         return {
             name: part.reshape(-1, *shape)
             for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
 
-    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
-        predicted = self.layers(self.draw(weights, batch["draw"]), batch["x"])
-        mean, log_std = weights["mean"], weights["log_std"]
-        precision = torch.cat([mean.new_full((o * i,), i) for o, i in self.shapes.values()])
-        log_ratio = 2 * log_std + precision.log()
-        kl = 0.5 * (log_ratio.exp() + precision * mean.square() - 1 - log_ratio).sum(dim=1)
-        return {
-            "nll": row_mean(gaussian_nll(batch["y"], predicted, weights["log_noise"])),
-            "kl": kl / self.cases,
-        }
+    def forward(self, x: Tensor, noise: Tensor) -> Tensor:
+        drawn = list(self.draw(noise).values())
+        for index in range(0, len(drawn), 2):
+            x = torch.baddbmm(drawn[index + 1], drawn[index], x.relu() if index else x)
+        return x
+
+    def losses(self, batch: Tensors) -> Tensors:
+        log_ratio = 2 * self.log_std + self.precision.log()
+        kl = 0.5 * (log_ratio.exp() + self.precision * self.mean.square() - 1 - log_ratio).sum(1)
+        nll = gaussian_nll(batch["y"], self(batch["x"], batch["draw"]), self.log_noise)
+        return {"nll": row_mean(nll), "kl": kl / self.cases}
 
     def term_weights(self, epoch: int) -> dict[str, float]:
         return {"kl": self.kl_weight}
@@ -71,13 +70,12 @@ class BnnNetwork(Network):
 
 @dataclass(frozen=True, eq=False)
 class BnnPredictor(Stored, id="bnn"):
-    layers: Mlp
-    draws: Tensors  # fixed, so that a batch always gets the same prediction
+    draws: SavedModule  # a stack of fixed draws, so that a batch always gets the same prediction
     noise: float
 
     def __call__(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        x = latent.float().T.expand(len(next(iter(self.draws.values()))), -1, -1)
-        outputs = self.layers(self.draws, x)[:, 0].double()
+        x = latent.float().T.expand(len(self.draws.tensors["0.bias"]), -1, -1)
+        outputs = self.draws.module(x)[:, 0].double()
         mean = outputs.mean(dim=0)
         return mean, (outputs - mean).square().mean(dim=0) + self.noise
 
@@ -95,19 +93,20 @@ class Bnn:
 
     def fit_many(self, tasks: Sequence[RegressionTask]) -> list[BnnPredictor]:
         members = [self._member(task) for task in tasks]
-        return [*map(_predictor, members, (each.weights for each in train_members(members)))]
+        return [*map(_predictor, train_modules(members), (task.seed for task in tasks))]
 
     def _member(self, task: RegressionTask) -> Member:
         cases, latent = task.train.latent.shape
         hidden = (2 * latent, 2) if self.hidden is None else self.hidden
-        network = BnnNetwork(Mlp("bnn", (latent, *hidden, 1), "relu"), cases, self.kl_weight)
+        widths = (latent, *hidden, 1)
+        network = Architecture.of(BnnNetwork, widths=widths, cases=cases, kl_weight=self.kl_weight)
         schedule = Schedule(self.epochs or 100 + 50 * latent, self.rate)
         return Member(network, schedule, task.seed, task.train.data(), name="bnn")
 
 
-def _predictor(member: Member, weights: Tensors) -> BnnPredictor:
-    assert isinstance(member.network, BnnNetwork)
-    random = torch.Generator().manual_seed(member.seed)
-    noise = torch.randn(DRAWS // 2, len(weights["mean"]), generator=random)
-    draws = member.network.draw(weights, torch.cat([noise, -noise]))
-    return BnnPredictor(member.network.layers, draws, float(weights["log_noise"].exp()))
+def _predictor(trained: SavedModule, seed: int) -> BnnPredictor:
+    network, random = trained.module, torch.Generator().manual_seed(seed)
+    noise = torch.randn(DRAWS // 2, network.mean.shape[1], generator=random)
+    layers = Architecture.of(Mlp, widths=trained.architecture.settings["widths"], hidden="relu")
+    draws = SavedModule(layers, network.draw(torch.cat([noise, -noise])))
+    return BnnPredictor(draws, float(network.log_noise.exp()))

@@ -10,44 +10,46 @@ from torch import Tensor
 from softsensor.models.batch.latent import EncodingTask
 from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.linear.regression import pls_components
-from softsensor.models.neural.layers import Mlp, initial_weights, row_mean, squared_error
+from softsensor.models.neural.layers import Mlp, row_mean, squared_error
 from softsensor.preprocessing.axes import principal_axes
 from softsensor.storage import Stored
-from softsensor.training.member import Member, Network, Schedule, Tensors, stack
-from softsensor.training.together import train_members
+from softsensor.training.member import Member, Schedule
+from softsensor.training.network import Architecture, SavedModule, StackedNetwork, Tensors
+from softsensor.training.together import train_modules
 
-MOST_AXES = 128
+MOST_AXES = 128  # principal axes that the autoencoder sees; weaker ones are mostly noise
+WEIGHT_SCALE = 6**0.5  # down to `nn.Linear`'s; larger weights push the latent ELUs flat for good
 
 
-@dataclass(frozen=True)
-class AutoencoderNetwork(Network):
-    encoder: Mlp
-    decoder: Mlp
-    corruption: float
+class AutoencoderNetwork(StackedNetwork, Stored, id="autoencoder"):
+    """Minimises the mean square of decoder(encoder(x + corruption ε)) - x, with ε ~ N(0, I)."""
 
-    def initial_weights(self, random: torch.Generator) -> Tensors:
-        """At the scale of `nn.Linear`. Larger ones push the latent ELUs flat, and they die."""
-        weights = initial_weights([self.encoder, self.decoder], random)
-        return {name: weight / 6**0.5 for name, weight in weights.items()}
+    def __init__(self, widths: Sequence[int], corruption: float) -> None:
+        super().__init__()
+        self.encoder, self.decoder = Mlp(widths, "elu", "elu"), Mlp(widths[::-1], "elu")
+        self.corruption = corruption
+        for weight in self.parameters():
+            weight.data /= WEIGHT_SCALE
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.encoder(x)
 
     def noise_shapes(self, rows: int) -> dict[str, tuple[int, ...]]:
         return {"corruption": (self.encoder.widths[0], rows)} if self.corruption else {}
 
-    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
+    def losses(self, batch: Tensors) -> Tensors:
         x = batch["x"]
         seen = x + self.corruption * batch["corruption"] if self.corruption else x
-        rebuilt = self.decoder(weights, self.encoder(weights, seen))
-        return {"reconstruction": row_mean(squared_error(rebuilt, x))}
+        return {"reconstruction": row_mean(squared_error(self.decoder(self(seen)), x))}
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkCode(Stored, id="network_code"):
     axes: Tensor
-    encoder: Mlp
-    weights: Tensors
+    network: SavedModule
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.encoder(self.weights, (x.float() @ self.axes).T[None])[0].T.double()
+        return self.network.module((x.float() @ self.axes).T[None])[0].T.double()
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,7 @@ class Autoencoder:
         axes = np.pad(axes, [(0, 0), (0, min(len(x), MOST_AXES) - axes.shape[1])])
         axes /= np.sqrt(np.mean((x @ axes) ** 2)) or 1
         widths = (axes.shape[1], *self.hidden, self.latent)
-        network = AutoencoderNetwork(
-            Mlp("encoder", widths, "elu", "elu"),
-            Mlp("decoder", widths[::-1], "elu"),
-            self.corruption,
-        )
+        network = Architecture.of(AutoencoderNetwork, widths=widths, corruption=self.corruption)
         schedule = Schedule(self.epochs, self.rate, weight_decay=self.weight_decay)
         data = {"x": torch.from_numpy(axes.T @ x.T).float()}
         member = Member(network, schedule, seed, data, name="autoencoder")
@@ -89,11 +87,7 @@ class Autoencoder:
 
     def fit_many(self, tasks: Sequence[EncodingTask]) -> list[NetworkCode]:
         members, axes = zip(*(self.member(task.x, task.seed) for task in tasks), strict=True)
-        codes = []
-        for member, own, trained in zip(members, axes, train_members([*members]), strict=True):
-            weights = {key: w for key, w in trained.weights.items() if key.startswith("encoder.")}
-            codes.append(NetworkCode(own, member.network.encoder, stack([weights])))
-        return codes
+        return [*map(NetworkCode, axes, train_modules([*members]))]
 
 
 @dataclass(frozen=True, eq=False)

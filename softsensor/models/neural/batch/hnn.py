@@ -3,37 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from softsensor.models.batch.latent import RegressionTask
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.layers import Mlp, gaussian_nll, row_mean
 from softsensor.storage import Stored
-from softsensor.training.member import Member, Network, Schedule, Tensors, stack
-from softsensor.training.together import train_members
+from softsensor.training.member import Member, Schedule
+from softsensor.training.network import Architecture, SavedModule, StackedNetwork, Tensors
+from softsensor.training.together import train_modules
 
 
-@dataclass(frozen=True)
-class HnnNetwork(Network):
-    layers: Mlp
+class HnnNetwork(StackedNetwork, Stored, id="hnn_network"):
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = Mlp(widths, "sigmoid")
 
-    def initial_weights(self, random: torch.Generator) -> Tensors:
-        return self.layers.initial_weights(random)
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log-variance, each members x 1 x cases."""
+        return self.layers(x).split(1, dim=1)
 
-    def losses(self, weights: Tensors, batch: Tensors) -> Tensors:
-        mean, log_variance = self.layers(weights, batch["x"]).split(1, dim=1)
-        return {"nll": row_mean(gaussian_nll(batch["y"], mean, log_variance))}
+    def losses(self, batch: Tensors) -> Tensors:
+        return {"nll": row_mean(gaussian_nll(batch["y"], *self(batch["x"])))}
 
 
 @dataclass(frozen=True, eq=False)
 class HnnPredictor(Stored, id="hnn"):
-    layers: Mlp
-    weights: Tensors
+    network: SavedModule
 
     def __call__(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.layers(self.weights, latent.float().T[None])[0].double()
-        return output[0], output[1].exp()
+        mean, log_variance = self.network.module(latent.float().T[None])
+        return mean[0, 0].double(), log_variance[0, 0].double().exp()
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class Hnn:
         check_positive(hidden=min(self.hidden, default=1), rate=self.rate, epochs=self.epochs)
 
     def fit_many(self, tasks: Sequence[RegressionTask]) -> list[HnnPredictor]:
-        layers = [Mlp("hnn", (t.train.latent.shape[1], *self.hidden, 2), "sigmoid") for t in tasks]
         schedule, members = Schedule(self.epochs, self.rate), []
-        for own, task in zip(layers, tasks, strict=True):
+        for task in tasks:
+            widths = (task.train.latent.shape[1], *self.hidden, 2)
             data = (task.train.data(), task.validation.data() if task.validation else None)
-            members.append(Member(HnnNetwork(own), schedule, task.seed, *data, name="hnn"))
-        return [*map(HnnPredictor, layers, (stack([t.weights]) for t in train_members(members)))]
+            architecture = Architecture.of(HnnNetwork, widths=widths)
+            members.append(Member(architecture, schedule, task.seed, *data, name="hnn"))
+        return [HnnPredictor(network) for network in train_modules(members)]

@@ -5,8 +5,9 @@ CUDA graph removes these. This is the same on a CPU, where `torch.compile` would
 compiler and a minute.
 """
 
+import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,44 +17,87 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from softsensor.training.kernels import Kernel, aten, quicker_kernel, tensors_in, torch_kernel
+from softsensor.training.capture.kernels import (
+    Kernel,
+    aten,
+    quicker_kernel,
+    tensors_in,
+    torch_kernel,
+)
+
+CHECKED_CALLS = 2  # the second has other data, and so shows a value that the capture has frozen
+TOLERANCE = 1e-2  # of an output's norm; rounding can switch a ReLU, and faults are far larger
 
 
-class Repeated:
-    """A step that reads and writes the same tensors each time, and returns nothing."""
+class CapturedStep:
+    """A step that reads the same tensors each time, and writes to no others than `outputs`.
 
-    def __init__(self, step: Callable[[], None], device: torch.device) -> None:
-        self._step = step
-        self._kernels: list[Kernel] | None = None
-        self._record = self._record_cuda if device.type == "cuda" else self._record_cpu
+    Its first results are checked against those of the eager step. If the capture fails or differs,
+    there is a warning, and the step runs eagerly from then on.
+    """
+
+    def __init__(self, step: Callable[[], None], outputs: Sequence[Tensor]) -> None:
+        self._step, self._outputs = step, [output.detach() for output in outputs]
+        self._kernels: list[Kernel] = []
+        self._checks_left = CHECKED_CALLS
 
     def __call__(self) -> None:
-        if self._kernels is None:
-            self._kernels = self._record()
-            return
-        for kernel in self._kernels:
-            kernel()
+        if self._checks_left:
+            self._checks_left -= 1
+            self._run_checked()
+        else:
+            for kernel in self._kernels:
+                kernel()
 
-    def _record_cpu(self) -> list[Kernel]:
-        with _Recorder() as recorder:
-            self._step()
-        if recorder.reads_values:
-            return [self._step]
-        _share_buffers(recorder.calls)
-        return [call.kernel() for call in recorder.calls]
+    def _run_checked(self) -> None:
+        before = [output.clone() for output in self._outputs]
+        self._step()
+        expected = [output.clone() for output in self._outputs]
+        try:
+            self._kernels = self._kernels or self._capture()
+            self._restore(before)
+            for kernel in self._kernels:
+                kernel()
+            if not all(map(_agree, self._outputs, expected)):
+                raise RuntimeError("its result differs from the eager step's")
+        except Exception as error:  # whatever a new torch may break
+            warnings.warn(f"Training goes on without step capture: {error}", stacklevel=1)
+            self._restore(expected)
+            self._kernels, self._checks_left = [self._step], 0
 
-    def _record_cuda(self) -> list[Kernel]:
+    def _restore(self, values: list[Tensor]) -> None:
+        for output, value in zip(self._outputs, values, strict=True):
+            output.copy_(value)
+
+    def _capture(self) -> list[Kernel]:
+        if not self._outputs[0].is_cuda:
+            calls = _record(self._step)
+            _share_buffers(calls)
+            return [call.kernel() for call in calls]
         warm_up = torch.cuda.Stream()
         warm_up.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(warm_up), _Recorder() as recorder:
-            self._step()
+        with torch.cuda.stream(warm_up):
+            _record(self._step)
         torch.cuda.current_stream().wait_stream(warm_up)
-        if recorder.reads_values:
-            return [self._step]
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             self._step()
         return [graph.replay]
+
+
+def _agree(found: Tensor, expected: Tensor) -> bool:
+    """A member that has diverged is left out."""
+    finite = expected.isfinite()
+    found, expected = (torch.where(finite, each, 0).double() for each in (found, expected))
+    return bool((found - expected).norm() <= TOLERANCE * expected.norm())
+
+
+def _record(step: Callable[[], None]) -> list["_Call"]:
+    with _Recorder() as recorder:
+        step()
+    if recorder.reads_values:
+        raise RuntimeError("the step reads a tensor's value, so another run may take another path")
+    return recorder.calls
 
 
 @dataclass
@@ -75,19 +119,17 @@ class _Call:
         unlike = {_memory(tensor) for tensor in self.tensors if _layout(tensor) != layout}
         return [memory for memory in map(_memory, self.tensors[:-1]) if memory not in unlike]
 
-    def quicker(self) -> Kernel | None:
-        out = (self.results or tensors_in(self.args))[0]
-        return quicker_kernel(self.operator, self.args, self.kwargs, out)
-
     def kernel(self) -> Kernel:
-        return self.quicker() or torch_kernel(self.operator, self.args, self.kwargs, self.results)
+        out = (self.results or tensors_in(self.args))[0]
+        quicker = quicker_kernel(self.operator, self.args, self.kwargs, out)
+        return quicker or torch_kernel(self.operator, self.args, self.kwargs, self.results)
 
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[_Call] = []
-        self.reads_values = False  # then another run may take another path
+        self.reads_values = False
 
     def __torch_dispatch__(
         self, operator: OpOverload, types: Any, args: Any = (), kwargs: Any = None
@@ -101,15 +143,9 @@ class _Recorder(TorchDispatchMode):
             self.reads_values = True
         call = _Call(operator, _alias(args), {key: _alias(kwargs[key]) for key in kwargs}, [])
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        if writes and (kernel := call.quicker()):  # the first run must round as the others do
-            kernel()
-            self.calls.append(call)
-            return args[0]
         inputs = {_memory(tensor) for tensor in tensors_in((args, *kwargs.values()))}
         result = operator(*args, **kwargs)
         call.results = [_alias(made) for made in tensors_in(result) if _memory(made) not in inputs]
-        if call.results and (kernel := call.quicker()):
-            kernel()
         if call.results or writes:
             self.calls.append(call)
         return result

@@ -8,20 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.training.member import Member, Tensors
+from softsensor.training.member import NOISE, ORDER, VALIDATION, Member
+from softsensor.training.network import StackedNetwork, Tensors
 
-_ORDER, _NOISE, _VALIDATION, _WEIGHTS = range(4)
-BLOCK = 32  # steps whose batches are made at once
-
-
-def _stream(seed: int, purpose: int, epoch: int = 0) -> torch.Generator:
-    """Each epoch has its own stream, so a checkpoint needs no random state."""
-    state = np.random.SeedSequence([seed, purpose, epoch]).generate_state(1)
-    return torch.Generator().manual_seed(int(state[0]))
-
-
-def first_weights(member: Member) -> Tensors:
-    return member.start or member.network.initial_weights(_stream(member.seed, _WEIGHTS))
+BLOCK = 32  # steps whose row numbers and noise are made at once, to spare calls
+VALIDATION_TILE = 8000  # members x rows that are validated at once, to stay in the CPU's cache
 
 
 def row_count(data: Tensors) -> int:
@@ -46,7 +37,7 @@ def widths(member: Member) -> tuple[int, int]:
     return width, max(needed, math.ceil(validation * width / size))
 
 
-def validation_batch(members: Sequence[Member]) -> Tensors:
+def _validation_batch(members: Sequence[Member], network: StackedNetwork) -> Tensors:
     """The validation rows, with noise that is the same in every epoch."""
     batches = []
     for member in members:
@@ -56,8 +47,8 @@ def validation_batch(members: Sequence[Member]) -> Tensors:
         if member.needed:
             rows = torch.argsort(-batch[member.needed][0], stable=True)[:width]
             batch = {name: values[:, rows] for name, values in batch.items()}
-        random = _stream(member.seed, _VALIDATION)
-        for name, shape in member.network.noise_shapes(width).items():
+        random = member.generator(VALIDATION)
+        for name, shape in network.noise_shapes(width).items():
             batch[name] = torch.randn(shape, generator=random)
         batches.append(batch)
     return {name: torch.stack([batch[name] for batch in batches]) for name in batches[0]}
@@ -106,11 +97,16 @@ class _Column:
         return batch, fill
 
 
-class Feed:
-    """Fills one fixed set of tensors for each batch width, as a recorded step requires."""
+class StackedLoader:
+    """Fills one fixed set of tensors for each batch width, as a captured step requires.
 
-    def __init__(self, members: Sequence[Member], device: torch.device) -> None:
-        self.members = members
+    Each is members x features x rows.
+    """
+
+    def __init__(
+        self, members: Sequence[Member], network: StackedNetwork, device: torch.device
+    ) -> None:
+        self.members, self.network = members, network
         self.device = device
         self.batches: dict[int, Tensors] = {}  # by width
         self.fillers: dict[int, dict[str, Callable[[Tensor], None]]] = {}
@@ -120,12 +116,24 @@ class Feed:
         self.steps = math.ceil(self.rows / self.size)
         self.seeds, self.seed_of = _distinct([member.seed for member in members], device)
         self.columns = {name: _Column(members, name, device) for name in members[0].train}
+        if members[0].validation is not None:
+            held = _validation_batch(members, network)
+            self.held = {name: values.to(device) for name, values in held.items()}
 
-    def epoch(self, epoch: int) -> Iterator[int]:
-        """Puts each step's data into `batches[width]`, and yields that width."""
-        network = self.members[0].network
+    def validation(self) -> Iterator[tuple[slice, Tensors, float]]:
+        """Batches, each with the members that it is for and its share of their rows."""
+        tile = len(self.members)
+        if self.device.type == "cpu":
+            tile = math.ceil(VALIDATION_TILE / row_count(self.held))
+        for start in range(0, len(self.members), tile):
+            some = slice(start, start + tile)
+            yield some, {name: values[some] for name, values in self.held.items()}, 1.0
+
+    def epoch(self, epoch: int) -> Iterator[Tensors]:
+        """Each step's batch, which overwrites the last one of its width."""
+        network = self.network
         noisy = self.seeds if network.noise_shapes(self.size) else []
-        streams = [_stream(self.members[first].seed, _NOISE, epoch) for first in noisy]
+        streams = [self.members[first].generator(NOISE, epoch) for first in noisy]
         for orders in self._blocks(epoch):
             steps, _, width = orders.shape
             lines = {}
@@ -143,13 +151,13 @@ class Feed:
                     fillers[name](picks[step])
                 for name, draws in noise.items():
                     torch.index_select(draws[step], 0, self.seed_of, out=batch[name])
-                yield width
+                yield batch
 
     def _allocate(self, width: int) -> None:
         batch, fillers = self.batches.setdefault(width, {}), self.fillers.setdefault(width, {})
         for name, column in self.columns.items():
             batch[name], fillers[name] = column.filler(width)
-        for name, shape in self.members[0].network.noise_shapes(width).items():
+        for name, shape in self.network.noise_shapes(width).items():
             batch[name] = torch.empty(len(self.members), *shape, device=self.device)
 
     def _draws(
@@ -163,7 +171,7 @@ class Feed:
 
     def _blocks(self, epoch: int) -> Iterator[Tensor]:
         """Row numbers, as steps x members x width, for a few steps at a time."""
-        streams = (_stream(self.members[first].seed, _ORDER, epoch) for first in self.seeds)
+        streams = (self.members[first].generator(ORDER, epoch) for first in self.seeds)
         orders = torch.arange(self.rows).expand(len(self.seeds), -1)
         if self.steps > 1:
             orders = torch.stack([torch.randperm(self.rows, generator=each) for each in streams])

@@ -1,0 +1,1 @@
+"""Step capture: the one place that leans on private parts of torch."""
