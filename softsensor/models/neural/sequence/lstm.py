@@ -1,0 +1,22 @@
+"""Long short-term memory (Hochreiter and Schmidhuber, 1997)."""
+
+from torch import Tensor, nn
+
+from softsensor.models.checks import check_positive
+from softsensor.models.neural.sequence.downsampling import Downsample
+from softsensor.storage import Stored
+
+
+class Lstm(nn.Module, Stored, id="lstm"):
+    """y = w · h + b, where h is the last layer's state after the newest row."""
+
+    def __init__(self, tags: int, window: int, steps: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        check_positive(hidden=hidden, layers=layers)
+        self.downsample = Downsample(window, steps)
+        self.lstm = nn.LSTM(tags, hidden, layers, batch_first=True)
+        self.head = nn.Linear(hidden, 1)
+
+    def forward(self, window: Tensor) -> Tensor:
+        states, _ = self.lstm(self.downsample(window))  # cases x steps x hidden
+        return self.head(states[:, -1])
