@@ -10,6 +10,7 @@ import pandas as pd
 
 from softsensor import storage
 from softsensor.api.keys import READING_KEYS, data_options
+from softsensor.api.lines import lines_of
 from softsensor.api.rows import next_time, row_values, time_of
 from softsensor.data.batches import BatchSet
 from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
@@ -108,16 +109,19 @@ class Sensor:
         Each lab result corrects the rows from the time when it was known. `level` is that of the
         interval. `finished` says whether the batches have ended, which is otherwise worked out.
         `keys` say how to read the data, and `attrs["notes"]` of the result says how it was read.
+        `attrs["set_aside"]` has the lab results that a continuous sensor did not believe.
         """
         core = self.core
         if isinstance(core, BatchSensor):
             batches = _read_batches(core, process, lab, keys)
-            return _noted(core.predict(batches, level, finished), batches.notes)
+            table = core.predict(batches, level, finished)
+            table.attrs["notes"] = batches.notes
+            return table
         if finished is not None:
             raise SoftSensorError("finished= is for batches, and this sensor is continuous.")
         new = _read_rows(core, process, lab, keys)
         said = core.predict(new.readings, new.lab, level)
-        return _noted(said.table(new.readings, new.lab), new.notes)
+        return lines_of(said, new, core.grid)
 
     @one_torch_thread()
     def add_row(self, time: Any, readings: Any, *, level: float = 0.95) -> Prediction:
@@ -143,15 +147,16 @@ class Sensor:
         """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
         core = self._continuous("add_rows")
         new = _read_rows(core, process, lab, keys)
-        readings, results = new.readings, new.lab
+        readings, results, row_times = new.readings, new.lab, new.row_times
         if not core.clock.dated:
             shift = core.fingerprints.shift(readings, core.latest)
-            readings = replace(readings, times=readings.times + shift)
+            readings, row_times = replace(readings, times=readings.times + shift), row_times + shift
             results = replace(results, sampled=results.sampled + shift, known=results.known + shift)
         readings = readings[int(readings.times.searchsorted(core.latest, "right")) :]
+        new = NewData(readings, results, new.notes, row_times[row_times > core.latest])
         said = core.advance(readings.times, readings.values, results, level)
         core.clock = readings.clock
-        return _noted(said.table(readings, results), new.notes)
+        return lines_of(said, new, core.grid)
 
     @one_torch_thread()
     def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:
@@ -245,11 +250,6 @@ def _read_batches(core: BatchSensor, process: Source, lab: Source, keys: dict) -
         file_options=_file_options(core),
         options=options,
     )
-
-
-def _noted(table: pd.DataFrame, notes: tuple[str, ...]) -> pd.DataFrame:
-    table.attrs["notes"] = notes
-    return table
 
 
 def _file(path: PathLike, example: str) -> Path:

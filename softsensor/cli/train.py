@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from softsensor import config, storage
 from softsensor.cli import display
 from softsensor.cli.arguments import DATA_KEYS, parse
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, printable
 from softsensor.evaluation import run_folder
 from softsensor.experiments.out_folder import claim, finished_jobs
 from softsensor.experiments.plan import STACKED, JobPlan, load_jobs, plan_jobs
@@ -35,7 +35,7 @@ def main(words: Sequence[str]) -> int:
     jobs, stacks = load_jobs(planned, request.multirun)
     notes = dict.fromkeys(note for stack in stacks for note in stack.data.notes)
     for note in notes:
-        print(note, flush=True)
+        print(printable(note), flush=True)
 
     with claim(given_out) as out:
         done = finished_jobs(out, jobs)
@@ -49,7 +49,7 @@ def main(words: Sequence[str]) -> int:
             raise SoftSensorError(error)
     for note in storage.load(out / run_folder.DETAILS).notes:
         if note not in notes:
-            print(note)
+            print(printable(note))
     display.show_run(jobs[0].settings["model"]["name"], run_folder.read_metrics(out))
     print(f"The run is in {out}. Open {out / run_folder.PAGE}")
     return 0

@@ -33,6 +33,7 @@ class NewData:
     readings: Readings  # its clock is the sensor's, with any further repeated autumn hour
     lab: Lab
     notes: tuple[str, ...]
+    row_times: np.ndarray  # ascending; one for each row of the input that has a readable time
 
 
 def read_continuous(
@@ -51,7 +52,8 @@ def read_continuous(
     lab = given(lab)
     inside = [target.name] if lab is None and target.name not in tags else []
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
-    readings = read_process(process, request, options, notes, clock).readings
+    read = read_process(process, request, options, notes, clock)
+    readings = read.readings
     _check_present("tag", tags, readings.tags)
     results = Results(np.empty(0, np.int64), np.empty(0))
     if lab is not None:
@@ -68,7 +70,7 @@ def read_continuous(
     new_lab = new_lab[np.isfinite(within_bounds(new_lab.values, target, notes, training=False))]
     if running:
         new_lab = while_running(new_lab, readings, running, notes)
-    return NewData(readings, new_lab, notes.sentences())
+    return NewData(readings, new_lab, notes.sentences(), read.row_times)
 
 
 def read_batches(

@@ -90,7 +90,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         ]
         if len(times) > _ROWS // 8:
             self.history.forget()
-        return Predictions.join(parts, len(levels))
+        said = Predictions.join(parts, len(levels))
+        if lab and parts and self.suspects:
+            return replace(said, set_aside=np.flatnonzero(np.isin(lab.sampled, self.suspects)))
+        return said
 
     def predict(
         self, readings: Readings, lab: Lab | None = None, level: Levels = 0.95

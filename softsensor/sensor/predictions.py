@@ -1,6 +1,6 @@
 """What a continuous sensor says about each row of readings."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Self
 
@@ -49,6 +49,8 @@ class Predictions:
     raw_std: np.ndarray  # the model's own spread, before lab feedback and calibration
     status: np.ndarray  # names of `Status`
     blame: np.ndarray  # rows x BLAMED numbers of the tags behind the status; -1 for none
+    # Not by row: the places of the given lab results that stand set aside after these rows.
+    set_aside: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __len__(self) -> int:
         return len(self.prediction)

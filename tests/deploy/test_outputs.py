@@ -14,6 +14,10 @@ import safetensors.numpy
 import softsensor
 from softsensor import SoftSensorError, storage
 from softsensor.cli.main import run
+from softsensor.data.clock import HOUR, MINUTE
+from softsensor.deploy.live.engine import Engine, Sample
+from softsensor.deploy.live.settings import read_settings
+from softsensor.deploy.live.state import LiveState
 from softsensor.io import writing
 
 NODES = {"opcua.nodes": "ns=2;s={tag}", "opcua.lab": "ns=2;s=Lab", "opcua.lab_time": "sampled"}
@@ -124,3 +128,48 @@ def test_a_sensor_with_a_wrong_part_is_refused_or_works(plant, sensor, tmp_path,
         else:
             assert len(loaded.predict(pd.concat(plant[:2])[-310:], plant[3])) == 310, field.name
     assert {"model", "stream", "history"} <= set(refused)
+
+
+@pytest.mark.parametrize("call", ["predict", "add_rows"])
+def test_every_row_with_a_time_gets_a_line(plant, sensor, tmp_path, call):
+    new, minute = plant[1][:60].assign(C4=np.nan), pd.Timedelta(minutes=1)
+    new.iloc[20:23] = np.nan
+    new.iloc[21, -1] = 4.0
+    lab_alone = pd.DataFrame({"C4": [4.1]}, new.index[[30]] + minute)
+    stray = new[:1].set_axis(new.index[:1] + pd.Timedelta(days=3650))
+    rows = pd.concat([new, new[5:7], new[6:7], lab_alone, stray]).sort_index(kind="stable")
+    rows.to_csv(tmp_path / "new.csv", index_label="time")
+    plain = sensor.predict(new[:20]).set_index("time")["prediction"]
+    found = getattr(sensor, call)(tmp_path / "new.csv").set_index("time")
+    assert found.index.tolist() == rows.index.tolist()
+    np.testing.assert_array_equal(found["measured"], rows["C4"])
+    np.testing.assert_allclose(found["prediction"][:23], plain[rows.index[:23]], rtol=1e-5)
+    assert found["prediction"][lab_alone.index[0]] == found["prediction"][new.index[30]]
+    assert found["prediction"].isna().tolist() == [False] * (len(rows) - 1) + [True]
+    assert found["status"].iloc[-1] == "input_missing"
+
+
+def test_predict_says_which_results_it_set_aside(plant, sensor, sensor_file, tmp_path, capsys):
+    lab = plant[3].copy()
+    assert sensor.predict(plant[1], lab).attrs["set_aside"] == {}
+    lab.loc[lab.index[4], "C4"] = 61.5
+    assert sensor.predict(plant[1], lab).attrs["set_aside"] == {str(lab.index[4]): 61.5}
+    plant[1].to_csv(tmp_path / "new.csv")
+    lab.to_csv(tmp_path / "lab.csv")
+    files = [f"process={tmp_path}/new.csv", f"lab={tmp_path}/lab.csv", f"out={tmp_path}/out.csv"]
+    assert run(["predict", f"sensor={sensor_file}", *files]) == 0
+    assert f"1 (61.5 sampled at {lab.index[4]})" in capsys.readouterr().out
+
+
+def test_a_live_result_dated_in_the_future_gets_a_receipt(plant, sensor):
+    settings = read_settings({"opcua.endpoint": "opc.tcp://127.0.0.1:1", **NODES}, sensor.core)
+    engine, now = (
+        Engine(LiveState(sensor.core, "", settings.unit), settings),
+        plant[1].index[0].value,
+    )
+    engine.unseen(now)
+    for ahead, value in ((MINUTE, 4.1), (2 * HOUR, 4.2)):
+        engine.take_result(Sample(now + ahead, value), after_outage=False)
+    engine.poll(now, [Sample(now, value) for value in plant[1].iloc[0]])
+    assert engine.receipts == [(now + 2 * HOUR, 4.2, "future")]
+    assert engine.state.inbox.pending == [(now + MINUTE, 4.1)]

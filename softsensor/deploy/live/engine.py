@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsensor.data.clock import DAY, HOUR, to_pandas
+from softsensor.data.clock import DAY, HOUR, MINUTE, to_pandas
 from softsensor.data.record import Clock
 from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.state import LiveState
@@ -19,6 +19,7 @@ STATUSES = (
     *("lab_overdue", "few_labels", "stopped", "lab_disagrees", "degraded"),
 )
 _PAST_RESULTS = 200  # usual gaps between lab results that are looked back over after an outage
+_CLOCK_SKEW = 5 * MINUTE  # by which the lab's clock may be ahead of the plant's
 _PAST_ROWS = 10  # of a step, at most, that are taken from the server's history
 
 
@@ -106,6 +107,8 @@ class Engine:
     def poll(self, now: int, samples: Sequence[Sample], stalled: int = 0) -> Output:
         """`stalled` is for how long the plant's clock has stood at `now`."""
         self._anchor(now)
+        future = self.state.inbox.drop_after(now + max(self.step, _CLOCK_SKEW))
+        self.receipts += [(sampled, value, "future") for sampled, value in future]
         sources, values = self._arrays(samples)
         bad = np.isnan(values)
         stale = ~bad & (np.abs(now + stalled - sources) > self.max_age)
