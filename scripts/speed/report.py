@@ -11,7 +11,7 @@ from scripts.measure import timed
 from softsensor import storage
 from softsensor.evaluation import run_folder
 from softsensor.io.writing import write_csv
-from softsensor.report.accuracy import FLAGS
+from softsensor.report.runs.accuracy import FLAGS
 
 # What `train` has imported anyway is left out of both times.
 _START = """
@@ -21,7 +21,7 @@ folder, started = pathlib.Path(sys.argv[1]), time.process_time()
 _END = """
 (folder / "seconds").write_text(str(time.process_time() - started))
 """
-OURS = "from softsensor.report.run_page import write_run_page; write_run_page(folder)"
+OURS = "from softsensor.report.runs.page import write_run_page; write_run_page(folder)"
 PLOTLY = """
 import plotly.express
 table = pandas.read_csv(folder / "predictions.csv")

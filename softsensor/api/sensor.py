@@ -17,7 +17,7 @@ from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
 from softsensor.deploy.live.state import LiveState
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.run_folder import sensor_path
-from softsensor.evaluation.verdict import verdict_lines
+from softsensor.evaluation.verdict.answers import verdict_lines
 from softsensor.io.for_prediction import NewData, read_batches, read_continuous
 from softsensor.io.tables.table import Source
 from softsensor.io.values.streamed import as_readings

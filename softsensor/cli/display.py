@@ -9,7 +9,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
 from softsensor.errors import printable
-from softsensor.evaluation.verdict import verdict_lines
+from softsensor.evaluation.verdict.answers import verdict_lines
 from softsensor.experiments.tracker import Tracker
 from softsensor.report.terminal import console
 

@@ -20,7 +20,7 @@ def main(words: Sequence[str]) -> None:
     if not folder.is_dir():
         raise SoftSensorError(f"There is no folder {folder}.")
     if (folder / run_folder.RESULTS).is_file():
-        from softsensor.report.sweep_page import write_sweep_page
+        from softsensor.report.sweeps.page import write_sweep_page
 
         if "latent" in keys:
             raise SoftSensorError(f"{folder} is a sweep. For latent=, name one job's folder in it.")
@@ -28,7 +28,7 @@ def main(words: Sequence[str]) -> None:
     else:
         metrics = run_folder.read_metrics(folder)
         from softsensor.cli.sensor_keys import import_plugins
-        from softsensor.report.run_page import write_run_page
+        from softsensor.report.runs.page import write_run_page
 
         import_plugins(keys)
         write_run_page(folder, metrics, keys.get("latent", "pca"))

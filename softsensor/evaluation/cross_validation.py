@@ -10,12 +10,12 @@ import torch
 
 from softsensor.data.batches import BatchSet
 from softsensor.evaluation import batch_details, misses
-from softsensor.evaluation.cautions import Trial
 from softsensor.evaluation.folds import Folds, keep_results, make_folds
-from softsensor.evaluation.held_out import HeldOut
 from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
-from softsensor.evaluation.verdict import verdict
+from softsensor.evaluation.verdict.answers import verdict
+from softsensor.evaluation.verdict.cautions import Trial
+from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.latent import LatentModel
 from softsensor.models.task import BatchTask, Fit, Method, fit_many

@@ -10,13 +10,13 @@ import pandas as pd
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import misses
-from softsensor.evaluation.cautions import Trial
-from softsensor.evaluation.held_out import HeldOut
 from softsensor.evaluation.labels import kept_labels
 from softsensor.evaluation.metrics import rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.protocol import Protocol
-from softsensor.evaluation.verdict import verdict
+from softsensor.evaluation.verdict.answers import verdict
+from softsensor.evaluation.verdict.cautions import Trial
+from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor

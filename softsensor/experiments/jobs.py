@@ -90,7 +90,7 @@ def _write(
     storage.save(details, folder / run_folder.DETAILS, durable=False)
     writer.add_results(metrics, outcome.predictions)
     if plan.folder == ".":
-        from softsensor.report.run_page import write_run_page
+        from softsensor.report.runs.page import write_run_page
 
         write_run_page(folder, metrics)
     text = json.dumps(metrics, indent=2, allow_nan=False)

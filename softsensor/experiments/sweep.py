@@ -42,7 +42,7 @@ def run_jobs(
         if is_sweep:
             write_csv(results, out / run_folder.RESULTS)
     if is_sweep:
-        from softsensor.report.sweep_page import write_sweep_page
+        from softsensor.report.sweeps.page import write_sweep_page
 
         write_sweep_page(out)
     return results

@@ -11,10 +11,10 @@ from scripts.speed.report import enlarge
 from softsensor import storage
 from softsensor.cli.main import run as command
 from softsensor.io.writing import write_csv
-from softsensor.report import continuous
-from softsensor.report.internals import project
-from softsensor.report.run import read_run
-from softsensor.report.run_page import write_run_page
+from softsensor.report.runs import continuous
+from softsensor.report.runs.model_details import project
+from softsensor.report.runs.page import write_run_page
+from softsensor.report.runs.reading import read_run
 
 
 def figures(folder):

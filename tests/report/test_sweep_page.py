@@ -9,10 +9,11 @@ import pytest
 
 from softsensor.evaluation.published import PUBLISHED_RMSE
 from softsensor.io.writing import write_csv
-from softsensor.report import sweep, sweep_blocks
-from softsensor.report.sweep_page import write_sweep_page
+from softsensor.report.sweeps import comparison
+from softsensor.report.sweeps.page import write_sweep_page
+from softsensor.report.sweeps.results import NUMBERS, halvings, problems, read_results
 
-JOB = dict.fromkeys(sweep.NUMBERS, 5.0) | {
+JOB = dict.fromkeys(NUMBERS, 5.0) | {
     "dataset": "plant",
     "model": "ridge",
     "protocol": "live",
@@ -23,9 +24,9 @@ JOB = dict.fromkeys(sweep.NUMBERS, 5.0) | {
 }
 
 
-def problems(folder, *jobs):
+def problems_of(folder, *jobs):
     write_csv(pd.DataFrame([JOB | job for job in jobs]), folder / "results.csv")
-    return sweep.problems(sweep.read_results(folder / "results.csv"))
+    return problems(read_results(folder / "results.csv"))
 
 
 def page_text(folder):
@@ -39,19 +40,19 @@ def page_text(folder):
 def test_halving_is_exact_where_run_and_interpolated_between():
     fractions = np.array([0.01, 0.2, 0.5, 1])
     errors = pd.DataFrame([fractions**-0.5, 2 * fractions**-0.5], columns=fractions)
-    steps = sweep.halvings(errors)
+    steps = halvings(errors)
     assert [(s.fraction, s.interpolated) for s in steps] == [(1, False), (0.5, True), (0.2, True)]
     assert [step.ratio for step in steps] == pytest.approx([2**0.5] * 3)
 
 
 def test_halving_compares_only_seeds_that_finished_both():
-    (step,) = sweep.halvings(pd.DataFrame({1.0: [1.0, 9.0], 0.5: [1.2, np.nan]}))
+    (step,) = halvings(pd.DataFrame({1.0: [1.0, 9.0], 0.5: [1.2, np.nan]}))
     assert (step.before, step.after) == (1.0, 1.2)
 
 
 def test_the_page_answers_the_plants_question(tmp_path):
     cells = [(1, 0, 1.0), (1, 1, 1.0), (0.5, 0, 1.1), (0.5, 1, 1.3)]
-    problems(tmp_path, *({"label_fraction": f, "seed": s, "rmse": e} for f, s, e in cells))
+    problems_of(tmp_path, *({"label_fraction": f, "seed": s, "rmse": e} for f, s, e in cells))
     text = page_text(tmp_path)
     assert "The error grows by 20%" in text
     assert "+10% to +30%" in text
@@ -59,7 +60,7 @@ def test_the_page_answers_the_plants_question(tmp_path):
 
 
 def test_one_fraction_and_a_loss_are_said(tmp_path):
-    problems(tmp_path, {"rmse": 6.0, "baseline_mean_rmse": 9.0})
+    problems_of(tmp_path, {"rmse": 6.0, "baseline_mean_rmse": 9.0})
     text = page_text(tmp_path)
     assert "This sweep does not show it" in text
     assert "None beats the last lab result" in text
@@ -67,7 +68,7 @@ def test_one_fraction_and_a_loss_are_said(tmp_path):
 
 def test_only_like_is_compared_with_like(tmp_path):
     jobs = [{"target": t, "model.knots": k} for t in ("101.10", "NA", "=x") for k in (4, 8)]
-    found = problems(tmp_path, *jobs)
+    found = problems_of(tmp_path, *jobs)
     assert [p.name for p in found] == [f"plant, target={t}" for t in ("101.10", "NA", "=x")]
     assert list(found[0].errors) == ["ridge, model.knots=4", "ridge, model.knots=8"]
 
@@ -77,7 +78,7 @@ def test_the_best_of_each_column_is_marked_even_if_it_is_a_baseline(tmp_path):
     jobs = [
         {"model": m, "label_fraction": f, "rmse": e, "baseline_mean_rmse": 4.5} for m, f, e in cells
     ]
-    table = sweep_blocks.error_table(problems(tmp_path, *jobs)[0], {}, "")
+    table = comparison.error_table(problems_of(tmp_path, *jobs)[0], {}, "")
     marked = {
         head: [r[0] for r in table.rows if r[at].best] for at, head in enumerate(table.head[1:4], 1)
     }
@@ -90,13 +91,13 @@ def test_the_best_of_each_column_is_marked_even_if_it_is_a_baseline(tmp_path):
 )
 def test_published_figures_stand_only_beside_the_same_experiment(tmp_path, protocol, target, shown):
     job = {"dataset": "sru", "model": "fcnn", "protocol": protocol, "label_fraction": 0.143}
-    paper = sweep_blocks.published(problems(tmp_path, job)[0], target)
+    paper = comparison.published(problems_of(tmp_path, job)[0], target)
     expected = {"fcnn": [PUBLISHED_RMSE["sru"]["fcnn"][4]]} if shown else {}
     assert {name: row.tolist() for name, row in paper.items()} == expected
 
 
 def test_a_sweep_in_which_all_failed_shows_the_error_as_text(tmp_path):
-    problems(tmp_path, {"status": "Unknown target '<script>'", "rmse": np.nan})
+    problems_of(tmp_path, {"status": "Unknown target '<script>'", "rmse": np.nan})
     text = page_text(tmp_path)
     assert "1 of 1 job failed" in text
     assert "Unknown target '<script>'" in text

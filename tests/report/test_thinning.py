@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softsensor.report.thinning import extremes, stretches
+from softsensor.report.html.thinning import extremes, stretches
 
 
 @given(st.integers(1, 3000), st.integers(6, 200), st.integers(0, 99))

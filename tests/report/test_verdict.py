@@ -7,12 +7,13 @@ import pytest
 from scipy.stats import binomtest
 
 from softsensor.cli.main import run as command
-from softsensor.evaluation import cautions, wording
-from softsensor.evaluation.cautions import Trial
-from softsensor.evaluation.chance import chance_range, independent_results, ratio_range
-from softsensor.evaluation.held_out import HeldOut
+from softsensor.evaluation import wording
 from softsensor.evaluation.metrics import rmse, score
-from softsensor.evaluation.verdict import judge_accuracy, judge_interval, verdict
+from softsensor.evaluation.verdict import cautions
+from softsensor.evaluation.verdict.answers import judge_accuracy, judge_interval, verdict
+from softsensor.evaluation.verdict.cautions import Trial
+from softsensor.evaluation.verdict.chance import chance_range, independent_results, ratio_range
+from softsensor.evaluation.verdict.held_out import HeldOut
 
 
 def judged(measured, prediction, training, trial=None, reach=1.0, repeats=1):

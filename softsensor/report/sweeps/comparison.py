@@ -9,10 +9,10 @@ from softsensor.data.record import Target
 from softsensor.evaluation import wording
 from softsensor.evaluation.published import FRACTIONS, PUBLISHED_RMSE
 from softsensor.evaluation.wording import change, number, percent
-from softsensor.report import charts
-from softsensor.report.charts import PALETTE, axis, hover, scatter
-from softsensor.report.page import Block, Cell, Chart, Table
-from softsensor.report.sweep import Halving, Problem, halvings
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Block, Cell, Chart, Table
+from softsensor.report.html.charts import PALETTE, axis, hover, scatter
+from softsensor.report.sweeps.results import Halving, Problem, halvings
 
 _PUBLISHED_TARGETS = {"debutanizer": "C4", "sru": "SO2"}
 _DASHES = ("dash", "dot", "dashdot")

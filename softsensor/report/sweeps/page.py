@@ -8,13 +8,20 @@ import pandas as pd
 
 from softsensor.data.record import Target
 from softsensor.evaluation import run_folder
-from softsensor.evaluation.cautions import NOTABLE
+from softsensor.evaluation.verdict.cautions import NOTABLE
 from softsensor.evaluation.wording import change, count, number, percent
-from softsensor.report import sweep, sweep_blocks
-from softsensor.report.page import Block, Finding, Page, Table, Tone
-from softsensor.report.run import Job, read_job
-from softsensor.report.sweep import Problem, halvings
-from softsensor.report.sweep_blocks import fraction_text
+from softsensor.report.html.blocks import Block, Finding, Page, Table, Tone
+from softsensor.report.runs.reading import Job, read_job
+from softsensor.report.sweeps import comparison
+from softsensor.report.sweeps.comparison import fraction_text
+from softsensor.report.sweeps.results import (
+    Problem,
+    halvings,
+    label,
+    problems,
+    read_results,
+    varied,
+)
 
 MOST_CHARTS = 40
 MOST_FINDINGS = 3  # problems; with more, their answers go into a table
@@ -22,25 +29,25 @@ _JOBS_PER_ERROR = 10
 
 
 def write_sweep_page(out: Path) -> None:
-    results = sweep.read_results(out / run_folder.RESULTS)
-    problems = sweep.problems(results)
+    results = read_results(out / run_folder.RESULTS)
+    found = problems(results)
     answers: dict[str, list[Finding]] = {}
     sections: dict[str, list[Block]] = {}
     limited = defaultdict(list)  # for each limit, the problems that have it
-    for problem in problems:
+    for problem in found:
         job = _best_job(out, problem)
         target = job.target if job else Target("")
         title = problem.name
         if job and f"target={target.name}" not in title:
             title += f": {target.name}"
         answers[title] = [_best(problem, job, target.unit), _half_as_often(problem, target.unit)]
-        sections[title] = sweep_blocks.blocks(problem, target, len(sections) < MOST_CHARTS)
+        sections[title] = comparison.blocks(problem, target, len(sections) < MOST_CHARTS)
         for limit in _limits(job) if job else ():
             limited[limit].append(problem.name)
 
     failed = results[results["status"] != "ok"]
     cautions = [
-        limit if len(names) == len(problems) else f"{'; '.join(names)}: {limit}"
+        limit if len(names) == len(found) else f"{'; '.join(names)}: {limit}"
         for limit, names in limited.items()
     ]
     if len(failed):
@@ -139,10 +146,10 @@ def _arrange(answers: dict[str, list[Finding]]) -> tuple[list[Finding], list[Blo
 
 def _failures(results: pd.DataFrame, failed: pd.DataFrame) -> list[Block]:
     numbers = [key for key in ("label_fraction", "seed") if results[key].nunique() > 1]
-    keys = list(dict.fromkeys(["dataset", "model", *sweep.varied(results), *numbers]))
+    keys = list(dict.fromkeys(["dataset", "model", *varied(results), *numbers]))
     rows = []
     for error, jobs in failed.groupby("status", sort=False):
-        names = [sweep.label(job, keys) for _, job in jobs.head(_JOBS_PER_ERROR).iterrows()]
+        names = [label(job, keys) for _, job in jobs.head(_JOBS_PER_ERROR).iterrows()]
         if len(jobs) > len(names):
             names.append(f"and {len(jobs) - len(names):,} more in {run_folder.RESULTS}")
         rows.append([str(error), "; ".join(names), f"{len(jobs):,}"])

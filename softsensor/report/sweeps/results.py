@@ -11,7 +11,7 @@ import pandas as pd
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.metrics import NAMES
 from softsensor.evaluation.wording import BASELINES
-from softsensor.report.run import unguarded
+from softsensor.report.runs.reading import unguarded
 
 BASELINE_COLUMNS = {text: f"baseline_{key}_rmse" for key, text in BASELINES.items()}
 NUMBERS = ("label_fraction", *NAMES, "fit_seconds", *BASELINE_COLUMNS.values())

@@ -6,12 +6,12 @@ import numpy as np
 
 from softsensor.data.clock import format_times, to_pandas, usual_gap
 from softsensor.evaluation import wording
-from softsensor.report import charts
-from softsensor.report.accuracy import FLAGS, lab_markers, thinning_note, tooltip
-from softsensor.report.charts import AMBER, BAND, BLUE, GREY, RED, Json, axis, hover, scatter
-from softsensor.report.page import Chart
-from softsensor.report.run import Run
-from softsensor.report.thinning import extremes, stretches
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Chart
+from softsensor.report.html.charts import AMBER, BAND, BLUE, GREY, RED, Json, axis, hover, scatter
+from softsensor.report.html.thinning import extremes, stretches
+from softsensor.report.runs.accuracy import FLAGS, lab_markers, thinning_note, tooltip
+from softsensor.report.runs.reading import Run
 
 MOST_POINTS = 10_000
 MOST_STRETCHES = 600  # of the line, and of each flag

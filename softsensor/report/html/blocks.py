@@ -15,7 +15,7 @@ import jinja2
 
 from softsensor import storage
 from softsensor.errors import CONTROL
-from softsensor.report.glossary import explained
+from softsensor.report.html.glossary import explained
 
 Tone = Literal["good", "doubtful", "bad", "plain"]
 Width = Literal["full", "half", "third"]
@@ -108,7 +108,7 @@ class Page:
 
     def write(self, path: Path) -> None:
         environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("softsensor.report", "assets"),
+            loader=jinja2.PackageLoader("softsensor.report.html", "assets"),
             autoescape=True,
             finalize=_without_controls,
             undefined=jinja2.StrictUndefined,

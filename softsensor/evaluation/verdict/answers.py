@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 
 from softsensor.errors import printable
-from softsensor.evaluation.cautions import FEW_RESULTS, NOTABLE, Trial, barely_varies, cautions
-from softsensor.evaluation.chance import Z95, chance_range, independent_results, ratio_range
-from softsensor.evaluation.held_out import HeldOut
+from softsensor.evaluation.verdict.cautions import (
+    FEW_RESULTS,
+    NOTABLE,
+    Trial,
+    barely_varies,
+    cautions,
+)
+from softsensor.evaluation.verdict.chance import Z95, chance_range, independent_results, ratio_range
+from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.evaluation.wording import count, number, percent
 
 ACCURACY = "Is it better than repeating the last lab result?"

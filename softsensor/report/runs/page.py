@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from softsensor.evaluation import run_folder, wording
-from softsensor.report import batch, continuous
-from softsensor.report.findings import findings, verdict_of
-from softsensor.report.internals import internals
-from softsensor.report.page import Notes, Page
-from softsensor.report.run import read_run
+from softsensor.report.html.blocks import Notes, Page
+from softsensor.report.runs import batch, continuous
+from softsensor.report.runs.model_details import model_details
+from softsensor.report.runs.reading import read_run
+from softsensor.report.runs.verdict import findings, verdict_of
 
 _OLD_VERDICT = re.compile("(Accepted|Rejected).* by the rule|No verdict")  # in the notes of 0.2.0
 
@@ -20,7 +20,7 @@ def write_run_page(
     """`metrics` stands in for metrics.json, which `train` writes after the page."""
     run = read_run(folder, metrics)
     kind = batch if run.is_batch else continuous
-    inside = internals(run, latent)
+    inside = model_details(run, latent)
     facts, sections = kind.describe(run)
     lines = [note for note in run.details.notes if not _OLD_VERDICT.match(note)]
     notes = Notes("Notes", "", lines or ["Nothing needed mending."], "half")

@@ -5,12 +5,12 @@ import numpy as np
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
 from softsensor.evaluation import wording
 from softsensor.evaluation.wording import count, number, percent
-from softsensor.report import charts
-from softsensor.report.accuracy import accuracy_blocks, flag_table
-from softsensor.report.page import Block, Cell, Chart, Notes, Table
-from softsensor.report.run import Run
-from softsensor.report.timeline import Timeline
-from softsensor.report.worst_misses import worst_misses
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Block, Cell, Chart, Notes, Table
+from softsensor.report.runs.accuracy import accuracy_blocks, flag_table
+from softsensor.report.runs.reading import Run
+from softsensor.report.runs.timeline import Timeline
+from softsensor.report.runs.worst_misses import worst_misses
 from softsensor.sensor.influence import Influence, influence
 
 _LISTED_SUSPECTS = 20

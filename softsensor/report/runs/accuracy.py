@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from softsensor.evaluation import wording
-from softsensor.evaluation.chance import chance_range, independent_results
+from softsensor.evaluation.verdict.chance import chance_range, independent_results
 from softsensor.evaluation.wording import number, percent
-from softsensor.report import charts
-from softsensor.report.charts import BLUE, GUIDE, ORANGE, Json, axis, hover, scatter
-from softsensor.report.page import Block, Cell, Chart, Table
-from softsensor.report.run import Run
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Block, Cell, Chart, Table
+from softsensor.report.html.charts import BLUE, GUIDE, ORANGE, Json, axis, hover, scatter
+from softsensor.report.runs.reading import Run
 
 FLAGS = {
     "off": "The unit was not running, so there is no prediction.",

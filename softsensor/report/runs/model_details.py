@@ -4,18 +4,18 @@ import numpy as np
 
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.evaluation import wording
-from softsensor.report import charts
-from softsensor.report.charts import BLUE, ORANGE, axis, hover, scatter
-from softsensor.report.page import Block, Cell, Chart, Notes, Table
-from softsensor.report.run import Run
-from softsensor.report.thinning import extremes
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Block, Cell, Chart, Notes, Table
+from softsensor.report.html.charts import BLUE, ORANGE, axis, hover, scatter
+from softsensor.report.html.thinning import extremes
+from softsensor.report.runs.reading import Run
 
 MAPS = {"pca": "Principal component", "tsne": "t-SNE axis"}
 _SPLITS = (("train", "Training", BLUE), ("validation", "Validation", ORANGE))
 _MOST_CASES, _MOST_EPOCHS = 2000, 400
 
 
-def internals(run: Run, latent: str) -> dict[str, list[Block]]:
+def model_details(run: Run, latent: str) -> dict[str, list[Block]]:
     if latent not in MAPS:
         raise unknown_name("latent", latent, MAPS)
     return {"Inside the model": [*_shares(run), *_maps(run, latent)], "Loss terms": _losses(run)}

@@ -7,19 +7,19 @@ import numpy as np
 
 from softsensor.evaluation import wording
 from softsensor.evaluation.wording import count, number, percent
-from softsensor.report import charts
-from softsensor.report.accuracy import (
+from softsensor.report.html import charts
+from softsensor.report.html.blocks import Block, Cell, Chart, Table
+from softsensor.report.html.charts import BLUE, GREY, Json, axis, hover, scatter
+from softsensor.report.html.thinning import extremes
+from softsensor.report.runs.accuracy import (
     accuracy_blocks,
     flag_table,
     lab_markers,
     thinning_note,
     tooltip,
 )
-from softsensor.report.charts import BLUE, GREY, Json, axis, hover, scatter
-from softsensor.report.page import Block, Cell, Chart, Table
-from softsensor.report.run import MOST_RESULTS, Run
-from softsensor.report.thinning import extremes
-from softsensor.report.worst_misses import worst_misses
+from softsensor.report.runs.reading import MOST_RESULTS, Run
+from softsensor.report.runs.worst_misses import worst_misses
 
 _MOST_TAGS, _MOST_TICKS, _NARROW_TICKS, _MOST_PARTS = 30, 40, 14, 15
 _PROGRESS = "Progress of the aligned batch"

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.evaluation.held_out import HeldOut
-from softsensor.evaluation.verdict import ACCURACY, INTERVAL, verdict
-from softsensor.report.page import Finding, Tone
-from softsensor.report.run import Run
+from softsensor.evaluation.verdict.answers import ACCURACY, INTERVAL, verdict
+from softsensor.evaluation.verdict.held_out import HeldOut
+from softsensor.report.html.blocks import Finding, Tone
+from softsensor.report.runs.reading import Run
 
 _TONES: dict[str, Tone] = {"yes": "good", "perhaps": "doubtful", "no": "bad"}
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softsensor.evaluation.held_out import HeldOut
+from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.evaluation.wording import BASELINES, count, number, percent
 
 FEW_RESULTS = 20  # held-out results; with fewer, nothing is called settled

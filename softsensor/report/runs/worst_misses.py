@@ -8,8 +8,8 @@ import numpy as np
 
 from softsensor.evaluation.misses import worst
 from softsensor.evaluation.wording import number, with_unit
-from softsensor.report.page import Cell, Table
-from softsensor.report.run import Run
+from softsensor.report.html.blocks import Cell, Table
+from softsensor.report.runs.reading import Run
 
 
 def worst_misses(run: Run, name_of: Callable[[int], str]) -> Table:

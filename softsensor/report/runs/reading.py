@@ -15,9 +15,9 @@ from softsensor import storage
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
-from softsensor.evaluation.cautions import Trial
+from softsensor.evaluation.verdict.cautions import Trial
 from softsensor.io.writing import as_text
-from softsensor.report.thinning import extremes
+from softsensor.report.html.thinning import extremes
 
 MOST_RESULTS = 6000  # lab results in one chart
 

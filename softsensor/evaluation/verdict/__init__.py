@@ -1,0 +1,1 @@
+"""The one verdict on a sensor: its answers, the warnings beside them, and the role of chance."""
