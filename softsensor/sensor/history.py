@@ -84,24 +84,35 @@ class History(Stored, id="history"):
         """Cases x window x tags, oldest first: the grid points before each row, then the row."""
         if len(self.grid_rows) == self.count:
             return cut_windows(self["readings"], rows, self["ages"][rows], self.window)
-        return torch.from_numpy(self["readings"].take(self._window_rows(rows), axis=0))
+        lags = self._lags(rows)
+        earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
+        return torch.from_numpy(self["readings"].take(np.where(lags, earlier, rows[:, None]), 0))
 
-    def with_errors(self, count: int, errors: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Takes the errors of the last `count` rows, and returns them after those kept from before,
-        with each of these rows' windows as places among them (count x window)."""
+    def with_errors(self, count: int, errors: np.ndarray | None) -> np.ndarray:
+        """Takes the errors of the last `count` rows, and returns them after the `window` before."""
         shape = next(each for each in (errors, self.errors) if each is not None).shape[1:]
         before = np.zeros((self.window, *shape), np.float32) if self.errors is None else self.errors
         errors = np.zeros((count, *shape), np.float32) if errors is None else errors
-        first = self.count - count
-        rows, earlier = self._window_rows(np.arange(first, self.count)), self.grid_rows < first
-        places = np.where(
-            rows < first, self.grid_rows.searchsorted(rows) - earlier.sum(), rows - first
-        )
-        kept = np.concatenate([before, errors[self.grid_rows[~earlier] - first]])[-self.window :]
-        self.errors = kept.copy() if kept.any() else None
-        return np.concatenate([before, errors]), places + self.window
+        newest = errors[np.flatnonzero(~self["provisional"][-count:])[-self.window :]]
+        kept = np.concatenate([before[len(newest) :], newest])
+        self.errors = kept if kept.any() else None
+        return np.concatenate([before, errors])
 
-    def _window_rows(self, rows: np.ndarray) -> np.ndarray:
-        lags = np.minimum(np.arange(self.window - 1, -1, -1), self["ages"][rows, None])
-        earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
-        return np.where(lags, earlier, rows[:, None])
+    def error_windows(self, count: int, faulty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the last `count` rows may have a fault in their window, and those windows.
+
+        `faulty` marks rows of what `with_errors` returned, and the windows are places in that.
+        """
+        # The places of the grid points, and for each row how many of them are earlier.
+        times, is_point = self["times"][-count:], ~self["provisional"][-count:]
+        points = np.concatenate([np.arange(self.window), self.window + np.flatnonzero(is_point)])
+        ends = self.window + times[is_point].searchsorted(times)
+        faults = np.concatenate([[0], faulty[points].cumsum()])
+        rows = np.flatnonzero(faulty[-count:] | (faults[ends] > faults[ends - self.window + 1]))
+        lags = self._lags(rows + self.count - count)
+        earlier = points.take(ends[rows, None] - lags, mode="clip")
+        return rows, np.where(lags, earlier, self.window + rows[:, None])
+
+    def _lags(self, rows: np.ndarray) -> np.ndarray:
+        """Rows x window: how many grid points back each place of a window lies."""
+        return np.minimum(np.arange(self.window - 1, -1, -1), self["ages"][rows, None])

@@ -19,6 +19,7 @@ _BLAMED_SHARE = 1 / 3  # of the worst tag's effect, for another to be named with
 _CAUSES = np.array([*FAULTS, Status.warming_up], np.int8)
 # The faults whose variance joins the interval's: failed tags, and those beyond their range.
 _VARIANCES = np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0], [0.0, 0.0]])
+_UNUSUAL = 3  # the place in FAULTS of a reading that disagrees with the others
 _RANKS = np.argsort([status.value for status in Status.by_priority()])
 
 
@@ -33,7 +34,7 @@ class Effects(Stored, id="fault_effects"):
 
     response: np.ndarray  # window x tags, oldest first
     warm_up: np.ndarray  # (window,): the error of a window whose run has this age
-    pooled: bool = False  # formats 1 and 2 average the squared errors over the window
+    pooled: bool = False  # formats 1 and 2 know no lags, and average the squared errors
 
     @cached_property
     def lasting(self) -> np.ndarray:
@@ -55,13 +56,14 @@ class Effects(Stored, id="fault_effects"):
         status[:], effect[:] = Status.warming_up.value, warm_up
         if errors is None and history.errors is None:
             return
-        table, windows = history.with_errors(count, errors)
+        table = history.with_errors(count, errors)
         faults, tags = np.nonzero(table.any(axis=0) & (self.lasting > 0))
         table = table[:, faults, tags]
-        rows = np.flatnonzero(table.any(axis=1)[windows].any(axis=1))
+        rows, windows = history.error_windows(count, table.any(axis=1))
         size = CHUNK // (history.window * len(tags) + 1) + 1
-        for part in (rows[start : start + size] for start in range(0, len(rows), size)):
-            squares, variances = self._squares(table[windows[part]], faults, tags)
+        for start in range(0, len(rows), size):
+            part, places = rows[start : start + size], windows[start : start + size]
+            squares, variances = self._squares(table.take(places, axis=0), faults, tags)
             sizes = np.column_stack([squares @ np.eye(len(FAULTS))[faults], warm_up[part] ** 2])
             cause = _CAUSES[sizes.argmax(axis=1)]
             shares = np.zeros((len(part), len(self.lasting)))
@@ -76,12 +78,13 @@ class Effects(Stored, id="fault_effects"):
         """The squared effect of each column of errors (cases x window x columns), and the
         variances (cases x 2) that they add."""
         lasting, groups = self.lasting[tags], _VARIANCES[faults]
-        so_far = np.einsum("ikj,kj->ij", errors, self.response[:, tags])
+        so_far = np.einsum("ikj,kj->ij", errors, self.response[:, tags].astype(np.float32))
         squares = np.maximum(so_far, errors[:, -1] * lasting) ** 2
         variances = squares @ groups
         if self.pooled:
             by_lag = (errors * lasting) ** 2 @ groups
             variances = np.maximum(by_lag[:, -1], by_lag.mean(axis=1))
+            squares = np.where(faults == _UNUSUAL, (errors[:, -1] * lasting) ** 2, squares)
         # A tag that is missing now counts in full: its stand-in cannot see a change of its own.
         missing = (errors[:, -1] > 0) & (_CAUSES[faults] == Status.input_missing)
         return np.maximum(squares, missing * lasting**2), variances
