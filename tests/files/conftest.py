@@ -7,7 +7,7 @@ import pytest
 
 from softsensor.data.clock import to_pandas
 from softsensor.data.options import DataOptions
-from softsensor.io import continuous
+from softsensor.io import continuous, for_prediction
 
 
 @dataclass
@@ -36,6 +36,19 @@ class Plant:
             keys["lab"] = path("lab.csv", self.lab if lab is None else lab)
         process = path("trends.csv", self.trends if trends is None else trends)
         return continuous.load(DataOptions(process=process, **keys))
+
+    def read_new(self, record, process, lab=None, **more):
+        """As a sensor that was trained on the record reads new files."""
+        return for_prediction.read_continuous(
+            process,
+            lab,
+            tags=record.readings.tags,
+            clock=record.readings.clock,
+            target=record.target,
+            lab_delay=record.lab_delay,
+            file_options=record.file_options,
+            **more,
+        )
 
     def check(self, record, trends=None, lab=None):
         trends = self.trends if trends is None else trends

@@ -6,19 +6,6 @@ import pytest
 
 from softsensor.data.clock import DAY, HOUR
 from softsensor.errors import SoftSensorError
-from softsensor.io import for_prediction as new
-
-
-def read_again(record, process, lab=None):
-    return new.read_continuous(
-        process,
-        lab,
-        tags=record.readings.tags,
-        clock=record.readings.clock,
-        target=record.target,
-        lab_delay=record.lab_delay,
-        file_options=record.file_options,
-    ).lab
 
 
 @pytest.mark.parametrize(
@@ -41,7 +28,9 @@ def test_results_that_are_not_valid_are_left_out(plant, column, good, bad):
     lab = pd.concat([wrong, plant.lab.assign(**{column: good})])
     record = plant.load(lab=lab)
     plant.check(record)
-    np.testing.assert_array_equal(read_again(record, plant.trends, lab).values, plant.lab["C4"])
+    np.testing.assert_array_equal(
+        plant.read_new(record, plant.trends, lab).lab.values, plant.lab["C4"]
+    )
 
 
 @pytest.mark.parametrize(("column", "bad"), [("C4 Status", "Rejected"), ("Valid", "No")])
@@ -50,7 +39,11 @@ def test_so_are_those_in_the_file_of_readings(plant, column, bad):
     process = plant.trends.join(lab).assign(**{"Pump Status": "Error"})
     record = plant.load(process, False)
     expected = plant.lab["C4"][lab[column] == "Yes"].tolist()
-    assert record.lab.values.tolist() == read_again(record, process).values.tolist() == expected
+    assert (
+        record.lab.values.tolist()
+        == plant.read_new(record, process).lab.values.tolist()
+        == expected
+    )
 
 
 def test_spellings_of_one_sample_point(plant):
@@ -75,7 +68,9 @@ def test_a_limit_far_from_zero_is_not_halved(plant):
     lab.iloc[0] = "<43"
     record = plant.load(lab=lab)
     assert 42 < record.lab.values[0] < 43
-    assert read_again(record, plant.trends, lab[:1]).values.tolist() == [record.lab.values[0]]
+    assert plant.read_new(record, plant.trends, lab[:1]).lab.values.tolist() == [
+        record.lab.values[0]
+    ]
 
 
 @pytest.mark.parametrize("name", ["Sample Received", "Date logged", "Probeneingang"])
@@ -90,7 +85,10 @@ def test_a_date_alone_does_not_shorten_the_delay(make_plant):
     plant = make_plant(rows=3000, start="2024-05-13")
     daily = plant.lab[plant.lab.index.hour == 0]
     record = plant.load(lab=daily.to_csv(date_format="%F"))
-    for lab in (record.lab, read_again(record, plant.trends, plant.save("new.csv", daily[:1]))):
+    for lab in (
+        record.lab,
+        plant.read_new(record, plant.trends, plant.save("new.csv", daily[:1])).lab,
+    ):
         assert set(lab.known - lab.sampled) == {DAY + HOUR}
     at_midnight = plant.load(lab=daily.to_csv(date_format="%F %R")).lab
     assert set(at_midnight.known - at_midnight.sampled) == {HOUR}
@@ -154,7 +152,7 @@ def test_results_find_their_rows_by_a_sample_id(plant, ids, dated):
     process = plant.trends[:48].assign(**{"Sample ID": ids}).to_csv(index=dated)
     lab = plant.lab.assign(**{"Sample ID": ids})[3:].sample(frac=1, random_state=0)
     record = plant.load(process, lab.to_csv(index=False), lab_delay=None)
-    again = read_again(record, plant.folder / "trends.csv", plant.folder / "lab.csv")
+    again = plant.read_new(record, plant.folder / "trends.csv", plant.folder / "lab.csv").lab
     for found in (record.lab, again):
         assert found.sampled.tolist() == record.readings.times[3:].tolist()
         assert found.values.tolist() == plant.lab["C4"][3:].tolist()

@@ -46,9 +46,10 @@ def test_tags_that_move_only_with_the_lab_are_left_out(seed):
         process[f"{name} sparse"], process[f"{name} held"] = sparse, sparse.ffill()
         process[f"{name} reported"] = sparse.ffill().shift(6)
         process[f"{name} lines"] = sparse.interpolate().round(3)
+    process["once a day"] = other[::12].reindex(process.index).ffill()
     process["copy, soon after"] = process["copy held"].shift(3)
     process["copy, filled backward"] = process["copy sparse"].bfill()
-    assert tags(process, results.drop(results.index[::9][1:])) == ("a", "b", "c")
+    assert tags(process, results.drop(results.index[1::12])) == ("a", "b", "c")
     assert tags(process, results, tags=["a", "other held"]) == ("a", "other held")
 
 
@@ -65,7 +66,7 @@ def test_tags_that_move_on_their_own_stay(seed):
         smooth=wander(random, 0.98, order=3),
         ramp=at / 7,
         pump=at // 24 % 2,
-        set_point=random.normal(size=20)[at // 96],
+        set_point=random.normal(size=20)[(at + 5) // 96],
     )
     assert tags(process, quality.iloc[rows]) == tuple(process.columns)
 

@@ -12,7 +12,8 @@ from softsensor.errors import argument
 _ROWS, _LEAST_RESULTS = 100_000, 30  # the middle of a long record is evidence enough
 _PROBE_ROWS = 2000
 _WITH_RESULTS = 0.8  # of a lab value's moves; the others are samples with no result for the target
-_OFTEN = 0.3  # of the results move it; a set point that is changed on the hour moves less often
+_OFTEN = 0.3  # of the results move it; a tag that moves less often must keep to their very rows
+_FEW_MOVES = 8  # so few may be an operator's, who acts on the hour as the lab does
 _SET_POINTS = 4  # a tag with no more levels than this is a switch or a recipe, not a measurement
 _CLOSE = 8  # usual gaps between results; a rounded copy changes within this, and a grade does not
 _CORRECTED = 0.04  # of the results may differ from their copies, as retests do
@@ -74,7 +75,9 @@ def _is_lab_value(readings: Readings, tag: int, lab: Lab, dense: bool) -> bool:
     moves = np.flatnonzero(good)[1:][np.diff(values) != 0]
     if len(moves) > 2.5 * len(lab):
         return _bends_at_samples(times, values, lab.sampled)
-    if _moves_with_results(readings.times, moves, lab) and len(np.unique(values)) > _SET_POINTS:
+    sparse = len(values) < 2 * len(lab)
+    measured = len(np.unique(values)) > (2 if sparse else _SET_POINTS)
+    if measured and _moves_with_results(readings.times, moves, lab, 2 if sparse else _FEW_MOVES):
         return True
     # A copy may be stamped at any time between the previous sample and the next.
     at_sample = times.searchsorted(lab.sampled)
@@ -82,12 +85,14 @@ def _is_lab_value(readings: Readings, tag: int, lab: Lab, dense: bool) -> bool:
     return any(map(copied, (at_sample, at_sample - 1, before_next, times.searchsorted(lab.known))))
 
 
-def _moves_with_results(times: np.ndarray, moves: np.ndarray, lab: Lab) -> bool:
+def _moves_with_results(times: np.ndarray, moves: np.ndarray, lab: Lab, fewest: int) -> bool:
     """Whether the rows `moves` are those of the samples or the reports, give or take a row."""
-    if len(moves) < max(3, _OFTEN * len(lab)):
-        return False
     sampled, known = times.searchsorted(lab.sampled), times.searchsorted(lab.known)
     candidates = [sampled, known, times.searchsorted(lab.sampled, "right") - 1]
+    if len(moves) < max(3, _OFTEN * len(lab)):
+        by_chance = (len(lab) / len(times)) ** len(moves) > 1e-3
+        exact = any(np.isin(moves, rows).all() for rows in candidates)
+        return exact and len(moves) >= fewest and not by_chance
     candidates += [np.concatenate([rows - 1, rows, rows + 1]) for rows in (sampled, known)]
     return any(
         np.isin(moves, rows).mean() >= _WITH_RESULTS

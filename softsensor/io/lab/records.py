@@ -137,7 +137,8 @@ def _numbers(table: Table, after: int = -1) -> list[int]:
 
     def is_count(at: int) -> bool:
         numbers = cells[at].cast(pl.Int64, strict=False).to_numpy()
-        return len(numbers) > 2 and (cells[at].n_unique() == 1 or (np.diff(numbers) > 0).all())
+        rises = bool((np.diff(numbers) > 0).all())
+        return len(numbers) > 2 and (cells[at].n_unique() == 1 or rises)
 
     return sorted(cells, key=lambda at: (is_count(at), at < after))
 
