@@ -20,6 +20,7 @@ from softsensor.sensor.model import Model
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
 _ENOUGH_SCORES = 100  # with fewer, the 95% quantile rests on the 5 largest errors or fewer
 _MOST_VARIANCE = 1.25  # times the model's mean squared error: feedback seldom makes it worse
+_DENSE_TYPO = 2.0  # of the target's spread; among dense results, a smaller change starts an upset
 _SPARSE = 4  # results within the lab delay; with more, waiting for the next one costs little
 _STEP_LOSS = 1.05  # following steps at once is given up if it multiplies the error by this
 
@@ -87,14 +88,15 @@ def fit_feedback(
     if residual:
         residual = replace(residual, drivers=data.drivers.shape[1])
         return started(FeedbackModel(residual, False, gap, _ENOUGH_SCORES))
+    residual = residual_of(errors)
     model = FeedbackModel(
-        residual_of(errors),
+        residual,
         guarded=True,
         gap=gap,
         enough_scores=_ENOUGH_SCORES,
         most_variance=_MOST_VARIANCE * max(float(np.mean(errors**2)), 1e-8),
         trained_until=int(data.times[-1, 1]),
-        typo_size=usual_change(errors),
+        typo_size=max(usual_change(errors), _DENSE_TYPO * (1 - residual.independence(int(gap)))),
         keep_typos=keep_typos,
         provisional=True,
     )

@@ -61,7 +61,7 @@ class Feedback(Stored, id="feedback"):
             sampled, step, _ = self.times[place].tolist()
             before = then = states[-1] if states else self.settled
             if place and self.times[place - 1, 2] > step:
-                known = np.flatnonzero(self.times[:place, 2] <= step)
+                known = (self.times[:place, 2] <= step).nonzero()[0]
                 then = states[known[-1]] if len(known) else self.settled
             states.append(self.model.update(before, sampled, step, self.journal[place], then))
         return states

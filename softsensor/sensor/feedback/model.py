@@ -24,6 +24,8 @@ _TYPO_SPREADS = 5.0  # an innovation of this many spreads is no chance, even wit
 _STEP_SPREADS = 3.5  # where steps are usual; a false one costs no more than the lab's noise
 # Some 10 missed results on, the cap on the variance may take off no more than half of it.
 _OVERDUE, _OVERDUE_SHARE = 10, 0.5
+_LEAST_SCORES = 19  # behind a 95% interval; a miss counts from then on, and from one spread
+_CONSTANT_MEMORY = 50  # results; the mean of these errs by 1% more than the true one
 _LARGEST_DOUBT = 1e6  # keeps the interval finite in float32
 _ALIKE = 2.5  # two innovations within this factor show the same step
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # two large innovations make a step; one cannot
@@ -34,11 +36,13 @@ class FeedbackState(Stored, id="feedback_state"):
     kalman: KalmanState
     calibration: Calibration
     sampled: int = NEVER  # the time of the last result
+    step: int = NEVER  # and its grid step
     typo: bool = False  # whether that was set aside
     innovation: float = 0.0  # and how far off it was
     run: float = 0.0  # a fading sum of the innovations, in spreads
+    last: float = 0.0  # the last result that was believed
+    constant: float = 0.0  # and the running mean of those
     tracking: Tracking = Tracking()
-    step: int = NEVER  # of the last result
     fallback: "FeedbackState | None" = None  # from before the present run of large errors
     agreement: float = 0.0  # a CUSUM of the evidence that the fallback fits the results again
 
@@ -76,9 +80,11 @@ class FeedbackModel(Stored, id="feedback_model"):
         """The correction, its variance and the inflation of its spread, each (k,), at k steps."""
         correction, variance = state.kalman.forecast(self.residual, steps, basis)
         waits = np.maximum(steps - state.kalman.step, 0)
-        variance = variance + self.step_variance * waits
-        overdue = np.expm1(waits / (-_OVERDUE * self.gap)) * -_OVERDUE_SHARE
-        variance = np.minimum(variance, np.maximum(self.most_variance, overdue * variance))
+        if self.step_variance:
+            variance += self.step_variance * waits
+        if variance.max() > self.most_variance:
+            share = -_OVERDUE_SHARE * np.expm1(-waits / (_OVERDUE * self.gap))
+            variance = np.minimum(variance, np.maximum(self.most_variance, share * variance))
         inflation = state.calibration.inflation(waits / self.gap)
         if margin := self.margin(state):
             variance = (np.sqrt(variance) + margin / inflation) ** 2
@@ -94,24 +100,40 @@ class FeedbackModel(Stored, id="feedback_model"):
         self, state: FeedbackState, sampled: int, step: int, entry: np.ndarray, then: FeedbackState
     ) -> FeedbackState:
         """The state after a result. `then` is the state from which its prediction was issued."""
-        if not self.guarded:
-            return self._filter(state, sampled, step, entry)
+        value, _, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
         # Predictions that were issued from the same results share their error.
         weight = min((step - state.step) / max(step - then.step, 1), 1.0)
-        fallback, agreement = state.fallback, 0.0
-        if fallback and state.tracking.alarm:
+        tracking, fallback, agreement = state.tracking, state.fallback, 0.0
+        if fallback and tracking.alarm:
             agreement = cusum(state.agreement, self._evidence(fallback, step, entry), weight)
             if agreement >= ALARM:
-                return self._filter(fallback, sampled, step, entry)
-        after = self._filter(state, sampled, step, entry)
-        value, _, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
-        if not weight or math.isnan(issued) or math.isinf(extra_variance):
-            return after
-        std = spread * inflation
-        missed = after.typo or abs(value - issued) > self.interval_factor(then) * std
-        tracking = after.tracking.update(value, issued, std, missed, then.tracking, weight)
-        fallback = (fallback or state) if self.provisional and any(tracking.cusums) else None
-        return replace(after, tracking=tracking, fallback=fallback, agreement=agreement)
+                state, tracking, fallback, weight = fallback, fallback.tracking, None, 0.0
+        kalman, calibration, typo, innovation, run = self._filter(state, step, entry)
+        if self.guarded and weight and math.isfinite(issued + extra_variance):
+            std, judged = spread * inflation, len(then.calibration.scores) >= _LEAST_SCORES
+            score = abs(value - issued) / std
+            missed = typo or (judged and score > 1 and score > self.interval_factor(then))
+            tracking = tracking.update(
+                value, issued, std, missed, (then.constant, then.last), weight
+            )
+            fallback = (fallback or state) if self.provisional and any(tracking.cusums) else None
+        last, constant = state.last, state.constant
+        if not typo:
+            last, constant = value, constant + (value - constant) / _CONSTANT_MEMORY
+        return FeedbackState(
+            kalman,
+            calibration,
+            sampled,
+            step,
+            typo,
+            innovation,
+            run,
+            last,
+            constant,
+            tracking,
+            fallback,
+            agreement,
+        )
 
     def _evidence(self, fallback: FeedbackState, step: int, entry: np.ndarray) -> float:
         """The log likelihood ratio of a result under the fallback and under a constant."""
@@ -119,13 +141,13 @@ class FeedbackModel(Stored, id="feedback_model"):
             replace(fallback, typo=False), np.array([step]), entry[None, BASIS]
         )
         error = entry[VALUE] - entry[MODEL] - correction
-        constant = loss(entry[VALUE] - fallback.tracking.constant, 1.0)
+        constant = loss(entry[VALUE] - fallback.constant, 1.0)
         return float(constant - loss(error, math.sqrt(variance) * inflation))
 
     def _filter(
-        self, state: FeedbackState, sampled: int, step: int, entry: np.ndarray
-    ) -> FeedbackState:
-        """Sets the result aside, or updates the Kalman filter and the calibration."""
+        self, state: FeedbackState, step: int, entry: np.ndarray
+    ) -> tuple[KalmanState, Calibration, bool, float, float]:
+        """The filter and calibration after a result, and its `typo`, `innovation` and `run`."""
         value, model, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
         residual, calibration, run = self.residual, state.calibration, 0.0
         known_typo = math.isinf(extra_variance)
@@ -133,8 +155,7 @@ class FeedbackModel(Stored, id="feedback_model"):
         kalman = state.kalman.predict(residual, step)
         innovation, variance = kalman.innovation(value - model, entry[BASIS], noise)
         if known_typo:  # at the end of training, it may yet prove to be a step
-            innovation *= self.provisional
-            return replace(state, sampled=sampled, step=step, typo=True, innovation=innovation)
+            return state.kalman, calibration, True, innovation * self.provisional, state.run
         if self.guarded:
             limit = max(_TYPO_SPREADS * math.sqrt(variance * calibration.recent), self.typo_size)
             outlier = abs(innovation) > limit
@@ -142,9 +163,7 @@ class FeedbackModel(Stored, id="feedback_model"):
                 confirmed = 1 / _ALIKE < state.innovation / innovation < _ALIKE
                 undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
                 if not (confirmed or undoes_step):
-                    return replace(
-                        state, sampled=sampled, step=step, typo=True, innovation=innovation
-                    )
+                    return state.kalman, calibration, True, innovation, state.run
             # A step must outlast the short residual, so results close together count for less.
             weight = residual.independence(step - state.kalman.step)
             size = innovation + float(kalman.mean[0])
@@ -161,8 +180,10 @@ class FeedbackModel(Stored, id="feedback_model"):
         if not math.isnan(issued):
             is_live = step > self.trained_until
             calibration = calibration.update((value - issued) / spread, inflation, is_live)
-        kalman = kalman.update(innovation, variance, entry[BASIS])
-        tracking = state.tracking.with_result(value)
-        return FeedbackState(
-            kalman, calibration, sampled, False, innovation, run, tracking, step, state.fallback
+        return (
+            kalman.update(innovation, variance, entry[BASIS]),
+            calibration,
+            False,
+            innovation,
+            run,
         )

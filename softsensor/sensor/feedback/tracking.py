@@ -12,7 +12,7 @@ A sensor that never had any skill raises none of them, so its mean gain on a con
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from softsensor.storage import Stored
 
@@ -23,7 +23,7 @@ _MOST = 2.0  # that one result counts for, so that a typo or a step cannot raise
 _LARGE = 2.0  # times the usual error
 _LEAD, _LEAD_IN_ALARM = 3.0, 2.0  # the lead in loss over a baseline that excuses a large error
 _MISS, _HIT = 1.6, -0.9  # about the log odds of missing two times in three against one in eight
-_CONSTANT_MEMORY, _USUAL_MEMORY, _SKILL_MEMORY = 50, 200, 60  # results
+_USUAL_MEMORY, _SKILL_MEMORY = 200, 60  # results
 _PRIOR = 6  # results that the first spread counts for in the usual error
 _SKILL_RESULTS = 20  # before the mean gain is judged
 _LEAST_SKILL = 0.1  # a smaller gain is under a tenth of the constant's error
@@ -42,8 +42,6 @@ def cusum(total: float, evidence: float, weight: float) -> float:
 class Tracking(Stored, id="tracking"):
     """All on the model's scale, where the training results have the mean 0 and the spread 1."""
 
-    last: float = 0.0  # result
-    constant: float = 0.0  # the running mean of the results
     usual: float = 0.0  # the running RMS of the errors, outside alarms
     skill: float = 0.0  # the running mean of the gain in loss on the training mean
     skill_square: float = 0.0  # and of its square
@@ -58,28 +56,26 @@ class Tracking(Stored, id="tracking"):
         standard_error = math.sqrt(self.skill_square / min(self.results, 2 * _SKILL_MEMORY))
         return self.skill + 2 * standard_error < _LEAST_SKILL
 
-    def with_result(self, value: float) -> "Tracking":
-        """The baselines after a result that is believed."""
-        constant = self.constant + (value - self.constant) / _CONSTANT_MEMORY
-        return replace(self, last=value, constant=constant)
-
     def update(
-        self, value: float, issued: float, std: float, missed: bool, then: "Tracking", weight: float
+        self,
+        value: float,
+        issued: float,
+        std: float,
+        missed: bool,
+        baselines: tuple[float, float],
+        weight: float,
     ) -> "Tracking":
-        """Judges what was issued for this result, beside the baselines as they stood `then`.
+        """Judges what was issued for this result, beside the constant and last result of the time.
 
         `weight`, from 0 to 1, is how much of an independent result it is.
         """
         error, usual, results = value - issued, self.usual or std, self.results + weight
         own, lead = loss(error, usual), _LEAD_IN_ALARM if self.alarm else _LEAD
         large = own - loss(error, _LARGE * usual)
-        cusums = (
-            cusum(
-                self.cusums[0], min(large, own - loss(value - then.constant, usual) + lead), weight
-            ),
-            cusum(self.cusums[1], min(large, own - loss(value - then.last, usual) + lead), weight),
-            cusum(self.cusums[2], _MISS if missed else _HIT, weight),
-        )
+        cusums = self.cusums
+        if large > 0 or missed or any(cusums):  # else they stay at zero
+            evidence = [min(large, own - loss(value - each, usual) + lead) for each in baselines]
+            cusums = tuple(map(cusum, cusums, [*evidence, _MISS if missed else _HIT], [weight] * 3))
         alarm = max(cusums) >= ALARM or (self.alarm and max(cusums) > 0)
         gain, rate = _clipped(loss(value, usual) - own), weight / min(results, _SKILL_MEMORY)
         skill = self.skill + rate * (gain - self.skill)
@@ -87,7 +83,7 @@ class Tracking(Stored, id="tracking"):
         if not alarm:
             rate = weight / min(results + _PRIOR, _USUAL_MEMORY)
             usual = math.sqrt(usual**2 + rate * (min(abs(error), 3 * usual) ** 2 - usual**2))
-        return Tracking(self.last, self.constant, usual, skill, square, results, cusums, alarm)
+        return Tracking(usual, skill, square, results, cusums, alarm)
 
 
 def _clipped(evidence: float) -> float:
