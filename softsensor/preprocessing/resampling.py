@@ -1,6 +1,6 @@
 """Readings at any spacing onto a regular grid, using the past only."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Self, TypeVar
 
 import numpy as np
@@ -69,8 +69,6 @@ class Resampler(Stored, id="resampler"):
     count: np.ndarray
     next: int  # the first point that is not complete
     latest: int = NEVER  # the time of the last row pushed
-    # For the rows of the last push: which tags had a reading of their own there.
-    fresh: np.ndarray = field(init=False, repr=False, default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
     def start(cls, grid: Grid) -> Self:
@@ -84,15 +82,12 @@ class Resampler(Stored, id="resampler"):
         if len(times) and times[0] <= self.latest:
             raise SoftSensorError("Readings must come in time order, each time once.")
         if not len(times):
-            self.fresh = np.empty((0, tags), bool)
             return np.empty(0, np.int64), np.empty((0, tags))
         if len(times) == 1 and times[0] <= self.grid.times(self.next + 2):
-            steps, rows, self.fresh = self._push_row(int(times[0]), values[0])
-            return steps, rows
+            return self._push_row(int(times[0]), values[0])
         if self._is_on_grid(times) and np.isfinite(values).all():
             self.last, self.seen = values[-1].astype(float), np.full(tags, times[-1])
             self._advance(int(times[-1]))
-            self.fresh = np.ones(values.shape, bool)
             return self.grid.floor(times), values.astype(float)
         bridged = np.minimum(np.diff(times), self.grid.gap + self.grid.step).sum()
         check_size(int(bridged) // self.grid.step, tags)
@@ -101,7 +96,7 @@ class Resampler(Stored, id="resampler"):
             self._push_block(times[start : start + size], values[start : start + size])
             for start in range(0, len(times), size)
         ]
-        steps, rows, self.fresh = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        steps, rows = map(np.concatenate, zip(*blocks, strict=True))
         return steps, rows
 
     def so_far(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -136,7 +131,7 @@ class Resampler(Stored, id="resampler"):
             and bool((np.diff(times) == self.grid.step).all())
         )
 
-    def _push_row(self, time: int, row: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _push_row(self, time: int, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`_push_block` for one row, with fewer array operations."""
         own = self.grid.ceil(time)
         points = [self._close(step) for step in range(self.next, own)]
@@ -146,12 +141,10 @@ class Resampler(Stored, id="resampler"):
         if self.grid.times(own) == time:
             points.append(self._close(own))
         self._advance(time)
-        kept = [point for point in points if point is not None]
-        if not kept:
-            return np.empty(0, np.int64), np.empty((0, len(row))), np.empty((0, len(row)), bool)
-        return tuple(np.array(part) for part in zip(*kept, strict=True))
+        kept = dict(point for point in points if point is not None)
+        return np.array([*kept], np.int64), np.array([*kept.values()]).reshape(-1, len(row))
 
-    def _close(self, step: int) -> tuple[int, np.ndarray, np.ndarray] | None:
+    def _close(self, step: int) -> tuple[int, np.ndarray] | None:
         age = self.grid.times(step) - self.seen
         fresh = self.count > 0
         if not np.count_nonzero(fresh) and age.min() > self.grid.gap:
@@ -159,7 +152,7 @@ class Resampler(Stored, id="resampler"):
         row = np.where(age <= self.grid.hold, self.last, np.nan)
         np.divide(self.total, self.count, out=row, where=fresh)
         self.total, self.count = np.zeros(len(row)), np.zeros(len(row))
-        return step, row, fresh
+        return step, row
 
     def _push_block(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
         good = np.isfinite(values)
@@ -184,7 +177,7 @@ class Resampler(Stored, id="resampler"):
         self.last[tags], self.seen[tags] = last[-1], seen[-1]
         self.total, self.count = total[-1].copy(), count[-1].copy()
         self._advance(int(times[-1]))
-        return steps, rows, fresh
+        return steps, rows
 
     def _points(self, heard: np.ndarray, until: int) -> np.ndarray:
         """The new complete points, given the times at which any tag was read."""

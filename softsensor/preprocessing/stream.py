@@ -47,20 +47,14 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
     failed: np.ndarray | None = None  # and whether it had failed
 
     @classmethod
-    def start(
-        cls,
-        grid: Grid,
-        tags: tuple[str, ...],
-        running: Running | None,
-        limits: FailureLimits | None,
-    ) -> Self:
-        index = tags.index(running.tag) if running else 0
-        blank = np.full(len(tags), np.nan)
-        repeats, failed = np.zeros(len(tags), np.int64), np.zeros(len(tags), bool)
+    def start(cls, grid: Grid, running: Running | None, running_index: int) -> Self:
+        blank, zeros = np.full(len(grid.hold), np.nan), np.zeros(len(grid.hold), np.int64)
         resampler = Resampler.start(grid)
-        return cls(
-            resampler, running, index, blank, repeats, limits=limits, read=blank, failed=failed
-        )
+        return cls(resampler, running, running_index, blank, zeros, read=blank, failed=zeros > 0)
+
+    def restarted(self) -> Self:
+        cold = self.start(self.resampler.grid, self.running, self.running_index)
+        return replace(cold, limits=self.limits)
 
     def copy(self) -> Self:
         return replace(self, resampler=replace(self.resampler))

@@ -2,63 +2,66 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
 from softsensor.data.clock import SECOND, format_times
-from softsensor.data.record import Clock, Lab, Readings, Target
+from softsensor.data.record import Clock, Lab, Readings
 from softsensor.errors import SoftSensorError
-from softsensor.preprocessing.resampling import Grid
-from softsensor.preprocessing.stream import StreamPreprocessor
-from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector, Receipt
-from softsensor.sensor.history import History
-from softsensor.sensor.model import Model, history_columns
-from softsensor.sensor.monitoring.effects import chosen_status
+from softsensor.sensor.feedback.corrector import Receipt
+from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints, continuity
-from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
-from softsensor.sensor.quantiles import check_level, student_t
+from softsensor.sensor.predictions import Predictions, Status
+from softsensor.sensor.quantiles import check_level
 from softsensor.sensor.snapshot import Snapshot, example_windows
+from softsensor.sensor.state import SensorState, step
 from softsensor.storage import Stored
 
 Levels = float | tuple[float, ...]
 
-_SIDES = np.array([-1.0, 1.0])
 _ROWS = 8192  # of readings that are worked on at once
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSensor(Stored, id="fitted_sensor"):
+    """What training has learnt. Any number of running sensors may share one."""
+
+    tags: tuple[str, ...]
+    units: dict[str, str]
+    lab_delay: int
+    training_period: tuple[int, int]  # the times of the first and last training rows
+    file_options: dict[str, Any]
+    model: Model
+    fingerprints: RowFingerprints
+    notes: tuple[str, ...] = ()
+    shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
 
 
 @dataclass(eq=False)
 class ContinuousSensor(Stored, id="continuous_sensor"):
     """Takes readings and lab results in plant order. Times are integers, as in `Record`."""
 
-    tags: tuple[str, ...]
-    units: dict[str, str]
-    clock: Clock
-    lab_delay: int
-    training_period: tuple[int, int]  # the times of the first and last training rows
-    file_options: dict[str, Any]
-    model: Model
-    fingerprints: RowFingerprints
-    stream: StreamPreprocessor
-    history: History
-    corrector: LabCorrector | None  # None: no lab feedback, and the spread is the model's own
-    notes: tuple[str, ...] = ()
-    shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
+    fitted: FittedSensor
+    state: SensorState
+    clock: Clock  # it gains the repeated autumn hours that the sensor meets
     metrics: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def target(self) -> Target:
-        return self.model.scale.target
-
-    @property
-    def grid(self) -> Grid:
-        return self.stream.resampler.grid
-
-    @property
-    def latest(self) -> int:
-        """The time of the last row of readings."""
-        return self.stream.resampler.latest
+    tags = property(attrgetter("fitted.tags"))
+    units = property(attrgetter("fitted.units"))
+    lab_delay = property(attrgetter("fitted.lab_delay"))
+    file_options = property(attrgetter("fitted.file_options"))
+    fingerprints = property(attrgetter("fitted.fingerprints"))
+    notes = property(attrgetter("fitted.notes"))
+    shares = property(attrgetter("fitted.shares"))
+    model = property(attrgetter("fitted.model"))
+    target = property(attrgetter("fitted.model.scale.target"))
+    stream = property(attrgetter("state.stream"))
+    history = property(attrgetter("state.history"))
+    corrector = property(attrgetter("state.corrector"))
+    grid = property(attrgetter("state.stream.resampler.grid"))
+    latest = property(attrgetter("state.stream.resampler.latest"))  # the last row's time
 
     @property
     def suspects(self) -> list[int]:
@@ -66,11 +69,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         return self.corrector.suspects if self.corrector else []
 
     def copy(self) -> Self:
-        corrector = self.corrector.copy() if self.corrector else None
-        stream, history = self.stream.copy(), self.history.copy()
-        return replace(
-            self, stream=stream, history=history, corrector=corrector, metrics=dict(self.metrics)
-        )
+        return replace(self, state=self.state.copy(), metrics=dict(self.metrics))
+
+    def restarted(self, time: int) -> Self:
+        return replace(self, state=self.state.restarted(time))
 
     def advance(
         self, times: np.ndarray, values: np.ndarray, lab: Lab | None = None, level: Levels = 0.95
@@ -85,8 +87,8 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         if lab and self.corrector:
             self.corrector.expect(lab)
         parts = [
-            self._advance(times[start : start + _ROWS], values[start : start + _ROWS], levels)
-            for start in range(0, len(times), _ROWS)
+            step(self.model, self.state, times[row:][:_ROWS], values[row:][:_ROWS], levels)
+            for row in range(0, len(times), _ROWS)
         ]
         if len(times) > _ROWS // 8:
             self.history.forget()
@@ -108,17 +110,17 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         past = int(times.searchsorted(self.latest, "right"))
         parts = []
         if past:
-            parts.append(self._restarted(times[0]).advance(times[:past], values[:past], lab, level))
-            start, end = self.training_period
+            parts.append(self.restarted(times[0]).advance(times[:past], values[:past], lab, level))
+            start, end = self.fitted.training_period
             seen = (times[:past] >= start) & (times[:past] <= end) & (parts[0].status != "off")
             parts[0].status[seen] = Status.in_sample.name
         unplaced = shift and not past  # a file without times that repeats no training row
         link = continuity(self.history, self.model.health, values[0]) if unplaced else "sure"
-        sensor = self._restarted(times[0]) if link == "none" else self.copy()
+        sensor = self.restarted(times[0]) if link == "none" else self.copy()
         parts.append(sensor.advance(times[past:], values[past:], lab, level))
         if link == "possible":
             first = slice(self.grid.window * self.grid.step)
-            cold = self._restarted(times[0]).advance(times[first], values[first]).status
+            cold = self.restarted(times[0]).advance(times[first], values[first]).status
             parts[0].status[first][cold == "warming_up"] = "warming_up"
         return Predictions.join(parts, len(_levels(level)))
 
@@ -144,7 +146,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
     def tags_that_matter(self) -> np.ndarray:
         """Whether the loss of each tag would show beside the last prediction's own error."""
-        _, spread, inflation, _ = self.history["issued"][-1]
+        _, spread, inflation, _ = self.history["predicted"][-1]
         return self.model.effects.matter(spread * inflation)
 
     def snapshot(self) -> Snapshot:
@@ -159,9 +161,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
     def export_metadata(self) -> dict[str, Any]:
         """What a program needs to know to feed the snapshot, and to make an interval."""
-        grid, factor = self.grid, NormalDist().inv_cdf(0.975)
-        if self.corrector:
-            factor = abs(self.corrector.factors((0.95,))[0])
+        grid, factor = self.grid, abs(self.state.factors((0.95,))[0])
         return {
             "window": grid.window,
             **(
@@ -179,69 +179,6 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             "It holds the lab correction as it stands now. Later lab feedback, the averaging of "
             "readings onto the grid, the status and the interval's bounds stay outside it."
         )
-
-    def _restarted(self, time: int) -> Self:
-        corrector = self.corrector
-        if corrector:
-            feedback = corrector.feedback.restarted(self.grid.floor(int(time)))
-            corrector = replace(corrector, feedback=feedback, waiting=NO_LAB)
-        stream = StreamPreprocessor.start(
-            self.grid, self.tags, self.stream.running, self.stream.limits
-        )
-        history = replace(self.history, columns={}, count=0, errors=None)
-        return replace(self, stream=stream, history=history, corrector=corrector)
-
-    def _advance(
-        self, times: np.ndarray, values: np.ndarray, levels: tuple[float, ...]
-    ) -> Predictions:
-        history, factors = self.history, np.empty((0, len(levels)))
-        if self.grid.last_row == "point" and self.grid.floor(times[0]) == self.stream.step:
-            is_issued = not np.isnan(history["issued"][-1, 0])  # training issues nothing
-            factors = np.array([self._factors(levels)]) if is_issued else self._issue(1, levels)
-        if points := self.stream.push(times, values):
-            checked = self.model.health.check(points)
-            history.append(**history_columns(points, checked.rows))
-            self.model.effects.weigh(history, len(points.steps), checked.errors)
-            factors = np.concatenate([factors, self._issue(len(points.steps), levels)])
-        rows = history["times"].searchsorted(times, "right") - 1
-        factor, status = factors[rows - history.count], history["status"][rows]
-        status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
-        mean, spread, inflation, raw_std = history["issued"][rows].T
-        std, scale = spread * inflation, self.model.scale
-        reach = (np.abs(factor) * std[:, None])[:, :, None] * _SIDES
-        return Predictions(
-            prediction=scale.back(mean),
-            std=scale.back_std(mean, std),
-            bounds=scale.back(mean[:, None, None] + reach),
-            raw_std=scale.back_std(mean, raw_std),
-            status=STATUS_NAMES[status],
-            blame=history["blame"][rows],
-        )
-
-    def _factors(self, levels: tuple[float, ...]) -> list[float]:
-        return (
-            self.corrector.factors(levels)
-            if self.corrector
-            else [student_t(p, 1e9) for p in levels]
-        )
-
-    def _issue(self, count: int, levels: tuple[float, ...]) -> np.ndarray:
-        """Predicts at the history's last points, and returns the interval's factor for each."""
-        added = slice(self.history.count - count, self.history.count)
-        outputs = self.model.at(self.history, np.arange(added.start, added.stop))
-        issued, status = self.history["issued"][added], self.history["status"][added]
-        issued[:, 3] = np.sqrt(outputs.variance)
-        if self.corrector:
-            factors, of_lab = self.corrector.correct(outputs, self.model, self.history, levels)
-        else:
-            issued[:, 0], issued[:, 1], issued[:, 2] = outputs.mean, issued[:, 3], 1.0
-            factors = np.tile(self._factors(levels), (len(issued), 1))
-            of_lab = np.zeros(count, np.int8)
-        std, off = issued[:, 1] * issued[:, 2], self.history["off"][added]
-        chosen = chosen_status(status, self.history["effect"][added], std, of_lab)
-        self.history["blame"][added][off | (chosen != status)] = -1
-        status[:], issued[off] = np.where(off, Status.off.value, chosen), np.nan
-        return factors
 
 
 def _levels(level: Levels) -> tuple[float, ...]:

@@ -10,9 +10,10 @@ from softsensor.errors import SoftSensorError
 from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
 from softsensor.models.task import Method, Task
 from softsensor.preprocessing.target import fit_target_scale
-from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
+from softsensor.sensor.state import SensorState
 from softsensor.sensor.training_rows import HORIZON, prepare_rows, wrap_predictor
 from softsensor.sensor.transform import choose_logarithm
 
@@ -78,18 +79,16 @@ def fit_sensor(
     if typos.any():
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
         notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({listed}).",)
-    return ContinuousSensor(
+    fitted = FittedSensor(
         tags=record.readings.tags,
         units=record.units,
-        clock=record.readings.clock,
         lab_delay=record.lab_delay,
         training_period=(int(record.readings.times[0]), int(record.readings.times[-1])),
         file_options=record.file_options,
         model=model,
         fingerprints=data.fingerprints,
-        stream=data.stream.copy(),
-        history=history,
-        corrector=corrector,
         notes=notes,
         shares=fit.shares,
     )
+    state = SensorState(data.stream.copy(), history, corrector)
+    return ContinuousSensor(fitted, state, record.readings.clock)

@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from softsensor.preprocessing.lags import cut_windows
+from softsensor.preprocessing.stream import Points
+from softsensor.sensor.predictions import BLAMED
 from softsensor.storage import Stored
 
+_KEPT = ("times", "steps", "provisional", "ages", "off", "idle")
 _SPARE = 256  # rows of room, so that a streamed row seldom moves the others
 
 
@@ -33,15 +36,24 @@ class History(Stored, id="history"):
     def copy(self) -> Self:
         return replace(self, columns={name: array.copy() for name, array in self.columns.items()})
 
-    def append(self, **new: np.ndarray) -> None:
-        """Adds rows to every column."""
-        size = len(new["steps"])
+    def append(self, points: Points, readings: np.ndarray) -> None:
+        """Adds these points, with no fault weighed and nothing predicted yet."""
+        size = len(readings)
+        new = {name: getattr(points, name) for name in _KEPT} | {
+            "readings": readings,  # as the model takes them
+            "fault_variance": np.zeros((size, 2)),  # `Outputs.failed` and `Outputs.beyond`
+            "effect": np.zeros(size),  # of all the inputs' faults
+            "status": np.zeros(size, np.int8),
+            "blame": np.full((size, BLAMED), -1, np.int32),
+            "predicted": np.full((size, 4), np.nan),  # mean, spread, inflation, the model's spread
+        }
         if not self.columns:
-            self.columns = {name: array[:0] for name, array in new.items()}
-        if self.count + size > len(self.columns["steps"]):
-            self.forget(room=size + _SPARE)
-        for name, array in new.items():
-            self.columns[name][self.count : self.count + size] = array
+            self.columns = new
+        else:
+            if self.count + size > len(self.columns["steps"]):
+                self.forget(room=size + _SPARE)
+            for name, array in new.items():
+                self.columns[name][self.count : self.count + size] = array
         added = self.count + np.flatnonzero(~new["provisional"])
         self.grid_rows, self.count = np.concatenate([self.grid_rows, added]), self.count + size
 

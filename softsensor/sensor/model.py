@@ -1,4 +1,4 @@
-"""A fitted model with its scales: the part of a continuous sensor that never changes."""
+"""A fitted model with its scales: the part of a fitted sensor that predicts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,15 +8,13 @@ import torch
 from torch import Tensor
 
 from softsensor.models.task import CHUNK, Predictor, expand
-from softsensor.preprocessing.stream import Points
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
 from softsensor.sensor.monitoring.effects import Effects
 from softsensor.sensor.monitoring.health import Health
-from softsensor.sensor.predictions import BLAMED
 from softsensor.storage import Stored
 
-_MOST_STRETCH = 25.0
+_MOST_STRETCH = 25.0  # so that the model's own variance widens an interval five times at most
 
 
 class Outputs(NamedTuple):
@@ -39,7 +37,8 @@ class Model(Stored, id="continuous_model"):
     effects: Effects
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The mean, the model's own variance, how many times the usual that is, and the basis."""
+        """From cases x window x tags: the mean, the model's own variance and how many times the
+        usual that is, each (cases,), and the basis of the lab feedback (cases x size)."""
         mean, variance, basis = expand(self.predictor, windows)
         basis = torch.cat([windows[:, -1].index_select(1, self.drivers), basis], dim=1)
         return mean, variance, (variance / self.usual_variance).clamp(1, _MOST_STRETCH), basis
@@ -53,22 +52,3 @@ class Model(Stored, id="continuous_model"):
         table = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
         failed, beyond = history["fault_variance"][rows].T
         return Outputs(table[:, 0], table[:, 1], table[:, 2], table[:, 3:], failed, beyond)
-
-
-def history_columns(points: Points, readings: np.ndarray) -> dict[str, np.ndarray]:
-    """New rows for the history, with no fault weighed and nothing predicted yet."""
-    count = len(points.steps)
-    return {
-        "times": points.times,
-        "steps": points.steps,
-        "provisional": points.provisional,
-        "ages": points.ages,
-        "off": points.off,
-        "idle": points.idle,
-        "readings": readings,
-        "fault_variance": np.zeros((count, 2)),  # `Outputs.failed` and `Outputs.beyond`
-        "effect": np.zeros(count),  # of all the inputs' faults
-        "status": np.zeros(count, np.int8),  # the largest of those faults
-        "blame": np.full((count, BLAMED), -1, np.int32),
-        "issued": np.full((count, 4), np.nan),  # mean, spread, inflation, the model's own spread
-    }

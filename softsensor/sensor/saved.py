@@ -17,9 +17,11 @@ def checked_sensor(saved: Any, file: Path) -> ContinuousSensor | BatchSensor:
     if not isinstance(saved, ContinuousSensor | BatchSensor):
         raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
     with storage.refusing(file):
-        for name, hint in get_type_hints(type(saved)).items():
-            if name != "stored_id" and not _is_a(getattr(saved, name), hint):
-                raise TypeError(f"Its {name} is no {hint}")
+        parts = () if isinstance(saved, BatchSensor) else (saved.fitted, saved.state)
+        for part in (saved, *parts):
+            for name, hint in get_type_hints(type(part)).items():
+                if name != "stored_id" and not _is_a(getattr(part, name), hint):
+                    raise TypeError(f"Its {name} is no {hint}")
         if not all(
             isinstance(text, str) for text in (saved.target.name, *saved.tags, *saved.notes)
         ):

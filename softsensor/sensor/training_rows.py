@@ -16,7 +16,7 @@ from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
 from softsensor.sensor.influence import fault_effects, sensitivity
 from softsensor.sensor.last_row import with_best_last_row
-from softsensor.sensor.model import Model, history_columns
+from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints
 from softsensor.sensor.monitoring.health import Health, fit_health
 
@@ -70,7 +70,8 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
     key: tuple[Any, ...] = ("grid", paper, len(readings), readings.clock.dated and len(record.lab))
     grid = cache[key] = cache.get(key) or fit_grid(record)
     grid = with_best_last_row(grid, record)
-    stream = StreamPreprocessor.start(grid, readings.tags, record.running, None)
+    gauge = readings.tags.index(record.running.tag) if record.running else 0
+    stream = StreamPreprocessor.start(grid, record.running, gauge)
     # Provisional points are of use at the sample times, and where results are still to come.
     wanted = np.arange(len(readings)) >= len(readings) - HORIZON
     wanted[readings.times.searchsorted(record.lab.sampled, "right") - 1] = True
@@ -87,14 +88,14 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
         ran = ~skipped if skipped.any() else slice(None)
         health = fit_health(points.values[ran], points.repeats[ran], standardise=not paper)
         checked = health.check(points)
-        columns = history_columns(points, checked.rows)
-        whole = History(grid.window, 0 if paper else HORIZON, columns, len(points.steps))
-        history = replace(whole, columns=dict(columns))
+        whole = History(grid.window, 0 if paper else HORIZON, {})
+        whole.append(points, checked.rows)
+        history = replace(whole, columns=dict(whole.columns))
         if checked.errors is not None:
             history.with_errors(last := min(whole.count, HORIZON), checked.errors[-last:])
         history.forget()
         rows, fingerprints = (
-            torch.from_numpy(columns["readings"][ran]),
+            torch.from_numpy(checked.rows[ran]),
             RowFingerprints.of(readings),
         )
         cache[key] = TrainingRows(

@@ -91,7 +91,7 @@ def test_the_command_with_a_logarithm_bounds_and_units(plant, tmp_path, monkeypa
     past, new, lab, _ = plant
     softsensor.fit(past, lab, target="C4", model="ridge", log=True, bounds="0..100").save("s")
     sensor = softsensor.load("s")
-    sensor.core.units = {"pressure": "bar"}
+    sensor.core.fitted = replace(sensor.core.fitted, units={"pressure": "bar"})
     sensor.save("s")
     assert run(["export", "sensor=s"]) == 0
     assert "lab feedback" in capsys.readouterr().out
@@ -114,7 +114,8 @@ def test_a_file_that_would_be_wrong_is_not_written(sensor, tmp_path, mean, messa
     def predictor(windows):
         return mean(windows), torch.ones_like(windows[:, 0, 0])
 
-    sensor.core.model = replace(sensor.core.model, predictor=predictor)
+    model = replace(sensor.core.model, predictor=predictor)
+    sensor.core.fitted = replace(sensor.core.fitted, model=model)
     with pytest.raises(SoftSensorError, match=message):
         sensor.export(tmp_path / "sensor.onnx")
     assert not list(tmp_path.iterdir())

@@ -118,9 +118,11 @@ def test_a_well_formed_file_that_is_no_sensor_is_refused(tmp_path, capsys, versi
 
 @pytest.mark.parametrize("wrong", [None, "text", np.ones(2)], ids=["none", "text", "array"])
 def test_a_sensor_with_a_wrong_part_is_refused_or_works(plant, sensor, tmp_path, wrong):
-    refused = []
-    for field in fields(sensor.core):
-        storage.save(replace(sensor.core, **{field.name: wrong}), tmp_path / "file", durable=False)
+    core, refused = sensor.core, []
+    parts = {"": core, "fitted": core.fitted, "state": core.state}
+    for name, field in [(key, each) for key in parts for each in fields(parts[key])]:
+        broken = replace(parts[name], **{field.name: wrong})
+        storage.save(replace(core, **{name: broken}) if name else broken, tmp_path / "file", False)
         try:
             loaded = softsensor.load(tmp_path / "file")
         except SoftSensorError:

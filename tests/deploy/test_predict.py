@@ -162,7 +162,8 @@ def test_a_plugin_is_imported_only_when_named_and_start_up_is_light(
     monkeypatch.syspath_prepend(tmp_path)
     import own_model
 
-    sensor.core.model = replace(sensor.core.model, predictor=own_model.Level())
+    model = replace(sensor.core.model, predictor=own_model.Level())
+    sensor.core.fitted = replace(sensor.core.fitted, model=model)
     sensor.save(tmp_path / "own")
     words = ["predict", "sensor=own", f"process={folder / 'new.csv'}"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}

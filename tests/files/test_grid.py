@@ -29,15 +29,14 @@ def by_definition(grid, times, values):
                 row[tag] = values[inside[:, tag], tag].mean()
             elif past[:, tag].any() and now - times[past[:, tag]][-1] <= grid.hold[tag]:
                 row[tag] = values[past[:, tag], tag][-1]
-        points[step] = row, inside.any(axis=0)
+        points[step] = row
     return points
 
 
 def in_chunks(grid, times, values, size):
     resampler, parts = Resampler.start(grid), []
     for start in range(0, len(times), size):
-        steps, rows = resampler.push(times[start : start + size], values[start : start + size])
-        parts.append((steps, rows, resampler.fresh))
+        parts.append(resampler.push(times[start : start + size], values[start : start + size]))
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
@@ -53,9 +52,7 @@ def test_rows_follow_the_definition_in_any_chunks(seed, step, missing, regular):
     whole = in_chunks(grid, times, values, 40)
     expected = by_definition(grid, times, values)
     assert whole[0].tolist() == list(expected)
-    for row, fresh, (right_row, right_fresh) in zip(*whole[1:], expected.values(), strict=True):
-        np.testing.assert_allclose(row, right_row)
-        assert (fresh == right_fresh).all()
+    np.testing.assert_allclose(whole[1], np.reshape(list(expected.values()), (-1, 3)))
     for size in (1, 2, 7):
         for part, right in zip(in_chunks(grid, times, values, size), whole, strict=True):
             np.testing.assert_array_equal(part, right)

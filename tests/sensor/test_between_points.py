@@ -106,7 +106,7 @@ def test_a_reading_or_result_acts_from_its_own_row_and_no_sooner(coarse):
 
 def test_training_and_feedback_pair_a_result_with_the_same_window(coarse):
     sensor, record, *_ = coarse
-    replayed = sensor._restarted(record.readings.times[0])
+    replayed = sensor.restarted(record.readings.times[0])
     replayed.advance(record.readings.times, record.readings.values, record.lab)
     trained, fed_back = (each.corrector.feedback for each in (sensor, replayed))
     _, ours, theirs = np.intersect1d(trained.times[:, 0], fed_back.times[:, 0], return_indices=True)

@@ -83,7 +83,7 @@ def test_the_split_sensor_reproduces_the_predictions_of_auto(record, quick_auto,
     outcome = evaluate(record, quick_auto)
     table = outcome.split_sensor.predict(*new).table(*new)
     assert table.equals(outcome.predictions)
-    assert outcome.sensor.training_period == (0, 1499)
+    assert outcome.sensor.fitted.training_period == (0, 1499)
     assert outcome.metrics["rmse"] < 0.7 * outcome.metrics["baselines"]["ridge"]["rmse"]
     assert "dynamic_gp" in outcome.notes[0]
 

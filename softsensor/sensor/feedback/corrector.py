@@ -68,21 +68,21 @@ class LabCorrector(Stored, id="lab_corrector"):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Corrects the model's outputs at the history's last points, as the results fall due.
 
-        Writes what is issued into the history. Returns each point's `factors`, and the
+        Writes the predictions into the history. Returns each point's `factors`, and the
         status that the lab results give it.
         """
         count = len(outputs.mean)
-        steps, issued = history["steps"][-count:], history["issued"][-count:]
+        steps, predicted = history["steps"][-count:], history["predicted"][-count:]
         extra_variance = outputs.failed + outputs.beyond
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
-        def issue(span: slice) -> None:
+        def predict(span: slice) -> None:
             correction, variance, inflation = self.feedback.forecast(
                 steps[span], outputs.basis[span]
             )
             variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
-            issued[span, 0] = outputs.mean[span] + correction
-            issued[span, 1], issued[span, 2] = np.sqrt(variance), inflation
+            predicted[span, 0] = outputs.mean[span] + correction
+            predicted[span, 1], predicted[span, 2] = np.sqrt(variance), inflation
             state = self.feedback.state
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
@@ -100,11 +100,11 @@ class LabCorrector(Stored, id="lab_corrector"):
             edges = [*firsts.tolist(), len(rows)]
             for point, group in zip(points.tolist(), map(slice, edges, edges[1:]), strict=True):
                 if point > start:
-                    issue(slice(start, point))
+                    predict(slice(start, point))
                 start = point
-                entries[group, ISSUED] = history["issued"][rows[group], :3]
+                entries[group, ISSUED] = history["predicted"][rows[group], :3]
                 self._add(times[group], entries[group])
-        issue(slice(start, count))
+        predict(slice(start, count))
         return factors, status
 
     def factors(self, levels: tuple[float, ...]) -> list[float]:
@@ -126,7 +126,7 @@ class LabCorrector(Stored, id="lab_corrector"):
             outputs = model.at(history, rows[found])
             entries[found, MODEL], entries[found, EXTRA_VARIANCE] = outputs.mean, outputs.failed
             entries[found, BASIS] = outputs.basis
-            entries[found, ISSUED] = history["issued"][rows[found], :3]
+            entries[found, ISSUED] = history["predicted"][rows[found], :3]
         return found | np.isin(lab.sampled, self.feedback.times[:, 0]), rows, times, entries
 
     def _add(self, times: np.ndarray, entries: np.ndarray) -> None:

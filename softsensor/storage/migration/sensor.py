@@ -28,8 +28,12 @@ def _sensor(fields: dict[str, Any]) -> Node:
     model["effects"] = Node(
         "fault_effects", {"response": response, "warm_up": warm_up, "pooled": True}
     )
-    names = {"desk": "corrector", "intake": "stream", "landmarks": "fingerprints"}
-    return renamed("continuous_sensor", **names)(fields)
+    columns["predicted"] = columns.pop("issued")
+    parts = {"stream": "intake", "history": "history", "corrector": "desk"}
+    state = Node("sensor_state", {new: fields.pop(old) for new, old in parts.items()})
+    own = {name: fields.pop(name) for name in ("clock", "metrics")}
+    fitted = renamed("fitted_sensor", landmarks="fingerprints")(fields)
+    return Node("continuous_sensor", {"fitted": fitted, "state": state, **own})
 
 
 def _run_details(fields: dict[str, Any]) -> Node:

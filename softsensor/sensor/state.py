@@ -1,0 +1,101 @@
+"""What a running sensor remembers, and the one function that moves it on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from softsensor.preprocessing.stream import StreamPreprocessor
+from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
+from softsensor.sensor.history import History
+from softsensor.sensor.model import Model
+from softsensor.sensor.monitoring.effects import chosen_status
+from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
+from softsensor.sensor.quantiles import student_t
+from softsensor.storage import Stored
+
+_SIDES = np.array([-1.0, 1.0])
+
+
+@dataclass(eq=False)
+class SensorState(Stored, id="sensor_state"):
+    """`stream` depends on the readings alone, and the rest on the target too."""
+
+    stream: StreamPreprocessor
+    history: History
+    corrector: LabCorrector | None  # None: no lab feedback, and the spread is the model's own
+
+    def copy(self) -> Self:
+        corrector = self.corrector and self.corrector.copy()
+        return type(self)(self.stream.copy(), self.history.copy(), corrector)
+
+    def restarted(self, time: int) -> Self:
+        """A cold start at this time, which keeps only the intervals' calibration."""
+        corrector = self.corrector
+        if corrector:
+            feedback = corrector.feedback.restarted(corrector.grid.floor(int(time)))
+            corrector = replace(corrector, feedback=feedback, waiting=NO_LAB)
+        history = History(self.history.window, self.history.horizon, {})
+        return type(self)(self.stream.restarted(), history, corrector)
+
+    def factors(self, levels: tuple[float, ...]) -> list[float]:
+        """Half widths of intervals, in stds; negative where too few results stand behind one."""
+        if self.corrector:
+            return self.corrector.factors(levels)
+        return [student_t(level, 1e9) for level in levels]
+
+
+def step(
+    model: Model,
+    state: SensorState,
+    times: np.ndarray,
+    values: np.ndarray,
+    levels: tuple[float, ...],
+) -> Predictions:
+    """Moves the state over rows of readings (rows x tags), and predicts for each.
+
+    On the model's scale, the prediction is f(window) + the lab correction, and the interval is
+    that ± factor(level) x std. The lab results that fall due on the way are used.
+    """
+    stream, history, factors = state.stream, state.history, np.empty((0, len(levels)))
+    grid = stream.resampler.grid
+    if grid.last_row == "point" and grid.floor(times[0]) == stream.step:
+        is_new = np.isnan(history["predicted"][-1, 0])  # training predicts nothing
+        factors = _predict(model, state, 1, levels) if is_new else np.array([state.factors(levels)])
+    if points := stream.push(times, values):
+        checked = model.health.check(points)
+        history.append(points, checked.rows)
+        model.effects.weigh(history, len(points.times), checked.errors)
+        factors = np.concatenate([factors, _predict(model, state, len(points.times), levels)])
+    rows = history["times"].searchsorted(times, "right") - 1
+    factor, status = factors[rows - history.count], history["status"][rows]
+    status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
+    mean, spread, inflation, raw_std = history["predicted"][rows].T
+    std, scale = spread * inflation, model.scale
+    reach = (np.abs(factor) * std[:, None])[:, :, None] * _SIDES
+    return Predictions(
+        prediction=scale.back(mean),
+        std=scale.back_std(mean, std),
+        bounds=scale.back(mean[:, None, None] + reach),
+        raw_std=scale.back_std(mean, raw_std),
+        status=STATUS_NAMES[status],
+        blame=history["blame"][rows],
+    )
+
+
+def _predict(model: Model, state: SensorState, count: int, levels: tuple[float, ...]) -> np.ndarray:
+    """Predicts at the history's last points, and returns their factors (count x levels)."""
+    history = state.history
+    outputs = model.at(history, np.arange(history.count - count, history.count))
+    names = ("predicted", "status", "blame", "effect", "off")
+    predicted, status, blame, effect, off = (history[name][-count:] for name in names)
+    predicted[:, 3] = np.sqrt(outputs.variance)
+    if state.corrector:
+        factors, of_lab = state.corrector.correct(outputs, model, history, levels)
+    else:
+        predicted[:, 0], predicted[:, 1], predicted[:, 2] = outputs.mean, predicted[:, 3], 1.0
+        factors, of_lab = np.tile(state.factors(levels), (count, 1)), np.zeros(count, np.int8)
+    chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
+    blame[off | (chosen != status)] = -1
+    status[:], predicted[off] = np.where(off, Status.off.value, chosen), np.nan
+    return factors
