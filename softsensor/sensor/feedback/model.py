@@ -158,12 +158,11 @@ class FeedbackModel(Stored, id="feedback_model"):
             return state.kalman, calibration, True, innovation * self.provisional, state.run
         if self.guarded:
             limit = max(_TYPO_SPREADS * math.sqrt(variance * calibration.recent), self.typo_size)
-            outlier = abs(innovation) > limit
-            if outlier and not self.keep_typos:
-                confirmed = 1 / _ALIKE < state.innovation / innovation < _ALIKE
-                undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
-                if not (confirmed or undoes_step):
-                    return state.kalman, calibration, True, innovation, state.run
+            confirms = innovation != 0 and 1 / _ALIKE < state.innovation / innovation < _ALIKE
+            outlier = abs(innovation) > limit or (confirms and state.typo and self.provisional)
+            undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
+            if outlier and not (confirms or undoes_step or self.keep_typos):
+                return state.kalman, calibration, True, innovation, state.run
             # A step must outlast the short residual, so results close together count for less.
             weight = residual.independence(step - state.kalman.step)
             size = innovation + float(kalman.mean[0])
