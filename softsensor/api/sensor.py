@@ -219,7 +219,8 @@ def load(path: PathLike, state: str = "final") -> Sensor:
 
 def _file_options(core: ContinuousSensor | BatchSensor) -> dict[str, Any]:
     """With the units that new data must agree with, also for a sensor not trained on files."""
-    return core.file_options | {"units": core.units | {TARGET: core.target.unit}}
+    units = core.file_options.get("units", {}) | core.units | {TARGET: core.target.unit}
+    return core.file_options | {"units": units}
 
 
 def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:

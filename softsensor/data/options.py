@@ -56,11 +56,15 @@ class DataOptions:
     encoding: str | None = _file_key("For text that is not UTF-8, UTF-16 or cp1252: cp932")
     sheet: tuple[str, ...] = _file_key("The workbook's sheets of readings", many=True)
     header_row: str | None = _file_key("The row of process that holds the names; 0 for none")
-    tag_column: str | None = _file_key("In a long file, the column of tag names; none if wide")
-    value_column: str | None = _file_key("In a long file, the column of values")
+    tag_column: tuple[str, ...] = _file_key(
+        "In a long file, the columns that name a series; none if wide", many=True
+    )
+    value_column: tuple[str, ...] = _file_key("In a long file, the columns of values", many=True)
     quality_column: str | None = _file_key("The column of quality codes, or none")
     good_quality: tuple[str, ...] = _file_key("The quality codes to keep: [192,216]", many=True)
-    sentinels: tuple[str, ...] = _file_key("Numbers that mean missing: [-9999,0]", many=True)
+    sentinels: tuple[str, ...] = _file_key(
+        "Numbers that mean missing: [-9999,0], or none", many=True
+    )
 
     lab_time: tuple[str, ...] = _file_key(
         "The lab's column of sample times", many=True, only="continuous"

@@ -145,7 +145,8 @@ def test_names_that_repeat_differ_in_a_second_row(plant, top, other):
 def test_names_that_repeat_differ_in_a_row_above(plant):
     content = ",North,,South\nTime,Temp,Flow,Temp\n" + plant.trends.to_csv(header=False)
     plant.check(
-        plant.load(content), plant.trends.set_axis(["North Temp", "Flow", "South Temp"], axis=1)
+        plant.load(content),
+        plant.trends.set_axis(["North Temp", "North Flow", "South Temp"], axis=1),
     )
 
 
@@ -233,7 +234,7 @@ def test_an_unreadable_old_workbook(plant):
 
 def test_hours_past_24_in_a_workbook(plant):
     table = plant.trends.join(plant.lab).set_axis(pd.Index(np.arange(300) / 144, name="Run"))
-    with pd.ExcelWriter(path := plant.folder / "book.xlsx") as book:
+    with pd.ExcelWriter(path := plant.folder / "book.xlsx", engine="openpyxl") as book:
         table.to_excel(book)
         for cell in book.sheets["Sheet1"]["A"]:
             cell.number_format = "h:mm"

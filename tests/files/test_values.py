@@ -1,7 +1,6 @@
 """Units agree, markers are no values, and a stream reads a value as a file does."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -199,4 +198,4 @@ def test_summer_time_ends_anywhere(make_plant, zone, start):
     trends, lab = plant.trends.tz_localize(None), plant.lab.tz_localize(None)
     plant.check(plant.load(trends, lab), trends, lab)
     plant.check(plant.load(trends, lab, timezone=zone))
-    assert isinstance(trends.index, pd.DatetimeIndex) and trends.index.has_duplicates
+    assert trends.index.has_duplicates

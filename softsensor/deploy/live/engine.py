@@ -80,7 +80,7 @@ class Engine:
         sources = np.empty(values.shape, np.int64)
         for tag, samples in enumerate(histories):
             samples = [Sample(0, None), *sorted(samples, key=lambda sample: sample.time)]
-            own_times, readings = self._arrays(samples)
+            own_times, readings = self._arrays(samples, [self.sensor.tags[tag]] * len(samples))
             newest = own_times.searchsorted(times, "right") - 1
             values[:, tag], sources[:, tag] = readings[newest], own_times[newest]
         values[times[:, None] - sources > self.max_age] = np.nan
@@ -109,7 +109,7 @@ class Engine:
         self._anchor(now)
         future = self.state.inbox.drop_after(now + max(self.step, _CLOCK_SKEW))
         self.receipts += [(sampled, value, "future") for sampled, value in future]
-        sources, values = self._arrays(samples)
+        sources, values = self._arrays(samples, self.sensor.tags)
         bad = np.isnan(values)
         stale = ~bad & (np.abs(now + stalled - sources) > self.max_age)
         values[stale] = np.nan
@@ -130,8 +130,11 @@ class Engine:
         quality = "good" if status == "ok" else "uncertain"
         return Output(now, status, quality, self._ramped(now, *numbers), tuple(blame))
 
-    def _arrays(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
-        values = as_readings([sample.value for sample in samples], self.sensor.file_options)
+    def _arrays(
+        self, samples: Sequence[Sample], tags: Sequence[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The samples' times and values. With no tags, they are lab results."""
+        values = as_readings([sample.value for sample in samples], self.sensor.file_options, tags)
         return np.array([sample.time for sample in samples], np.int64), values
 
     def _is_enough(self, values: np.ndarray) -> np.ndarray:

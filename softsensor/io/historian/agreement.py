@@ -1,16 +1,17 @@
 """Making the tables of one data set agree in their names, their markers and their units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from softsensor.data import names
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
-from softsensor.io.historian.fragment import Fragment, with_same_names
+from softsensor.io.historian.fragment import Fragment
 from softsensor.io.values.markers import blank_sentinels, learn_markers
 from softsensor.io.values.numbers import is_switch
-from softsensor.io.values.units import TARGET, in_known_unit
+from softsensor.io.values.units import TARGET, find_in_any_unit, in_known_unit
 
 
 def harmonise(
@@ -20,7 +21,7 @@ def harmonise(
 
     Their values are changed in place.
     """
-    parts, tags = with_same_names(parts)
+    parts, tags = _with_same_names(parts)
     places: dict[str, list[tuple[Fragment, int]]] = {tag: [] for tag in tags}
     ranges = dict.fromkeys(tags, (np.inf, -np.inf))
     for part in parts:
@@ -49,3 +50,26 @@ def harmonise(
         binary = [tag for tag in tags if ranges[tag][1] in (0, 1)]
         notes.hints["switches"] = [tag for tag in binary if is_switch(column(tag))]
     return parts, tags
+
+
+def _with_same_names(parts: Sequence[Fragment]) -> tuple[list[Fragment], tuple[str, ...]]:
+    """The parts with each tag spelled as where it first came, and all the tags."""
+    tags: list[str] = []
+    renamed = []
+    for part in parts:
+        own = set(part.tags)
+        others = [tag for tag in tags if tag not in own]
+        known = set(tags)
+        spelled = {}
+        for tag in part.tags:
+            match = None if tag in known else find_in_any_unit(tag, others)
+            spelled[tag] = tag if match is None else others.pop(match)
+        tags += [tag for tag in spelled.values() if tag not in known]
+        units, descriptions = (
+            {spelled[tag]: text for tag, text in texts.items()}
+            for texts in (part.units, part.descriptions)
+        )
+        renamed.append(
+            replace(part, tags=(*spelled.values(),), units=units, descriptions=descriptions)
+        )
+    return renamed, tuple(tags)

@@ -15,7 +15,8 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.grades import LIKE_GRADES, suggest_grade
-from softsensor.io.historian.fragment import REPLICATES, Fragment, merge, with_same_names
+from softsensor.io.historian.agreement import harmonise
+from softsensor.io.historian.fragment import REPLICATES, Fragment, merge
 from softsensor.io.historian.readings import NO_TIME, Request, read_parts, sound_times
 from softsensor.io.tables.labels import factorize, groups
 from softsensor.io.tables.sources import open_tables
@@ -61,7 +62,7 @@ def read_runs(
             ids = [part.labels[role] for role in labels if role.startswith("batch")]
             own = joined(ids) if ids else np.full(len(part), table.stem or "batch", object)
             parts.append(replace(part, labels=part.labels | {"batch": own}))
-    parts, tags = with_same_names([part for part in parts if len(part)])
+    parts, tags = harmonise([part for part in parts if len(part)], request.target, options, notes)
     if not parts:
         raise SoftSensorError(f"{tables[0].source} has no rows of readings.")
     dated = all(part.stamps.kind == "date" for part in parts)

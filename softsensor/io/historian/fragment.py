@@ -12,7 +12,6 @@ from softsensor.data.notes import Notes
 from softsensor.io.tables.labels import groups
 from softsensor.io.tables.table import check_size
 from softsensor.io.times.stamps import Stamps
-from softsensor.io.values.units import find_in_any_unit
 
 REPLICATES = "Replicates (unlike values at one time), averaged"
 
@@ -69,29 +68,6 @@ def as_slice(rows: slice | np.ndarray) -> slice | np.ndarray:
         return rows
     kept = np.flatnonzero(rows)
     return slice(kept[0], kept[-1] + 1) if len(kept) and kept[-1] - kept[0] < len(kept) else rows
-
-
-def with_same_names(parts: Sequence[Fragment]) -> tuple[list[Fragment], tuple[str, ...]]:
-    """The parts with each tag spelled as where it first came, and all the tags."""
-    tags: list[str] = []
-    renamed = []
-    for part in parts:
-        own = set(part.tags)
-        others = [tag for tag in tags if tag not in own]
-        known = set(tags)
-        spelled = {}
-        for tag in part.tags:
-            match = None if tag in known else find_in_any_unit(tag, others)
-            spelled[tag] = tag if match is None else others.pop(match)
-        tags += [tag for tag in spelled.values() if tag not in known]
-        units, descriptions = (
-            {spelled[tag]: text for tag, text in texts.items()}
-            for texts in (part.units, part.descriptions)
-        )
-        renamed.append(
-            replace(part, tags=(*spelled.values(),), units=units, descriptions=descriptions)
-        )
-    return renamed, tuple(tags)
 
 
 def merge(

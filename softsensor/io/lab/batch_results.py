@@ -19,7 +19,6 @@ from softsensor.io.lab.records import (
     read_results,
     target_rows,
     target_tables,
-    unit_of,
 )
 from softsensor.io.lab.streams import check_one_stream, disagree
 from softsensor.io.lab.validity import without_rejected
@@ -27,8 +26,9 @@ from softsensor.io.tables.labels import label_text, plain_name
 from softsensor.io.tables.table import Table
 from softsensor.io.times.stamps import read_stamps, time_columns
 from softsensor.io.times.zones import place
+from softsensor.io.values.units import TARGET, known_unit
 
-_SHARED_HINTS = ("decimal", "sentinels")  # the others describe the target
+_SHARED_HINTS = ("decimal", "sentinels", "units")  # the others describe the target
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +80,14 @@ def read_batch_results(
                 )
                 others.setdefault(name, _Means(len(batches))).add(
                     match_names(_labels(own, *ids), batches),
-                    read_results(own, found[1], options, unsaid),
+                    read_results(own, found[1], options, unsaid, name),
                 )
+                notes.hints["units"] = unsaid.hints.get("units", {})
         if (found := target_rows(table, target)) is not None:
             own, column = chosen_rows(found[0], options, notes), found[1]
             own = without_rejected(own, column, options, notes)
-            written, values = _labels(own, *ids), read_results(own, column, options, notes)
-            rows, unit = match_names(written, batches), unit_of(own, column)
+            written, values = _labels(own, *ids), read_results(own, column, options, notes, TARGET)
+            rows, unit = match_names(written, batches), known_unit(TARGET, notes.hints)
             lost = written[(rows < 0) & np.isfinite(values)]
             notes.count("Results of batches with no readings, left out", len(lost), lost[:5])
             labelled.append((own, [column, *taken]))

@@ -12,6 +12,7 @@ from softsensor.io.tables.cells import Kind, kind_of
 _WINDOW = 200  # rows that are looked at, from the start of the table
 _WIDEST = 20  # columns that are looked at
 _RUN = 12  # so many rows of readings on end are the data, and no export details
+_MOST_DETAILS = 1000  # and so are so many rows that have any number
 
 Rows = Sequence[Sequence[str]]
 
@@ -28,8 +29,9 @@ class Header:
 
 def find_header(rows: Rows, known: Sequence[str], given: int | None) -> Header:
     """`known` holds names that the header may have. `given` is its row, from 1; 0 for none."""
-    skip = _table_start(rows) if given is None else max(0, given - 3)
-    header = _header(rows[skip : skip + _WINDOW], known, given and given - skip)
+    skip, body = _table_start(rows) if given is None else (max(0, given - 3), given + _RUN)
+    window = rows[skip : skip + _WINDOW]
+    header = _header(window, body - skip + 2 * _RUN, known, given and given - skip)
     row, start = None if header.row is None else header.row + skip, header.start + skip
     others = [cells for at, cells in enumerate(rows[:start]) if at != row and any(cells)]
     return replace(header, row=row, start=start, titles=[next(filter(None, one)) for one in others])
@@ -39,47 +41,50 @@ def _kinds(row: Sequence[str]) -> list[Kind]:
     return [kind_of(cell) for cell in [*row[:_WIDEST], *row[_WIDEST:][-3:]]]
 
 
-def _table_start(rows: Rows) -> int:
-    """The row after the export details, which may be many, and may hold tables of their own.
+def _table_start(rows: Rows) -> tuple[int, int]:
+    """The first row after the export details, which may hold tables of their own; and of data.
 
-    The data is the first long run of rows with nothing but times and numbers, or else the run with
-    most numbers. Its table starts below the nearest blank line or title above its header.
+    The data is the first long run of rows with a time or with little but numbers, or else the run
+    with most numbers. Its table starts below the nearest blank line or title above its header.
     """
     start, body, most = 0, 0, 0
     for numeric, run in groupby(map(_kinds, rows), lambda kinds: "number" in kinds):
         length, numbers, plain = 0, 0, 0
         for kinds in run:
             length, numbers = length + 1, numbers + kinds.count("number")
-            plain += numeric and ("date" in kinds or "text" not in kinds)
-            if plain == _RUN:
+            plain += numeric and (
+                "date" in kinds or kinds.count("number") > 3 * kinds.count("text")
+            )
+            if sure := plain == _RUN or (numeric and length == _MOST_DETAILS):
                 break
-        if numbers > most or plain == _RUN:
+        if numbers > most or sure:
             body, most = start, numbers
-        if plain == _RUN:
+        if sure:
             break
         start += length
     filled = [{cell.strip() for cell in row} - {""} for row in rows[: body + 1]]
     wide = [at for at in range(body) if len(filled[at]) > max(1, len(filled[body]) / 2)]
     if not wide or body - wide[-1] > 3:
-        return max(0, body - _WINDOW // 2)
+        return max(0, body - _WINDOW // 2), body
     skip = max((at + 1 for at in range(wide[-1]) if len(filled[at]) < 2), default=0)
     details = any({"number", "date"} & {*_kinds(row)} for row in rows[:skip])
     # The same names further up are a first header, with few rows under it.
     repeated = any(2 * len(one & filled[wide[-1]]) > len(filled[wide[-1]]) for one in filled[:skip])
     if repeated or not (details or skip > _WINDOW / 2) or "date" in _kinds(rows[wide[-1]]):
-        return 0 if repeated else max(0, body - _WINDOW // 2)
-    return skip
+        return 0 if repeated else max(0, body - _WINDOW // 2), body
+    return skip, body
 
 
-def _header(rows: Rows, known: Sequence[str], given: int | None) -> Header:
-    kinds = [_kinds(row) for row in rows]
-    for at in range(len(rows) - 1):
+def _header(rows: Rows, looked_at: int, known: Sequence[str], given: int | None) -> Header:
+    """The rows past `looked_at` are taken to be data."""
+    kinds = [_kinds(row) for row in rows[:looked_at]]
+    for at in range(len(kinds) - 1):
         if "number" in kinds[at] and "date" not in kinds[at] and _is_axis(rows[at : at + 6]):
             kinds[at] = ["text" if kind == "number" else kind for kind in kinds[at]]
         if kinds[at].count("number") > 2:
             break
     is_data = _data_rows(kinds)
-    used = _used_columns(rows, is_data)
+    used = _used_columns(rows, is_data + [True] * (len(rows) - len(kinds)))
     if given is not None:
         row: int | None = given - 1 if 0 < given <= len(rows) else None
         start = _next(is_data, given)
@@ -100,7 +105,11 @@ def _header(rows: Rows, known: Sequence[str], given: int | None) -> Header:
     }
     others = {at: cells for at, cells in others.items() if any(cells[1:])}
     likely = [at for at in others if _is_units(others[at], below=False)]
-    likely += [at for at in others if at > row and _is_units(others[at], below=True)]
+    # Where names repeat, short words below them are the rest of the names.
+    distinct = len({labels[at] for at in used[1:] if at < len(labels)} - {""}) >= len(used) - 1
+    for at, cells in others.items():
+        if at > row and (distinct or any(map(names.UNIT.fullmatch, cells))):
+            likely += [at] if _is_units(cells, below=True) else []
     units = others.pop(likely[0]) if likely else []
     units = [cell.strip("[]()") if cell.strip("-–") else "" for cell in units]
     below = [cells for at, cells in others.items() if at > row]
@@ -140,8 +149,12 @@ def _told_apart(
         return list(accumulate(padded(cells), lambda left, cell: cell or left))
 
     for cells in map(padded, below[:1]):
-        wide = zip(labels, spread(labels), cells, strict=True)
-        labels = [left if cell and at in used else own for at, (own, left, cell) in enumerate(wide)]
+        merged = [at for at in used if at < len(labels) and cells[at] and not labels[at]]
+        lefts = spread(labels)
+        if merged and any(map(names.NUMERIC_TIME.search, cells)):  # the lower row has the names
+            lower = ["" if names.VALUE.search(cell) else cell for cell in cells]
+            return [f"{left} {cell}".strip() for left, cell in zip(lefts, lower, strict=True)]
+        labels = [lefts[at] if at in merged else own for at, own in enumerate(labels)]
     ways = [("{0} {1}", padded(cells)) for cells in below]
     ways += [*(("{1} {0}", spread(cells)) for cells in above), ("{0} [{1}]", padded(units))]
     for form, cells in ways:
@@ -165,7 +178,7 @@ def _placed(labels: list[str], body: Rows, used: list[int]) -> list[str]:
     longer = all(len(row) == len(labels) + 1 and row[-1].strip() for row in body)
     counted = [row[0] for row in body] == [str(at + 1) for at in range(len(body))]
     dated = all(kind_of(row[0]) == "date" for row in body) and not names.TIME.search(labels[0])
-    if len(body) > 2 and longer and (counted or dated):
+    if len(body) > 2 and longer and (counted or dated or not any(row[0].strip() for row in body)):
         return ["", *labels]
     labels = labels + [""] * (longer and not all(labels))
     for at, (time, value) in enumerate(pairwise(body[0][: len(labels)])):

@@ -131,9 +131,9 @@ def _is_clock(table: Table, column: int, date: int) -> bool:
     cells = table.sample[str(column)]
     if table.kinds[column] != "number":
         return table.kinds[column] == "clock"
-    padded = cells.dtype == pl.String and cells.str.contains(r"^\s*0\d{3}(\d\d)?\s*$").any()
-    padded = padded and column == date + 1 and table.sample[str(date)].is_duplicated().any()
-    named = column in table.named(names.TIME_OF_DAY)
+    follows = column == date + 1 and table.sample[str(date)].is_duplicated().any()
+    padded = follows and cells.cast(pl.String).str.contains(r"^0\d{3}(\d\d)?$").any()
+    named = names.TIME_OF_DAY.search(names.split_unit(table.names[column])[0])
     return bool(named or padded) and time_of_day(cells) is not None
 
 

@@ -23,7 +23,8 @@ _STATUS = re.compile(
     r"pt created|invalid|miss|offline|comm|^[-#?*.]",
     re.IGNORECASE,
 )
-_PROBES = 1000  # cells that tell the decimal mark
+_PROBES = 50  # cells of each sort that tell the decimal mark
+_EITHER_MARK = r"(^|[^\d.,])[1-9]\d{0,2}[.,]\d{3}($|[^\d.,eE])"
 _BLOCK = 2**21  # cells converted at once
 
 
@@ -120,7 +121,7 @@ class _Reader:
         text = [column for column in block.iter_columns() if column.dtype == pl.String]
         if self.mark is None and text:
             cells = pl.concat(text).drop_nulls()
-            self.mark = self._find_mark(cells.gather_every(len(cells) // _PROBES | 1), None)
+            self.mark = self._find_mark(cells.gather_every(len(cells) // 5000 | 1), None)
 
     def convert(self, block: pl.DataFrame, out: np.ndarray) -> list[tuple[int, pl.DataFrame]]:
         if not out.size:
@@ -149,7 +150,7 @@ class _Reader:
 
     def _spelled(self, text: pl.Series) -> tuple[np.ndarray, pl.DataFrame]:
         """The values of cells that a plain cast cannot read, with their `suffix` and `is_word`."""
-        mark = self._find_mark(text.gather_every(len(text) // _PROBES | 1), self.mark) or "."
+        mark = self._find_mark(text.head(5000), self.mark) or "."
         # For speed, grouped digits are read all at once, and the other cells once for each text.
         digits = text.str.replace_all(GROUPING[mark], "").str.replace(",", ".", literal=True)
         grouped = digits.cast(pl.Float64, strict=False).to_numpy()
@@ -163,7 +164,10 @@ class _Reader:
 
     def _find_mark(self, text: pl.Series, known: str | None) -> str | None:
         """The decimal mark: as given, as cells such as 12,5 show, or as the separator suggests."""
-        marks = [(cell, decimal_marks(cell)) for cell in text]
+        marked, either = text.str.contains(r"\d[.,]|[.,]\d"), text.str.contains(_EITHER_MARK)
+        sorts = [text.filter(sort) for sort in (marked & ~either, either, ~marked)]
+        probes = [cell for sort in sorts for cell in sort.gather_every(len(sort) // _PROBES | 1)]
+        marks = [(cell, decimal_marks(cell)) for cell in probes]
         counts = Counter(own for _, own in marks)
         unclear = [cell for cell, own in marks if len(own) == 2 and re.search(r"\d[.,]\d", cell)]
         if self.given and unclear:

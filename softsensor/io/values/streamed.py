@@ -9,7 +9,7 @@ from softsensor.data import names
 from softsensor.data.record import HUGE
 from softsensor.io.values.markers import sentinels_of
 from softsensor.io.values.spelling import STATES, parse
-from softsensor.io.values.units import SAME, TARGET, Conversion, suffix_conversion
+from softsensor.io.values.units import SAME, TARGET, Conversion, known_unit, suffix_conversion
 
 
 def as_readings(
@@ -53,7 +53,7 @@ def _from_text(text: str, tag: str, hints: Mapping[str, Any]) -> float:
     number, suffix, _ = parse(text, hints.get("decimal", ".") if "," in text else ".")
     if not suffix:
         return number
-    unit = hints.get("units", {}).get(tag) or names.split_unit(tag)[1]
+    unit = known_unit(tag, hints)
     change = suffix_conversion(suffix, unit, with_units=suffix.islower())
     if change is None and not unit and names.UNIT.fullmatch(suffix):
         change = SAME

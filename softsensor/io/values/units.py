@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -132,9 +133,14 @@ def in_one_unit(
     return unit, np.concatenate(remarks)
 
 
+def known_unit(key: str, hints: Mapping[str, Any]) -> str:
+    """That in which this tag, or `TARGET`, first came; blank if it has come with none."""
+    return str(hints.get("units", {}).get(key) or names.split_unit(key)[1])
+
+
 def in_known_unit(values: np.ndarray, unit: str, key: str, where: str, notes: Notes) -> str:
-    """Convert in place to the unit in which this tag, or `TARGET`, first came, and return that."""
-    known = notes.hints.get("units", {}).get(key) or names.split_unit(key)[1]
+    """Convert in place to the known unit, which this one becomes if there is none; return that."""
+    known = known_unit(key, notes.hints)
     if not unit or not known:
         if unit:
             notes.hints["units"] = notes.hints.get("units", {}) | {key: unit}
@@ -144,7 +150,7 @@ def in_known_unit(values: np.ndarray, unit: str, key: str, where: str, notes: No
         raise disagreement(where, unit, known)
     if change != SAME:
         values[:] = _converted(values, change, unit, known, notes)
-    return str(known)
+    return known
 
 
 def _converted(
