@@ -42,6 +42,7 @@ def batch_run(tmp_path_factory):
     trends = pd.DataFrame(levels.repeat(20, axis=0), columns=TAGS)
     trends += random.normal(0, 0.1, trends.shape)
     trends.insert(0, "Batch", np.repeat(names, 20))
+    trends["Phase"] = np.tile(np.repeat(["fill", "react"], 10), len(names))
     trends.to_csv(folder / "trends.csv", index=False)
     lab = pd.DataFrame({"Batch": names, TARGET: 50 + levels @ [3, 1, 1]})
     lab.to_csv(folder / "lab.csv", index=False)

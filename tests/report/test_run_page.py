@@ -5,16 +5,20 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import zscore
 from sklearn.decomposition import PCA
 
 from scripts.speed.report import enlarge
 from softsensor import storage
 from softsensor.cli.main import run as command
+from softsensor.evaluation.misses import unusual_tags
 from softsensor.io.writing import write_csv
 from softsensor.report.runs import continuous
+from softsensor.report.runs.accuracy import FLAGS
 from softsensor.report.runs.model_details import project
 from softsensor.report.runs.page import write_run_page
 from softsensor.report.runs.reading import read_run
+from softsensor.sensor.predictions import Status
 
 
 def figures(folder):
@@ -178,3 +182,51 @@ def test_odd_targets_and_clocks_get_a_clean_page(tmp_path, scale, offset, start)
     assert ("never change" in words) == (scale == 0)
     last = pd.read_csv(tmp_path / "run" / "predictions.csv").iloc[-1, 0]
     assert points(figures(tmp_path / "run")[0], "Prediction").dropna().index[-1] == last
+
+
+def test_the_worst_misses_name_the_tag_that_moved_and_no_control_character(tmp_path, capsys):
+    """A tag that never mattered in training jumps, and the quality with it."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(800, 2)), columns=["feed", "leak\x1b[2J\x07"])
+    table["y\x9b"] = (5 + table["feed"] + random.normal(0, 0.1, 800))[::4]
+    table.iloc[700, 1:] += [30, -9]
+    table.to_csv(tmp_path / "plant.csv", index=False)
+    keys = [f"process={tmp_path / 'plant.csv'}", "target=y", "lab_delay=1", f"out={tmp_path}/run"]
+    assert command(["train", "dataset=continuous", "model=ridge", *keys]) == 0
+    run = read_run(tmp_path / "run")
+    misses = continuous.describe(run)[1]["The held-out period"][-1]
+    errors = (run.table["measured"] - run.table["prediction"]).abs().nlargest(10)
+    assert [row[0].text for row in misses.rows] == [f"Row {r}" for r in run["row"][errors.index]]
+    change = table.iloc[700, 1] - table.iloc[696, 1]
+    assert (misses.rows[0][0].text, misses.rows[0][-1].lines[0]) == (
+        "Row 700",
+        f"leak [2J {change:+.1f}",
+    )
+    page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    texts = page[: page.index("<details>")], (tmp_path / "run" / "predictions.csv").read_text()
+    assert not re.search(r"[\x1b\x07\x9b]|\\u001b", "".join([*texts, *capsys.readouterr()]))
+
+
+def test_a_missed_batch_has_its_unusual_tag_and_phase():
+    readings = np.random.default_rng(0).normal(size=(30, 10, 2))
+    readings[7, 4:, 1] -= 5
+    parts = {"names": ["fill", "react"], "edges": np.array([0, 0.4, 1])}
+    ((move, *_),) = unusual_tags(readings, np.array([7]), ["a", "b"], parts)
+    score = zscore(readings[:, 4:, 1].mean(axis=1))[7]
+    assert move == {"tag": "b", "change": pytest.approx(score), "part": "react"}
+
+
+def test_each_delay_is_where_its_chart_peaks_and_the_chart_ends_with_the_response(continuous_run):
+    run = read_run(continuous_run)
+    table, chart = continuous.describe(run)[1]["Which tags matter"]
+    lags, response = (
+        np.frombuffer(base64.b64decode(chart.figure["data"][0][k]["bdata"])) for k in "xz"
+    )
+    sizes = np.abs(response).reshape(-1, len(lags))
+    peaks = [f"{lag:.0f}min" if lag else "at once" for lag in lags[sizes.argmax(axis=1)]]
+    assert [row[-1] for row in table.rows] == peaks
+    assert sizes[:, -2].max() >= sizes.max() / 10
+
+
+def test_every_status_has_a_meaning_on_the_page():
+    assert {status.name for status in Status} - set(FLAGS) == {"ok"}

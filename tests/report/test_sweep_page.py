@@ -110,3 +110,8 @@ def test_the_command_draws_a_sweep_without_torch(sweep_run):
     )
     done = subprocess.run([sys.executable, "-c", code, sweep_run], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "[]"
+
+
+def test_a_sweep_of_one_seed_and_no_network_speaks_of_neither(sweep_run):
+    page = (sweep_run / "report.html").read_text(encoding="utf-8").partition("<script>")[0]
+    assert "Its own verdict" in page and "seed" not in page and "network" not in page
