@@ -159,7 +159,7 @@ def _paper_notes(record: Record) -> tuple[str, ...]:
 def _details(
     sensor: ContinuousSensor, kept: Lab, said: Predictions, lab: Lab, rows: np.ndarray
 ) -> dict[str, Any]:
-    suspects = kept[np.isin(kept.sampled, sensor.suspects)]
+    suspects = kept[np.isin(kept.sampled, sensor.typos)]
     lower, upper = said.bounds[rows].T
     observed, order = (
         ((lower <= lab.values) & (lab.values <= upper)).mean(axis=1),

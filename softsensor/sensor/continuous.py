@@ -64,9 +64,9 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     latest = property(attrgetter("state.stream.resampler.latest"))  # the last row's time
 
     @property
-    def suspects(self) -> list[int]:
+    def typos(self) -> list[int]:
         """The sample times of the lab results that were set aside, in training or since."""
-        return self.corrector.suspects if self.corrector else []
+        return self.corrector.typos if self.corrector else []
 
     def copy(self) -> Self:
         return replace(self, state=self.state.copy(), metrics=dict(self.metrics))
@@ -93,8 +93,8 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         if len(times) > _ROWS // 8:
             self.history.forget()
         said = Predictions.join(parts, len(levels))
-        if lab and parts and self.suspects:
-            return replace(said, set_aside=np.flatnonzero(np.isin(lab.sampled, self.suspects)))
+        if lab and parts and self.typos:
+            return replace(said, set_aside=np.flatnonzero(np.isin(lab.sampled, self.typos)))
         return said
 
     def predict(

@@ -171,7 +171,7 @@ def altered(seed, change, count=8, keep=False):
     values[places] = change(values[places])
     sensor, readings, lab = split(replace(record, lab=replace(record.lab, values=values)), 3000)
     sensor.advance(readings.times, readings.values, lab)
-    return sensor.suspects, list(record.lab.sampled[places])
+    return sensor.typos, list(record.lab.sampled[places])
 
 
 @pytest.mark.parametrize("count", [4, 12])
@@ -182,6 +182,6 @@ def test_a_second_level_is_no_typo(count, shift):
 
 @pytest.mark.parametrize("change", [lambda y: y * 10, lambda y: y / 10, lambda y: 0 * y + 999])
 def test_like_typos_are_no_second_level(change):
-    suspects, typos = altered(0, change, count=5)
-    assert suspects == typos
+    found, typos = altered(0, change, count=5)
+    assert found == typos
     assert altered(0, change, count=1, keep=True)[0] == []

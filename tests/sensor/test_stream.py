@@ -93,7 +93,7 @@ def test_late_corrected_and_withdrawn_results_end_in_the_same_state(sensor, new)
     assert sensor.add_lab(lab.sampled[2], lab.values[2]) == "repeat"
     assert sensor.withdraw_lab(955)
     assert not sensor.withdraw_lab(955)
-    assert sensor.suspects == orderly.suspects
+    assert sensor.typos == orderly.typos
     assert_same(sensor.predict(readings[100:]), orderly.predict(readings[100:]))
 
 
@@ -146,7 +146,7 @@ def test_a_typo_is_flagged_and_a_step_is_followed(sensor, new):
         moved = sensor.predict(readings, stepped).prediction - clean.prediction
         assert np.median(moved[200 + 10 * results :][:50]) == pytest.approx(step, rel=0.2)
     sensor.advance(readings.times, readings.values, replace(lab, values=values))
-    assert sensor.suspects == [lab.sampled[20]]
+    assert sensor.typos == [lab.sampled[20]]
 
 
 def test_the_first_result_back_from_a_step_is_believed(sensor, new):
@@ -174,7 +174,7 @@ def test_a_typo_in_training_is_left_out(training, new):
     values = training.lab.values.copy()
     values[[30, -1]] *= 10
     sensor = fit_sensor(Ridge(), replace(training, lab=replace(training.lab, values=values)))
-    assert sensor.suspects == list(training.lab.sampled[[30, -1]])
+    assert sensor.typos == list(training.lab.sampled[[30, -1]])
     without = fit_sensor(Ridge(), replace(training, lab=training.lab[values < 100]))
     assert sensor.predict(*new).prediction == pytest.approx(without.predict(*new).prediction)
 

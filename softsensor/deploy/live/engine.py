@@ -188,7 +188,7 @@ class Engine:
         receipt = self.sensor.add_lab(time, value)
         if receipt != "repeat":
             return receipt
-        return "suspect" if time in self.sensor.suspects else "used"
+        return "suspect" if time in self.sensor.typos else "used"
 
     def _ramped(
         self, now: int, prediction: float, std: float, lower: float, upper: float

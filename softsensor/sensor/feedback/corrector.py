@@ -20,7 +20,7 @@ Receipt = Literal[
 ]
 
 NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-_SUSPECTS = 1000  # that are remembered
+_TYPOS = 1000  # that are remembered
 
 
 @dataclass(eq=False)
@@ -29,7 +29,7 @@ class LabCorrector(Stored, id="lab_corrector"):
     feedback: Feedback
     overdue_after: int  # grid steps since the last sample that has a result
     waiting: Lab = NO_LAB  # in the order of `known`
-    suspects: list[int] = field(default_factory=list)  # sample times of results set aside
+    typos: list[int] = field(default_factory=list)  # sample times of results set aside
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # as of the last point
 
     def copy(self) -> Self:
@@ -55,12 +55,12 @@ class LabCorrector(Stored, id="lab_corrector"):
         self._add(times, entries)
         if self.feedback.journal is before:
             return "repeat"
-        return "suspect" if sampled in self.suspects else "used"
+        return "suspect" if sampled in self.typos else "used"
 
     def withdraw(self, sampled: int) -> bool:
         kept = self.waiting.sampled != sampled
         self.waiting = self.waiting[kept]
-        self.suspects = [time for time in self.suspects if time != sampled]
+        self.typos = [time for time in self.typos if time != sampled]
         return self.feedback.withdraw(sampled) or not kept.all()
 
     def correct(
@@ -131,7 +131,7 @@ class LabCorrector(Stored, id="lab_corrector"):
 
     def _add(self, times: np.ndarray, entries: np.ndarray) -> None:
         judged = self.feedback.add(times, entries)
-        if self.suspects and judged and self.suspects[-1] >= judged[0].sampled:
-            self.suspects = [time for time in self.suspects if time < judged[0].sampled]
+        if self.typos and judged and self.typos[-1] >= judged[0].sampled:
+            self.typos = [time for time in self.typos if time < judged[0].sampled]
         if new := [state.sampled for state in judged if state.typo]:
-            self.suspects = [*self.suspects, *new][-_SUSPECTS:]
+            self.typos = [*self.typos, *new][-_TYPOS:]

@@ -11,13 +11,20 @@ from softsensor.models.gp.residual import Residual, fit_residual
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
-from softsensor.sensor.feedback.journal import Feedback
-from softsensor.sensor.feedback.model import ISSUED, VALUE, FeedbackModel
+from softsensor.sensor.feedback.journal import JOURNAL, Feedback
+from softsensor.sensor.feedback.model import (
+    BASIS,
+    EXTRA_VARIANCE,
+    ISSUED,
+    MODEL,
+    VALUE,
+    FeedbackModel,
+)
 from softsensor.sensor.feedback.steps import find_steps, usual_change
-from softsensor.sensor.feedback.warm_start import warm_start
 from softsensor.sensor.model import Model
 
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
+_SETTLING = 20  # results before the journal, in which the filter forgets its prior
 _ENOUGH_SCORES = 100  # with fewer, the 95% quantile rests on the 5 largest errors or fewer
 _MOST_VARIANCE = 1.25  # times the model's mean squared error: feedback seldom makes it worse
 _DENSE_TYPO = 2.0  # of the target's spread; among dense results, a smaller change starts an upset
@@ -43,7 +50,7 @@ def fit_corrector(
     fit: Fit, task: Task, model: Model, grid: Grid, lab: Lab, rows: np.ndarray, typos: np.ndarray
 ) -> LabCorrector:
     """Fits the lab feedback to the out-of-sample errors, and runs it up to the end of training."""
-    suspects, last = lab.sampled[typos].tolist(), slice(-_FEEDBACK_LABELS, None)
+    typo_times, last = lab.sampled[typos].tolist(), slice(-_FEEDBACK_LABELS, None)
     lab, rows, typos, steps = lab[last], rows[last], typos[last], task.steps[rows[last]]
     with torch.inference_mode():
         outputs = task.apply(lambda windows: torch.column_stack(model.expand(windows)), rows)
@@ -57,7 +64,7 @@ def fit_corrector(
     feedback = fit_feedback(errors, gap, fit.residual, model.scale.target.keep_typos)
     overdue_after = int(2 * long_gap) + (task.delay or 0) + 1
     return LabCorrector(
-        grid, feedback, overdue_after, NO_LAB, suspects, feedback.state.calibration.scores
+        grid, feedback, overdue_after, NO_LAB, typo_times, feedback.state.calibration.scores
     )
 
 
@@ -74,20 +81,13 @@ def fit_feedback(
     def residual_of(errors: np.ndarray) -> Residual:
         return fit_residual(steps, errors, data.drivers[fair], data.basis[fair], data.window)
 
-    def started(model: FeedbackModel) -> Feedback:
-        size = data.drivers.shape[1] + data.basis.shape[1]
-        held_out = np.where(fair, data.held_out, np.nan)
-        return warm_start(
-            model, size, data.times, data.values, data.fitted, held_out, data.typos, data.drivers
-        )
-
     def issued_error(feedback: Feedback) -> float:
         errors = feedback.journal[:, VALUE] - feedback.journal[:, ISSUED.start]
         return math.sqrt(np.nansum(errors**2) / max(np.isfinite(errors).sum(), 1))
 
     if residual:
         residual = replace(residual, drivers=data.drivers.shape[1])
-        return started(FeedbackModel(residual, False, gap, _ENOUGH_SCORES))
+        return warm_start(FeedbackModel(residual, False, gap, _ENOUGH_SCORES), data, fair)
     residual = residual_of(errors)
     model = FeedbackModel(
         residual,
@@ -100,7 +100,7 @@ def fit_feedback(
         keep_typos=keep_typos,
         provisional=True,
     )
-    feedback = started(model)
+    feedback = warm_start(model, data, fair)
     jumps = find_steps(errors, (data.values - data.fitted)[fair], issued_error(feedback))
     if jumps.any() and np.median(data.times[:, 2] - data.times[:, 1]) <= _SPARSE * gap:
         stepping = replace(
@@ -109,6 +109,40 @@ def fit_feedback(
             typo_size=max(model.typo_size, 2 * float(np.quantile(np.abs(jumps[jumps != 0]), 0.9))),
             step_variance=jumps @ jumps / max(np.ptp(steps), 1),
         )
-        if issued_error(follower := started(stepping)) < _STEP_LOSS * issued_error(feedback):
+        follower = warm_start(stepping, data, fair)
+        if issued_error(follower) < _STEP_LOSS * issued_error(feedback):
             return follower
+    return feedback
+
+
+def warm_start(model: FeedbackModel, data: TrainingErrors, fair: np.ndarray) -> Feedback:
+    """Runs the feedback over the last training results, so that a new sensor starts calibrated.
+
+    The calibration comes from the `fair` held-out predictions, corrected as they would have been
+    live; the correction itself from the final model's. That model has learnt from these results
+    already, so they do not move its own weights again.
+    """
+    times, (count, drivers) = data.times, data.drivers.shape
+    width = BASIS.start + drivers
+    entries = np.zeros((count, width + data.basis.shape[1]))
+    entries[:, VALUE], entries[:, MODEL], entries[:, ISSUED] = data.values, data.held_out, np.nan
+    entries[:, BASIS.start : width] = data.drivers
+
+    rows = np.flatnonzero(fair)[-JOURNAL - _SETTLING :]
+    replay, entered = Feedback.start(model, drivers, int(times[rows[0], 1])), 0
+    # Results are entered in the order of their samples, each once it and those before are known.
+    known = np.maximum.accumulate(np.maximum(times[rows, 2], times[rows, 1] + 1))
+    for row, ready in zip(rows, known.searchsorted(times[rows, 1], "right"), strict=True):
+        for earlier in rows[entered:ready]:
+            replay.add(times[earlier, None], entries[earlier, None, :width])
+        if entered := ready:
+            (shift,), (variance,), (inflation,) = replay.forecast(
+                times[row, 1:2], data.drivers[row, None]
+            )
+            entries[row, ISSUED] = data.held_out[row] + shift, np.sqrt(variance), inflation
+
+    entries[:, MODEL], entries[data.typos, EXTRA_VARIANCE] = data.fitted, np.inf
+    kept = np.union1d(rows, np.arange(count)[-JOURNAL:])
+    feedback = Feedback.start(model, entries.shape[1] - BASIS.start, int(times[0, 1]))
+    feedback.add(times[kept], entries[kept])
     return feedback

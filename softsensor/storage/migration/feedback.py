@@ -14,7 +14,7 @@ def _feedback(fields: dict[str, Any]) -> Node:
 
 UPGRADES: dict[str, Upgrade] = {
     "sensor.calibration.Calibration": renamed("calibration"),
-    "sensor.desk.Desk": renamed("lab_corrector"),
+    "sensor.desk.Desk": renamed("lab_corrector", suspects="typos"),
     "sensor.kalman.Belief": renamed("kalman_state"),
     "sensor.feedback.State": renamed(
         "feedback_state", belief="kalman", suspect="typo", surprise="innovation"
