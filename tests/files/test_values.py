@@ -6,22 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softsensor.errors import SoftSensorError
-from softsensor.io import for_prediction
 from softsensor.io.values.spelling import parse
 from softsensor.io.values.streamed import as_readings
 from softsensor.io.values.units import conversion
-
-
-def read_new(record, process, lab=None):
-    return for_prediction.read_continuous(
-        process,
-        lab,
-        tags=record.readings.tags,
-        clock=record.readings.clock,
-        target=record.target,
-        lab_delay=record.lab_delay,
-        file_options=record.file_options,
-    )
 
 
 @pytest.mark.parametrize(
@@ -111,13 +98,15 @@ def test_units_of_lab_results(plant):
 def test_units_with_a_trained_sensor(plant):
     top = "Time,TI101,FI102,PI103\n,°C,t/h,bar\n"
     record = plant.load(top + plant.trends.to_csv(header=False), plant.lab.add_suffix(" [wt%]"))
-    new = read_new(record, in_fahrenheit(plant.trends), (plant.lab * 1e4).add_suffix(" [ppmw]"))
+    new = plant.read_new(
+        record, in_fahrenheit(plant.trends), (plant.lab * 1e4).add_suffix(" [ppmw]")
+    )
     np.testing.assert_allclose(new.readings.values, plant.trends)
     np.testing.assert_allclose(new.lab.values, plant.lab["C4"])
     ppm = plant.lab.add_suffix(" [ppm]")
     for process, lab in [(plant.trends, ppm), (plant.trends.join(ppm), None)]:
         with pytest.raises(SoftSensorError, match=r"'ppm'.*'wt%'"):
-            read_new(record, process, lab)
+            plant.read_new(record, process, lab)
 
 
 @pytest.mark.parametrize("marker", [-200, -99.9, 9999, 32767])
@@ -133,7 +122,7 @@ def test_a_marker_that_many_tags_share(plant, marker, form):
     }
     record = plant.load(forms[form]())
     plant.check(record)
-    new = read_new(record, marked[18:23])
+    new = plant.read_new(record, marked[18:23])
     np.testing.assert_array_equal(new.readings.values, plant.trends[18:23])
     assert np.isnan(as_readings([marker], record.file_options, ["TI101"])).all()
     plant.check(plant.load(marked, sentinels="none"), marked)
@@ -173,11 +162,20 @@ def test_a_stream_reads_a_value_as_a_file_does(plant, decimal):
     table = table.map(
         lambda cell: cell if isinstance(cell, str) else str(cell).replace(".", decimal)
     )
-    from_file = read_new(record, plant.save("new.csv", table, sep=";")).readings.values
+    from_file = plant.read_new(record, plant.save("new.csv", table, sep=";")).readings.values
     rows = [as_readings(row, record.file_options, tuple(trends)) for row in table.to_numpy()]
     np.testing.assert_allclose(rows, from_file)
     np.testing.assert_allclose(from_file[: len(cells), 0], list(cells.values()))
     assert from_file[:2, 3].tolist() == [1, 0]
+
+
+def test_a_streamed_result_below_a_limit_is_read_as_in_a_file(plant):
+    lab = plant.lab.astype(object)
+    lab.iloc[:2, 0] = ["<0.5", "<4"]
+    record = plant.load(lab=lab, typos="keep")
+    streamed = as_readings(["<0.5", "<4"], record.file_options)
+    np.testing.assert_array_equal(streamed, record.lab.values[:2])
+    assert streamed[0] == 0.25 and 3 < streamed[1] < 4
 
 
 @settings(max_examples=200)

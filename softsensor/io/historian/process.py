@@ -124,8 +124,8 @@ def _row_times(parts: list[Fragment], times: list[np.ndarray]) -> np.ndarray:
     """Each time as often as any one table has a row for it. A long table has one row a time."""
     ordered = []
     for part, own in zip(parts, times, strict=True):
-        own = pl.Series(own[own != MISSING])
-        ordered.append((own if part.keys is None else own.unique()).sort())
+        readable = pl.Series(own[own != MISSING])
+        ordered.append((readable if part.keys is None else readable.unique()).sort())
     if len(ordered) == 1:
         return ordered[0].to_numpy()
     copy = pl.int_range(pl.len()).over("time")

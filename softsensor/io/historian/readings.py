@@ -15,6 +15,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.io.historian.collisions import telling_columns, told_apart_by
 from softsensor.io.historian.fragment import Fragment, as_slice
 from softsensor.io.historian.layout import has_a_time_for_each_tag, is_no_tag, long_columns
+from softsensor.io.historian.value_columns import ValueColumn, value_columns
 from softsensor.io.lab.records import settle_results
 from softsensor.io.lab.validity import columns_beside, marked_rows
 from softsensor.io.tables.labels import groups, joined_names, label_text
@@ -175,7 +176,7 @@ def _read_long(
     keep &= ~unnamed
     units = cells.kept[str(unit[0])].cast(pl.String) if unit else None
     parts = []
-    for column in _value_columns(table, valued, cells, options):
+    for column in value_columns(table, valued, cells, options):
         series = [f"{name}/{column.name}" if column.name else name for name in found]
         own = replace(part, values=column.values[:, None], tags=tuple(series), keys=codes)
         parts.append(_by_series(own, keep, column, units, request, options, notes))
@@ -186,55 +187,10 @@ def _read_long(
     return [own[own.keys >= 0] for own in parts if own.keys is not None]
 
 
-@dataclass(frozen=True, eq=False)
-class _Column:
-    """The values of a long table."""
-
-    name: str  # blank if it is the only one
-    unit: str
-    values: np.ndarray
-    words: pl.Series  # for each row: its text, if that is no plain number
-    suffixes: pl.Series  # for each row
-
-
-def _value_columns(
-    table: Table, valued: list[int], cells: Cells, options: DataOptions
-) -> list[_Column]:
-    """One, if each row has its value in one of the columns; else each is a quantity of its own."""
-
-    def spread(rows: pl.DataFrame | None, name: str) -> pl.Series:
-        empty = pl.repeat(None, len(cells.values), dtype=pl.String, eager=True)
-        return empty if rows is None or not len(rows) else empty.scatter(rows["row"], rows[name])
-
-    columns = [
-        _Column(
-            table.names[column],
-            cells.units.get(at, ""),
-            cells.values[:, at],
-            spread(cells.words.get(at), "text"),
-            spread(cells.suffixed.get(at), "suffix"),
-        )
-        for at, column in enumerate(valued)
-    ]
-    alternatives = not options.value_column and set(valued) <= set(table.named(names.VALUE))
-    if not alternatives and (np.isfinite(cells.values).sum(axis=1) > 1).any():
-        return columns
-    first = replace(columns[0], name="")
-    for other in columns[1:]:
-        blank = np.isnan(first.values) & first.words.is_null().to_numpy()
-        first = replace(
-            first,
-            values=np.where(blank, other.values, first.values),
-            words=other.words.zip_with(pl.Series(blank), first.words),
-            suffixes=other.suffixes.zip_with(pl.Series(blank), first.suffixes),
-        )
-    return [first]
-
-
 def _by_series(
     part: Fragment,
     keep: np.ndarray,
-    column: _Column,
+    column: ValueColumn,
     units: pl.Series | None,
     request: Request,
     options: DataOptions,
@@ -245,7 +201,7 @@ def _by_series(
     wanted = _matches(request, list(part.tags))
     suffixes = column.suffixes if units is None else column.suffixes.fill_null(units)
     chosen = keep & np.isin(part.keys, list(wanted)) if request.only_wanted else keep
-    keys, tags, found = np.full(len(part), -1), list[str](), {}
+    keys, tags, found = np.full(len(part), -1), list[str](), dict[str, str]()
     for rows in groups(part.keys, chosen):
         code, own = int(part.keys[rows[0]]), column.values[rows]
         tag = wanted.get(code, part.tags[code])

@@ -18,6 +18,7 @@ from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import time_columns
 from softsensor.io.values.markers import blank_sentinels
 from softsensor.io.values.numbers import examples, read_cells
+from softsensor.io.values.spelling import result_below
 from softsensor.io.values.units import conversion, in_known_unit, in_one_unit
 
 _NOT_DETECTED = (
@@ -25,7 +26,6 @@ _NOT_DETECTED = (
 )
 _PERHAPS_NOT_DETECTED = r"(?i)^n[./]?d\.?$"  # it also stands for "not determined"
 _MOST_ANALYSES = 500
-_TAIL = 0.4  # standard deviations: how far a normal tail's mean lies beyond its limit, about
 
 
 class NoTargetError(SoftSensorError):
@@ -232,11 +232,8 @@ def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> Non
     below = limits & text.str.contains("^[<≤]").to_numpy()
     limit = values[rows[below]]
     remember_scale(np.delete(values, rows), notes)
-    just_under = limit - _TAIL * notes.hints.get("result_spread", np.inf)
-    halved = (limit > 0) & (limit / 2 >= just_under)
-    values[rows[below]] = np.where(
-        halved, limit / 2, np.where(just_under > -np.inf, just_under, limit)
-    )
+    values[rows[below]] = [result_below(one, notes.hints) for one in limit]
+    halved = values[rows[below]] == limit / 2
     for how, flags in (("as half of it", halved), ("as just under it", ~halved)):
         shown = examples(text.filter(below), flags)
         notes.count(f"Results below a limit, used {how}", flags.sum(), shown)
@@ -251,8 +248,7 @@ def settle_results(values: np.ndarray, words: pl.DataFrame, notes: Notes) -> Non
         notes.hints.setdefault("below_limit", float(values[rows[below]].min()))
     if "below_limit" in notes.hints or "lowest_result" in notes.hints:
         lowest = notes.hints.get("lowest_result", 0)
-        spread = notes.hints.get("result_spread", np.inf)
-        least = notes.hints.get("below_limit", max(lowest / 2, lowest - _TAIL * spread))
+        least = notes.hints.get("below_limit", result_below(lowest, notes.hints))
         undetected = text.str.contains(_NOT_DETECTED).to_numpy().copy()
         if "below_limit" in notes.hints or (len(positive) and least < np.median(positive) / 10):
             undetected |= text.str.contains(_PERHAPS_NOT_DETECTED).to_numpy()

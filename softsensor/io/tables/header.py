@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise
 
@@ -146,7 +146,8 @@ def _told_apart(
         return [*cells[: len(labels)], *[""] * (len(labels) - len(cells))]
 
     def spread(cells: Sequence[str]) -> list[str]:  # a merged cell names all columns under it
-        return list(accumulate(padded(cells), lambda left, cell: cell or left))
+        filled: Iterator[str] = accumulate(padded(cells), lambda left, cell: cell or left)
+        return list(filled)
 
     for cells in map(padded, below[:1]):
         merged = [at for at in used if at < len(labels) and cells[at] and not labels[at]]

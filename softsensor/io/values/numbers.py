@@ -158,7 +158,7 @@ class _Reader:
         codes, distinct = factorize(text.set(pl.Series(simple), ""))
         parsed = [parse(cell, mark) for cell in distinct]
         values = np.where(simple, grouped, np.array([one.number for one in parsed])[codes])
-        is_word = np.isnan(values) | np.array([one.is_limit for one in parsed], bool)[codes]
+        is_word = np.isnan(values) | np.array([bool(one.limit) for one in parsed], bool)[codes]
         suffixes = pl.Series([one.suffix for one in parsed], dtype=pl.String)[codes]
         return values, pl.DataFrame({"suffix": suffixes, "is_word": is_word})
 

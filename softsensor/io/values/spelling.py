@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _GROUPED = r"^[-+]?(?:[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}})+|\d*)(?:{1}\d*)?(?:[eE][-+]?\d+)?$"
 GROUPING = {".": "[, ']", ",": "[. ']"}  # by decimal mark
@@ -19,13 +20,14 @@ FLAG = re.compile(r"hh?|ll?|hi|lo|high|low|oos|oot", re.IGNORECASE)  # the resul
 _ON = ("on", "true", "yes", "open", "opened", "running", "run", "active", "ein", "auf")
 _OFF = ("off", "false", "no", "closed", "close", "stopped", "stop", "inactive", "aus", "zu")
 STATES = dict.fromkeys(_ON, 1.0) | dict.fromkeys(_OFF, 0.0)
+_TAIL = 0.4  # standard deviations: how far a normal tail's mean lies beyond its limit, about
 _PLAIN_SIGNS = str.maketrans("−–’", "--'")
 
 
 class Value(NamedTuple):
     number: float  # NaN for a word
     suffix: str = ""  # a unit, a flag or a remark
-    is_limit: bool = False  # as in <0.05, whose number is 0.05
+    limit: str = ""  # the sign of <0.05, whose number is 0.05
 
 
 def parse(text: str, mark: str) -> Value:
@@ -36,7 +38,15 @@ def parse(text: str, mark: str) -> Value:
         return Value(math.nan)
     mark = mark if mark in marks else marks[0]
     number = float(re.sub(GROUPING[mark], "", parts["digits"]).replace(",", "."))
-    return Value(-number if parts["minus"] else number, parts["suffix"] or "", bool(parts["limit"]))
+    return Value(-number if parts["minus"] else number, parts["suffix"] or "", parts["limit"] or "")
+
+
+def result_below(limit: float, hints: Mapping[str, Any]) -> float:
+    """What a lab's `<limit` stands for: half the limit, or just under one that is far from zero."""
+    just_under = limit - _TAIL * float(hints.get("result_spread", math.inf))
+    if limit > 0:
+        return max(limit / 2, just_under)
+    return just_under if math.isfinite(just_under) else limit
 
 
 def decimal_marks(text: str) -> str:

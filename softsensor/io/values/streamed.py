@@ -8,7 +8,7 @@ import numpy as np
 from softsensor.data import names
 from softsensor.data.record import HUGE
 from softsensor.io.values.markers import sentinels_of
-from softsensor.io.values.spelling import STATES, parse
+from softsensor.io.values.spelling import STATES, parse, result_below
 from softsensor.io.values.units import SAME, TARGET, Conversion, known_unit, suffix_conversion
 
 
@@ -28,7 +28,7 @@ def as_readings(
     numbers = np.array([_number(*pair, hints) for pair in zip(values, tags, strict=True)], float)
     numbers[np.abs(numbers) >= HUGE] = np.nan
     for code in hints.get("sentinels", ()):
-        for at in np.flatnonzero((numbers == code) | (numbers == float(np.float32(code)))):
+        for at in np.flatnonzero((numbers == code) | (numbers == float(np.float32(code)))).tolist():
             if numbers[at] in sentinels_of(tags[at], hints):
                 numbers[at] = np.nan
     for at, (scale, shift) in (conversions or {}).items():
@@ -50,9 +50,12 @@ def _from_text(text: str, tag: str, hints: Mapping[str, Any]) -> float:
     if text.lower() in STATES:
         return STATES[text.lower()] if tag in hints.get("switches", [tag]) else np.nan
     # As in a file that shows no other mark, a point is decimal: Python writes numbers so.
-    number, suffix, _ = parse(text, hints.get("decimal", ".") if "," in text else ".")
-    if not suffix:
-        return number
+    number, suffix, limit = parse(text, hints.get("decimal", ".") if "," in text else ".")
+    number = _in_known_unit(number, suffix, tag, hints) if suffix else number
+    return result_below(number, hints) if tag == TARGET and limit[:1] in ("<", "≤") else number
+
+
+def _in_known_unit(number: float, suffix: str, tag: str, hints: Mapping[str, Any]) -> float:
     unit = known_unit(tag, hints)
     change = suffix_conversion(suffix, unit, with_units=suffix.islower())
     if change is None and not unit and names.UNIT.fullmatch(suffix):
