@@ -109,6 +109,13 @@ def test_one_wild_result_makes_no_yes(wild, repeats):
         assert judged(measured, prediction, training, repeats=repeats)["answer"] != "yes"
 
 
+def test_a_typo_is_no_reason_for_a_no_but_a_wild_prediction_is():
+    measured, prediction, training = sound()
+    wild = 1000 * (np.arange(len(measured)) == 7)
+    assert "without one wild lab" in judged(measured + wild, prediction, training)["summary"]
+    assert judged(measured, prediction + wild, training)["answer"] == "no"
+
+
 def test_a_wild_result_is_named_and_excuses_no_wide_interval():
     measured, prediction, training = sound()
     measured[7] = 123.4

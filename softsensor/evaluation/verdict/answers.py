@@ -24,6 +24,7 @@ ACCURACY = "Is it better than repeating the last lab result?"
 INTERVAL = "Can its 95% interval be trusted?"
 PROMISED, ENOUGH_COVERAGE = 0.95, 0.9
 WIDE = 2.7  # RMSEs that an interval reaches; with normal errors, 1.96 would do
+_CLEAR = 0.9  # of each baseline's error, once a wild result is left out
 MOST_MAPE, LEAST_CP = 15, 0.8  # the rule of Kay et al. for a batch sensor
 
 _RIVALS = {"last_lab": "the last result", "mean": "a constant", "median": "a constant"}
@@ -108,6 +109,8 @@ def _accuracy(metrics: dict[str, Any], held: HeldOut, trial: Trial, undone: bool
     last_lab, constant = (metrics["baselines"][name]["rmse"] for name in ("last_lab", "mean"))
     doubt = "but see the warning" if undone else _doubt(held)
     summary = judge_accuracy(rmse, last_lab, constant, len(held), doubt)
+    if summary.startswith("No:") and (gain := _gain_without_typo(held)):
+        summary = f"Perhaps: {percent(gain)} less error without one wild lab result"
     evidence = (
         f"On {count(len(held), 'held-out lab result')}, its typical error (RMSE) is "
         f"{number(rmse, trial.unit)}, against {number(last_lab)} for the last result and "
@@ -122,6 +125,20 @@ def _accuracy(metrics: dict[str, Any], held: HeldOut, trial: Trial, undone: bool
     elif median < (1 - NOTABLE) * min(constant, last_lab):
         evidence += f" That is the training mean; the median has {number(median)}."
     return _finding(summary, evidence)
+
+
+def _gain_without_typo(held: HeldOut) -> float:
+    """The gain on the last result, if one result that every baseline misses too hides it; else 0.
+
+    One wild prediction is the sensor's own fault, and is not excused.
+    """
+    if len(held) < FEW_RESULTS or (worst := held.dominant) is None:
+        return 0
+    if any(held.squares[rival][worst] < held.squares["prediction"][worst] / 2 for rival in _RIVALS):
+        return 0
+    errors = held.errors_without(worst)
+    wins = all(errors["prediction"] < _CLEAR * errors[rival] for rival in _RIVALS)
+    return 1 - errors["prediction"] / errors["last_lab"] if wins else 0
 
 
 def _doubt(held: HeldOut) -> str:

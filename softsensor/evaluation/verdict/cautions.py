@@ -14,7 +14,6 @@ FEW_RESULTS = 20  # held-out results; with fewer, nothing is called settled
 NOTABLE = 0.02  # the share by which two errors must differ to be called different
 LEAST_VARIATION = 0.2  # of the predictions, as a share of the spread of the lab results
 MOST_DEGRADED = 0.1  # of the results; a sound sensor has that status on under 1% of its rows
-DOMINANT = 0.5  # of the squared error, in one result
 
 SIMULATED = "The data is simulated. These figures say nothing about any real plant."
 OPTIMISTIC = (
@@ -102,11 +101,10 @@ def barely_varies(held: HeldOut) -> bool:
 
 
 def _dominant_result(held: HeldOut) -> list[Caution]:
-    squares = held.squares["prediction"]
-    worst, total = squares.argmax(), squares.sum()
-    if len(held) < FEW_RESULTS or squares[worst] <= DOMINANT * total:
+    if len(held) < FEW_RESULTS or (worst := held.dominant) is None:
         return []
-    rest = np.sqrt(np.delete(squares, worst).mean())
+    squares, rest = held.squares["prediction"], held.errors_without(worst)["prediction"]
+    total = squares.sum()
     text = (
         f"One lab result, {held.measured[worst]:.6g}, makes {percent(squares[worst] / total)} of "
         f"the sensor's squared error. Without it, the RMSE is {number(rest)}. Check it against "

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+DOMINANT = 0.5  # of the squared error: a result that makes more decides the RMSE
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -51,6 +53,21 @@ class HeldOut:
         """The RMSE of the better constant, without its worst result."""
         rest = (np.sort(self.squares[name])[: max(len(self) - 1, 1)] for name in ("mean", "median"))
         return float(np.sqrt(min(each.mean() for each in rest)))
+
+    @cached_property
+    def dominant(self) -> int | None:
+        """The result that makes most of the sensor's squared error, if one does."""
+        squares = self.squares["prediction"]
+        return int(squares.argmax()) if squares.max() > DOMINANT * squares.sum() else None
+
+    def errors_without(self, result: int) -> dict[str, float]:
+        """Each RMSE without this result, and without the lines on which `last_lab` repeats it."""
+        kept = self.last_lab != self.measured[result]
+        kept[result] = False
+        return {
+            name: float(np.sqrt(squares[kept].sum() / max(kept.sum(), 1)))
+            for name, squares in self.squares.items()
+        }
 
     def without_luckiest(self, baseline: str) -> tuple[np.ndarray, np.ndarray]:
         """The squared errors of the sensor and a baseline, without the result that helps it most.
