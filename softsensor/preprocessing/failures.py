@@ -9,6 +9,7 @@ from softsensor.storage import Stored
 
 # Distances are in widths of the tag's range in training.
 _JUMP = 1.0  # no process leaves its range by this much, in one step of this size
+_LOST = 2.0  # a model takes no reading from further out, so cannot follow a jump to there
 _WILD = 20.0  # nor gets this far from it, and further than the range is from zero
 _CLEAR_OF_ZERO = 0.25  # a range that far from zero makes zero a failure
 _NEAR_ZERO = 0.02  # of the way from zero to the range: a dead transmitter's own noise
@@ -21,7 +22,7 @@ _SAMPLE = 20_000  # readings of a tag that its range comes from
 @dataclass(frozen=True, eq=False)
 class FailureLimits(Stored, id="failure_limits"):
     """A reading has failed if it is wild, a zero far from the tag's range, or a leap out of that
-    range. A leap is a failure for as long as the value stands still: a live signal is followed."""
+    range. A leap stays a failure while the value stands still or is too far out to be followed."""
 
     calm: np.ndarray  # 2 x tags: between these, no reading has failed
     far: np.ndarray  # 2 x tags: a jump beyond these is a leap
@@ -55,13 +56,14 @@ class FailureLimits(Stored, id="failure_limits"):
         failed = np.zeros(values.shape, bool)
         for tag in np.flatnonzero(doubtful.any(axis=0) | had_failed):
             rows = np.flatnonzero(np.isfinite(values[:, tag]))
-            changes = np.diff(values[rows, tag], prepend=last[tag])
-            rows, changes = rows[changes != 0], changes[changes != 0]  # a repeat keeps its verdict
-            read = values[rows, tag]
-            leaps = (read < self.far[0, tag]) | (read > self.far[1, tag])
-            leaps &= ~(np.abs(changes) <= self.jump[tag])
-            wild = (read < self.wild[0, tag]) | (read > self.wild[1, tag])
-            verdicts = np.append(had_failed[tag], leaps | wild | (np.abs(read) < self.zero[tag]))
+            read, jump = values[rows, tag], self.jump[tag]
+            changes = np.abs(np.diff(read, prepend=last[tag]))
+            beyond = np.maximum(self.far[0, tag] - read, read - self.far[1, tag])
+            fails = (read < self.wild[0, tag]) | (read > self.wild[1, tag])
+            fails |= (np.abs(read) < self.zero[tag]) | ((beyond > 0) & ~(changes <= jump))
+            sound = (changes != 0) & (beyond <= jump * (_LOST / _JUMP - 1))
+            rows, fails = rows[fails | sound], fails[fails | sound]  # the rest keep the verdict
+            verdicts = np.append(had_failed[tag], fails)
             failed[:, tag] = verdicts[rows.searchsorted(np.arange(len(values)), "right")]
         return failed
 

@@ -44,7 +44,10 @@ def with_fault(readings, tag, value, rows=FAULT):
     return replace(readings, values=values)
 
 
-@pytest.mark.parametrize("value", [0.0, 0.01 * np.sin(np.arange(24)), -9999.0, 1e20, 100.0])
+WOBBLE = np.sin(np.arange(24))
+
+
+@pytest.mark.parametrize("value", [0.0, 0.01 * WOBBLE, -9999.0, 1e20, 80.0, 110 + WOBBLE])
 def test_a_failed_reading_is_a_missing_one_whose_status_lasts_with_its_effect(case, value):
     sensor, readings, lab, clean = case
     said = sensor.predict(with_fault(readings, 0, value), lab)

@@ -13,6 +13,7 @@ from softsensor.storage import Stored
 _SAMPLE = 20_000  # rows that the statistics come from
 _EXPLAINED = 0.95  # the share of the variance that T² watches; SPE watches the rest
 _MARGIN = 1.5  # times the largest index of training, less its top thousandth
+_CULPRITS = 5  # tags that are sought behind a row outside training
 _LEAST_REPEATS = 8  # points, and so longer than a missing reading is held
 _HELD_ERROR, _STUCK_ERROR = 1.0, 2**0.5  # the second is the spread between two unrelated readings
 
@@ -55,23 +56,35 @@ class Health(Stored, id="health"):
             rows = ((points.values - self.centre) / self.scale).clip(*self.limits)
         missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
         filled = self._fill(rows, missing) if (holed := missing.any()) else 0.0
-        pull = rows @ self.distance
-        outside = np.einsum("ij,ij->i", pull, rows) > 1
+        outside = np.vecdot(rows @ self.distance, rows) > 1
         errors = None
         if holed or outside.any() or stuck.any() or points.failed.any():
             errors = np.zeros((len(rows), len(FAULTS), rows.shape[1]), np.float32)
             errors[:, 0] = np.where(missing, filled, points.failed * _HELD_ERROR)
             errors[:, 1][stuck & ~points.failed] = _STUCK_ERROR
             beyond = np.abs(rows[outside] - rows[outside].clip(self.low, self.high))
-            # Putting one tag right would move it by this, and take `shares` off the index.
-            mends = pull[outside] / self.distance.diagonal()
-            shares = mends * pull[outside]
-            culprits = shares > np.minimum(shares.max(axis=1, keepdims=True) / 3, 1)
-            errors[outside, 2], errors[outside, 3] = beyond, np.abs(mends) * culprits
+            errors[outside, 2], errors[outside, 3] = beyond, self._disagreements(rows[outside])
             errors[:, 3][stuck | points.failed | missing] = 0  # those have their cause
         if not self.standardise:
             rows = rows * self.scale + self.centre
         return Checked(rows.astype(np.float32), errors)
+
+    def _disagreements(self, rows: np.ndarray) -> np.ndarray:
+        """How far the fewest tags would have to move to bring each row back inside training.
+
+        With D the `distance`, moving tag j by -(Dx)_j / D_jj takes (Dx)_j² / D_jj off the index.
+        One tag is moved at a time, since a faulty one makes the others look wrong too.
+        """
+        mended, left = rows.copy(), np.arange(len(rows))
+        for _ in range(_CULPRITS):
+            pull = mended[left] @ self.distance
+            still = np.vecdot(pull, mended[left]) > 1
+            if not still.any():
+                break
+            left, moves = left[still], pull[still] / self.distance.diagonal()
+            tags = (moves * pull[still]).argmax(axis=1)
+            mended[left, tags] -= moves[np.arange(len(left)), tags]
+        return np.abs(mended - rows)
 
     def _fill(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
         """Puts each missing tag's expected value, given the others, in its place, and returns the
