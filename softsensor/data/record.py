@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from softsensor.errors import printable
 from softsensor.storage import Stored
 
 HUGE = 1e30  # control systems and historians write the largest float where they have no reading
@@ -73,6 +74,9 @@ class Target(Stored, id="target"):
     upper: float | None = None
     log: bool | None = None  # None: training chooses
     keep_typos: bool = False  # no result is set aside, however far off
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", printable(self.name))  # it may be as the user typed it
 
     def admits(self, values: np.ndarray | float) -> Any:
         """Whether each value is finite and one that the quality can take."""

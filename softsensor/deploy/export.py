@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from softsensor.errors import SoftSensorError, require_extra
+from softsensor.errors import SoftSensorError, printable, require_extra
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.storage import write_atomically
@@ -128,7 +128,15 @@ def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
     """Text stands as it is, and any other value as JSON."""
     values = {"target": sensor.target.name, "target_unit": sensor.target.unit, "tags": sensor.tags}
     values["units"] = [sensor.units.get(tag, "") for tag in sensor.tags]
+    cleaned = {key: _clean(value) for key, value in (values | sensor.export_metadata()).items()}
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in (values | sensor.export_metadata()).items()
+        for key, value in cleaned.items()
     }
+
+
+def _clean(value: Any) -> Any:
+    """A sensor from an older release may have control characters in its names."""
+    if isinstance(value, list | tuple):
+        return [_clean(item) for item in value]
+    return printable(value) if isinstance(value, str) else value

@@ -191,9 +191,15 @@ def test_the_worst_misses_name_the_tag_that_moved_and_no_control_character(tmp_p
     table["y\x9b"] = (5 + table["feed"] + random.normal(0, 0.1, 800))[::4]
     table.iloc[700, 1:] += [30, -9]
     table.to_csv(tmp_path / "plant.csv", index=False)
-    keys = [f"process={tmp_path / 'plant.csv'}", "target=y", "lab_delay=1", f"out={tmp_path}/run"]
+    keys = [
+        f"process={tmp_path / 'plant.csv'}",
+        "target=y\x9b",
+        "lab_delay=1",
+        f"out={tmp_path}/run",
+    ]
     assert command(["train", "dataset=continuous", "model=ridge", *keys]) == 0
     run = read_run(tmp_path / "run")
+    assert run.sensor.target.name == "y"
     misses = continuous.describe(run)[1]["The held-out period"][-1]
     errors = (run.table["measured"] - run.table["prediction"]).abs().nlargest(10)
     assert [row[0].text for row in misses.rows] == [f"Row {r}" for r in run["row"][errors.index]]
