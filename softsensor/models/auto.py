@@ -45,10 +45,11 @@ class Auto:
 
     def fit(self, task: Task) -> Fit:
         fits = {"static ridge": fit_lagged(task, fit_ridge, 1)}
-        if task.window > 1:
+        # With many tags, a weight for each of their lags fits drift that does not last.
+        if task.window > 1 and task.readings.shape[1] <= self.gp.most_tags:
             fits["dynamic ridge"] = fit_lagged(task, fit_ridge, Ridge.knots)
-            if compact := fit_compact(task, self.gp):
-                fits["compact GP"] = compact
+        if task.window > 1 and (compact := fit_compact(task, self.gp)):
+            fits["compact GP"] = compact
         return blend(task, fits | {"dynamic_gp": self.gp.fit(task), "trees": self.trees.fit(task)})
 
 

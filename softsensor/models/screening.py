@@ -23,6 +23,7 @@ _MOST_PERSISTENCE = 0.9  # pure differences would lose the slow responses
 class Picks(NamedTuple):
     tags: np.ndarray
     lags: np.ndarray  # in rows
+    explained: np.ndarray  # the share of the variance that the earlier picks left
     evidence: np.ndarray  # about χ² with one degree of freedom, for a pick that is mere chance
 
 
@@ -73,14 +74,14 @@ def _select(task: Task, x: Tensor, y: Tensor, most: int) -> Picks:
     x /= x.norm(dim=0).clamp(min=1e-6)
     weights = torch.tensor([1.0, _SQUARE_WEIGHT]).repeat_interleave(x.shape[1] // 2)
     columns: list[int] = []
-    evidence = []
+    explained, counts = [], []
     for _ in range(max(min(2 * most, len(y) // 2), 1)):
         gains = (residual @ x) ** 2 / (lengths + _RIDGE) * weights
         best = int(gains.argmax())
         # Bartlett's formula: what autocorrelated series are worth in independent values.
         both = _autocorrelation(residual) * _autocorrelation(x[:, best])
-        count = (len(y) - len(columns)) * (1 - both) / (1 + both)
-        evidence.append(count * float(gains[best] / (residual @ residual + 1e-20)))
+        counts.append((len(y) - len(columns)) * (1 - both) / (1 + both))
+        explained.append(float(gains[best] / (residual @ residual + 1e-20)))
         columns.append(best)
         if len({column % tags for column in columns}) == most:
             break
@@ -89,7 +90,7 @@ def _select(task: Task, x: Tensor, y: Tensor, most: int) -> Picks:
         x.addr_(direction, overlap, alpha=-1)
         residual, lengths = residual - direction * (direction @ residual), lengths - overlap**2
     knots, picked = np.divmod(columns, tags)
-    return Picks(picked, lags[knots % len(lags)], np.array(evidence))
+    return Picks(picked, lags[knots % len(lags)], np.array(explained), np.multiply(explained, counts))
 
 
 def _autocorrelation(centred: Tensor) -> float:

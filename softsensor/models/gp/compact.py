@@ -10,8 +10,9 @@ from softsensor.models.narrowing import fit_narrowed
 from softsensor.models.screening import Picks, significant
 from softsensor.models.task import Fit, Task
 
-# The window reaches half as far again as the lag that holds this share of the picks' evidence.
-_EVIDENCE_SHARE, _REACH = 0.75, 1.5
+_REACH = 1.5  # times the lag that the window must hold: a response has a tail
+# A pick that explains this share, with evidence that drift cannot give, is held whatever its lag.
+_DECISIVE_SHARE, _DECISIVE_EVIDENCE = 0.35, 40.0
 _MOST_SHORTENING = 9  # a few rows are always kept, to average the readings' noise
 _LARGEST_SHARE = 0.25  # of all tags x lags: with more, it would only repeat `dynamic_gp`
 
@@ -38,6 +39,8 @@ def fit_compact(task: Task, full: DynamicGp) -> Fit | None:
 
 
 def needed_window(picks: Picks, longest: int) -> int:
-    weights = picks.evidence + 1e-12
-    lag = np.quantile(picks.lags, _EVIDENCE_SHARE, weights=weights, method="inverted_cdf")
+    """Holds the picks' median lag, by their evidence: a few weak ones lie far back by chance."""
+    median = np.quantile(picks.lags, 0.5, weights=picks.evidence + 1e-12, method="inverted_cdf")
+    decisive = (picks.explained > _DECISIVE_SHARE) & (picks.evidence > _DECISIVE_EVIDENCE)
+    lag = picks.lags[decisive].max(initial=median)
     return int(min(max(_REACH * lag + 2, longest // _MOST_SHORTENING + 1), longest))
