@@ -85,10 +85,10 @@ class TargetScale(Stored, id="target_scale"):
 def fit_target_scale(
     target: Target, values: np.ndarray, standardise: bool = True, logarithm: Logarithm | None = None
 ) -> TargetScale:
-    """`logarithm` is one that training chose, for a target that does not ask for its own."""
+    """`logarithm` is one that training chose."""
     least = 0.0
     if target.log:
-        logarithm = _requested_logarithm(target, values)
+        logarithm = logarithm or requested_logarithm(target, values)
         least = 0.0 if logarithm.offset else float(values.min()) / 2
     if not standardise:
         return TargetScale(target, least=least, logarithm=logarithm)
@@ -99,7 +99,8 @@ def fit_target_scale(
     return TargetScale(target, centre, spread, least, logarithm)
 
 
-def _requested_logarithm(target: Target, values: np.ndarray) -> Logarithm:
+def requested_logarithm(target: Target, values: np.ndarray) -> Logarithm:
+    """That of log=true: a plain one, unless there are results at or near zero."""
     if values.min() < 0 or values.max() == 0:
         raise SoftSensorError(
             f"{target.name} has results of {values.min():g}, so it has no logarithm. "

@@ -62,8 +62,8 @@ def fit_sensor(
         delay=None if paper else -(-record.lab_delay // grid.step),
     )
     logarithm = None
-    if record.target.log is None and not paper and not getattr(method, "in_plant_units", False):
-        logarithm = choose_logarithm(with_tags(task, tags))
+    if not paper and not getattr(method, "in_plant_units", False):
+        logarithm = choose_logarithm(with_tags(task, tags), record.target)
     scale = fit_target_scale(record.target, good, not paper, logarithm)
     task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
     fit = fit_narrowed(method, task, tags, task.window)
@@ -74,7 +74,7 @@ def fit_sensor(
         corrector = fit_corrector(fit, task, model, grid, scaled, places, typos)
         corrector.expect(later)
         history.horizon = max(HORIZON, 4 * corrector.overdue_after)
-    if logarithm:
+    if logarithm and not record.target.log:
         notes += ("The target is modelled on a logarithmic scale, which erred less in training.",)
     if typos.any():
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])

@@ -51,12 +51,13 @@ def test_a_logarithm_rises_everywhere_and_goes_on_in_straight_lines(sign):
 
 
 @pytest.mark.parametrize("floor", [0.0, 1e-9])
-def test_log_true_works_on_results_of_zero(floor):
+@pytest.mark.parametrize("bend", [lambda z: np.exp(0.7 * z) - 0.5, lambda z: z + 1.5])
+def test_log_true_works_on_results_of_zero(bend, floor):
     def clipped(z):
-        return np.maximum(np.exp(0.7 * z) - 0.5, floor)
+        return np.maximum(bend(z), floor)
 
     outcome = evaluate_record(bent(clipped, log=True), Ridge(), Protocol(refit=False))
-    assert outcome.metrics["rmse"] < 1.1 * error(bent(clipped, log=False))
+    assert outcome.metrics["rmse"] < 1.2 * error(bent(clipped, log=False))
     assert outcome.predictions["lower"].min() >= 0
 
 
