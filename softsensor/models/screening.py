@@ -90,7 +90,8 @@ def _select(task: Task, x: Tensor, y: Tensor, most: int) -> Picks:
         x.addr_(direction, overlap, alpha=-1)
         residual, lengths = residual - direction * (direction @ residual), lengths - overlap**2
     knots, picked = np.divmod(columns, tags)
-    return Picks(picked, lags[knots % len(lags)], np.array(explained), np.multiply(explained, counts))
+    evidence = np.multiply(explained, counts)
+    return Picks(picked, lags[knots % len(lags)], np.array(explained), evidence)
 
 
 def _autocorrelation(centred: Tensor) -> float:
