@@ -24,6 +24,7 @@ TIME_OF_DAY = _words(
     r"^((sampl\w*|local|utc)[ _.-]*)?(time([ _]?of[ _]?day)?|hours?|hr|hh:?mm(ss)?|(uhr)?zeit|"
     r"stunde|h?ora|heure|tijd)$"
 )
+HOUR = _words(r"^(hour|hr|stunde|hora|heure)$")
 ELAPSED = _words(r"time|zeit|dauer|duration|elapsed|\bage\b|^[tx]([ _]|$)")
 DATE = _words(r"date|stamp|datum|fecha|sampled|reported")
 SAMPLED = _words(r"sampl|collect|taken|drawn|probe|entnahme|muestr|pr[ée]l[èe]v")
@@ -58,6 +59,7 @@ QUALITY = _words(
     r"[ _.:-]*(qualit\w*|status|state|validity|(data)?integrity|flags?|\bq|_q)( ?code)?$"
 )
 UNITS = _words(r"^(eng\w*\.? ?)?(units?|uom|eu|einheit\w*|unités?|unidad\w*)( of \w+)?:?$")
+UNITS_BESIDE = _words(r"(^|[ _.-])(units?|uom|einheit)( #\d+)?$")
 SUMMARY = (
     r"(?i)^\s*((grand |sub)?totals?|sum\w*|mean|av[eg]\w*|min\w*|max\w*|count|st\w*d\w*|"
     r"gesamt|mittel\w*)\b"
@@ -115,6 +117,14 @@ def select(kind: str, patterns: Sequence[str], known: Sequence[str]) -> list[str
         else:
             raise unknown_name(kind, pattern, known)
     return [name for name in known if name in chosen]
+
+
+def fits(name: str, patterns: Sequence[str]) -> bool:
+    """Whether `select` would take this name for any of the patterns."""
+    parts = [*patterns, *(part.strip() for pattern in patterns for part in pattern.split(","))]
+    return any(
+        find(one, [name]) == 0 or fnmatch.fnmatch(_loose(name), _loose(one)) for one in parts
+    )
 
 
 def is_none(value: str | Sequence[str] | None) -> bool:

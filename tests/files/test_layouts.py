@@ -45,6 +45,15 @@ def test_a_time_of_day_without_colons(plant, name, clock):
     plant.check(plant.load(table.to_csv(index=False, sep=";")))
 
 
+def test_a_date_with_hours_and_minutes(plant):
+    index = plant.trends.index
+    table = plant.trends.assign(Hour=index.hour, Minute=index.minute)
+    plant.check(plant.load(table.set_axis(index.strftime("%F").rename("Date"))))
+    hourly = plant.trends[::6]
+    table = hourly.assign(Time=hourly.index.strftime("%I %p"))
+    plant.check(plant.load(table.set_axis(hourly.index.strftime("%F").rename("Date"))), hourly)
+
+
 def test_a_day_of_rows_is_never_averaged(make_plant):
     plant = make_plant(rows=600)
     index = plant.trends.index
@@ -81,11 +90,11 @@ def test_a_series_named_in_two_columns(make_plant, keys):
 @pytest.mark.parametrize("units", [("R1", "R2"), (1, 2)])
 def test_a_wide_table_of_two_units(plant, units):
     both = dict(zip(units, [plant.trends, plant.trends + 50], strict=True))
-    table = pd.concat(one.assign(Line=unit) for unit, one in both.items()).sort_index(kind="stable")
-    with pytest.raises(SoftSensorError, match=r"tag_column=\[Line\]"):
+    table = pd.concat(one.assign(Unit=unit) for unit, one in both.items()).sort_index(kind="stable")
+    with pytest.raises(SoftSensorError, match=r"tag_column=\[Unit\]"):
         plant.load(table)
     wide = {f"{unit}/{tag}": both[unit][tag] for tag in plant.trends for unit in units}
-    plant.check(plant.load(table, tag_column="Line"), pd.DataFrame(wide))
+    plant.check(plant.load(table, tag_column="Unit"), pd.DataFrame(wide))
 
 
 def test_a_long_table_under_any_headings(make_plant):

@@ -83,6 +83,19 @@ def test_units_within_a_column(plant, form):
         load("bar")
 
 
+def test_a_column_of_units_beside_a_tag(plant):
+    table, large = plant.trends.copy(), plant.trends["TI101"] > 102
+    table.loc[large, "TI101"] /= 1000
+    table.insert(1, "TI101 unit", np.where(large, "kW", "W"))
+    record = plant.load(table.assign(Grade=["1A", "2B", "3C"] * 100, Shift=["1st", "2nd"] * 150))
+    np.testing.assert_allclose(record.readings.values[:, :3], plant.trends)
+
+
+def test_a_typographic_minus_in_a_long_table(plant):
+    long = plant.trends.melt(var_name="Tag", value_name="Value", ignore_index=False)
+    plant.check(plant.load(long.to_csv().replace(",-", ",−")))
+
+
 def test_units_of_lab_results(plant):
     first = plant.save("1.csv", plant.lab[:20].add_suffix(" [wt%]"))
     second = plant.save("2.csv", (plant.lab[20:] * 1e4).add_suffix(" [ppmw]"))

@@ -41,7 +41,7 @@ def harmonise(
                 values = part.values[part.cells(at)]
                 if marked:
                     blank_sentinels(values[:, None], options, notes, [tag])
-                if tag in part.units:
+                if tag in part.units and (tag == target or not names.fits(tag, options.exclude)):
                     key, where = TARGET if tag == target else tag, f"{part.source}: {tag!r}"
                     part.units[tag] = in_known_unit(values, part.units[tag], key, where, notes)
                 if part.keys is not None:  # else `values` is a view

@@ -19,7 +19,7 @@ _SHARE = 0.2  # of a series' rows
 _LEFT_BY_TEXT, _LEFT_BY_NUMBERS = 0.1, 0.01  # of the collisions; a coarse tag resolves many by luck
 _ROUNDING = 0.01  # of a tag's standard deviation: copies this close are the same reading
 _FINER_TIME = re.compile(r"(?i)^(m?sec\w*|ms|milli\w*)$")
-_NAME_NO_SERIES = (names.QUALITY, names.UNITS, names.REMARK, _FINER_TIME)
+_NAME_NO_SERIES = (names.REMARK, _FINER_TIME)
 
 
 def telling_columns(
@@ -78,20 +78,29 @@ def _has_few_levels(cells: pl.Series) -> bool:
     return 3 * cells.n_unique() <= len(cells)
 
 
+def are_names(table: Table, columns: Sequence[int]) -> bool:
+    """Whether they hold words. What begins with a digit could as well be a time of day."""
+    cells = (table.sample[str(at)].cast(pl.String) for at in columns)
+    return not any(own.str.contains(r"^\d").any() for own in cells)
+
+
 def told_apart_by(table: Table, time: Sequence[int], columns: Sequence[int]) -> SoftSensorError:
     found = [table.names[at] for at in columns]
     series = ",".join(found)
-    clock = ",".join([*(table.names[at] for at in time), found[0]])
+    clock = ",".join([*(table.names[at] for at in time), found[-1]])
     return SoftSensorError(
         f"{table.source} has many rows with one time and unlike values, which {listed(found)} "
         f"tells apart. If that names series, give {argument(f'tag_column=[{series}]')}. "
         f"If it is the time of day, give {argument(f'time=[{clock}]')}. If it names batches, give "
-        f"dataset=batch {argument(f'batch_id={found[0]}')}."
+        f"dataset=batch {argument(f'batch_id={found[-1]}')}."
     )
 
 
 def check_replicates(
-    parts: Sequence[Fragment], times: Sequence[np.ndarray], readings: Readings
+    parts: Sequence[Fragment],
+    times: Sequence[np.ndarray],
+    readings: Readings,
+    exclude: Sequence[str],
 ) -> None:
     """Refuse if much of a tag was averaged, unless from adjacent rows within a minute or so."""
     column_of = {tag: at for at, tag in enumerate(readings.tags)}
@@ -108,7 +117,7 @@ def check_replicates(
                 averaged[tag].append((part, own[rows][moved & (change > 0)]))
     for tag, found in averaged.items():
         count = sum(len(own) for _, own in found)
-        if count >= max(2 * _FEWEST, filled[tag] / 2):
+        if count >= max(2 * _FEWEST, filled[tag] / 2) and not names.fits(tag, exclude):
             _refuse_unless_adjacent(tag, found)
 
 

@@ -83,6 +83,18 @@ def _could_name_tags(cells: pl.Series) -> bool:
     return 2 * cells.n_unique() <= len(cells) and not states
 
 
+def unit_columns(table: Table) -> dict[int, int]:
+    """In a wide table, for each tag that has one: `TI101 unit`, or `Unit` just after it."""
+    found = {}
+    for at in table.named(names.UNITS_BESIDE):
+        cells = table.sample[str(at)].drop_nulls().cast(pl.String).unique().head(20)
+        stem = names.UNITS_BESIDE.sub("", table.names[at])
+        tag = table.find(stem) if stem else at - 1
+        if tag is not None and any(map(names.UNIT.fullmatch, cells)):  # a plant's unit R1 is none
+            found[tag] = at
+    return found
+
+
 def is_no_tag(table: Table, column: int) -> bool:
     """An id, a comment, a counter, or a column with no name among named ones."""
     if column in table.unnamed and len(table.unnamed) < len(table.names):

@@ -116,7 +116,7 @@ def _in_time(
         times = [-(-own // step) * step for own in times]
     readings = Readings(*merge(parts, times, tags, notes), tags, clock)
     if notes.total(REPLICATES) and not coarsen:
-        check_replicates(parts, times, readings)
+        check_replicates(parts, times, readings, options.exclude)
     return readings, row_times
 
 

@@ -12,9 +12,14 @@ from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
-from softsensor.io.historian.collisions import telling_columns, told_apart_by
+from softsensor.io.historian.collisions import are_names, telling_columns, told_apart_by
 from softsensor.io.historian.fragment import Fragment, as_slice
-from softsensor.io.historian.layout import has_a_time_for_each_tag, is_no_tag, long_columns
+from softsensor.io.historian.layout import (
+    has_a_time_for_each_tag,
+    is_no_tag,
+    long_columns,
+    unit_columns,
+)
 from softsensor.io.historian.value_columns import ValueColumn, value_columns
 from softsensor.io.lab.records import settle_results
 from softsensor.io.lab.validity import columns_beside, marked_rows
@@ -112,13 +117,14 @@ def _read_wide(
     tags = tuple(wanted.get(at, table.names[at]) for at in columns)
     target = next((at for at, name in wanted.items() if name == request.target), None)
     statuses = [] if target is None else columns_beside(table, target)
+    beside = unit_columns(table)
 
-    kept = [0, *time, *qualities, *statuses, *request.labels.values()]
+    kept = [0, *time, *qualities, *statuses, *beside.values(), *request.labels.values()]
     cells = read_cells(table, columns, kept, options, notes)
     part, keep = _start_part(table, time, cells, request, notes)
     if telling := telling_columns(table, [at for at in free if at not in qualities], part, keep):
         numeric = [at for at in columns if at not in telling and table.kinds[at] == "number"]
-        if len(numeric) != 1 or options.tag_column or table.kinds[telling[0]] != "text":
+        if len(numeric) != 1 or options.tag_column or not are_names(table, telling):
             raise told_apart_by(table, time, telling)
         return _read_long(table, time, free, telling, numeric, request, options, notes)
     for position, words in cells.words.items():
@@ -133,6 +139,10 @@ def _read_wide(
     part = part[keep]
     blank_sentinels(part.values, options, notes, tags)
     units = {tags[position]: unit for position, unit in cells.units.items()}
+    for values, at, tag in zip(part.values.T, columns, tags, strict=True):
+        if at in beside:
+            stated, where = cells.kept[str(beside[at])].filter(keep), f"{table.source}: {tag!r}"
+            units[tag] = in_one_unit(values, stated, units.get(tag, ""), where, notes, True)[0]
     described = [pair for pair in zip(columns, tags, strict=True) if pair[0] in table.descriptions]
     descriptions = {tag: table.descriptions[at] for at, tag in described}
     return [replace(part, tags=tags, units=units, descriptions=descriptions)]
@@ -161,7 +171,7 @@ def _read_long(
     codes, found = joined_names([cells.kept[str(at)] for at in naming])
     spare = [at for at in free if at not in [*naming, *valued, *quality, *table.named(names.BATCH)]]
     if more := telling_columns(table, spare, replace(part, keys=codes), keep):
-        if options.tag_column or any(table.kinds[at] != "text" for at in more):
+        if options.tag_column or not are_names(table, more):
             raise told_apart_by(table, time, naming + more)
         naming = [*(naming if len(found) > 1 else ()), *more]
         codes, found = joined_names(table.frame.select(map(str, naming)).collect().get_columns())
@@ -210,7 +220,14 @@ def _by_series(
         blank_sentinels(own[:, None], options, notes, [tag])
         unit = names.split_unit(part.tags[code])[1] or column.unit
         if suffixes.count():
-            unit, remarks = in_one_unit(own, suffixes[rows], unit, f"{part.source}: {tag!r}", notes)
+            unit, remarks = in_one_unit(
+                own,
+                suffixes[rows],
+                unit,
+                f"{part.source}: {tag!r}",
+                notes,
+                not column.suffixes.count(),
+            )
             notes.count("Status words, read as missing", len(remarks), suffixes[rows[remarks[:5]]])
         if column.words.count():
             words = column.words[rows].to_frame("text").with_row_index("row").drop_nulls()

@@ -20,6 +20,7 @@ _CLOCK = re.compile(
 )
 DATE_BEFORE_COLON = r"^(\d+[A-Za-z]{3}\d+|\d+/[A-Za-z]{3}/\d{4}):"  # 29MAR2024:14:30
 DOTTED_CLOCK = r"^([01]?\d|2[0-4])(?:[.-]([0-5]\d)[.-]([0-5]\d(?:[.,]\d+)?)|h([0-5]\d))$"
+WHOLE_HOUR = r"(?i)^([01]?\d|2[0-4]) ?([ap]m|uhr)$"
 # Clocks with no colon: 14.30.00, 14h30 and 143000, each after a date.
 _BARE_CLOCK = r"^(.*\d)[ T_]+(\d\d?)[.h-]?(\d\d)(?:[.-]?(\d\d))?(Z?)$"
 
@@ -44,7 +45,7 @@ def _kind_of(cell: str) -> Kind:
     bare = re.match(_BARE_CLOCK, cell)
     if meanings(rest) or (bare and meanings(bare[1])):
         return "date"
-    return "clock" if re.match(DOTTED_CLOCK, cell) else "text"
+    return "clock" if re.match(DOTTED_CLOCK, cell) or re.match(WHOLE_HOUR, cell) else "text"
 
 
 def as_text(value: Any) -> str:

@@ -20,6 +20,7 @@ from softsensor.io.tables.table import undecodable
 TOP_BYTES = 2**20  # what is looked at of a file, to learn its form
 TOP_LINES = 5000
 MARK = "\x1f"  # stands for the quotation marks that enclose a cell, once the others are told apart
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "space": " "}
 _BLANKS = r"[ \t]+"
 _BLANKS_OUTSIDE_TIMES = r"(?:[ \t]{2,}|\t| (?!\d\d?:\d\d|[AP]M\b))"
@@ -79,8 +80,11 @@ def open_text(
 ) -> Text:
     """`shared`: the separator was given for other files, and this one may have its own."""
     head = _top(data)
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    encoding = encoding or (match.encoding if match else "utf_8")
+    # The first that can decode it: by the library's own ranking, cp1252 may beat valid UTF-8.
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    encoding = encoding or min(
+        (one.encoding for one in matches), key=_ENCODINGS.index, default="utf_8"
+    )
     top = _decode(source, head, encoding)
     if top.count("\0") > len(top) / 20 or top.lstrip().startswith(_DOCUMENTS):
         raise SoftSensorError(

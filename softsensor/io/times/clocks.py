@@ -1,9 +1,15 @@
-"""Times of day that are written as bare numbers: 18, 18.5, 18.30, 1830, 183000 or 0.77."""
+"""Times of day: 18:30:00 with any zone, or bare numbers such as 18, 18.5, 18.30, 1830 or 0.77."""
 
 import numpy as np
 import polars as pl
 
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND
+
+_AFTER_COLON = (
+    r"^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?\s*"
+    r"(?:(?P<half>[AaPp])\.? ?[Mm]\.?)?\s*(?P<zone>Z|[A-Z]{3,4}|Uhr)?\s*"
+    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\[.*\])?$"
+)
 
 
 def as_numbers(cells: pl.Series) -> pl.Series:
@@ -42,3 +48,25 @@ def _sexagesimal(numbers: np.ndarray) -> np.ndarray:
     hours, minutes, seconds = digits // 10**4, digits // 100 % 100, digits % 100
     nanos = hours * HOUR + minutes * MINUTE + seconds * SECOND
     return np.where((minutes < 60) & (seconds < 60), nanos, np.nan)
+
+
+def after_the_hour(tails: pl.Series) -> pl.DataFrame:
+    """What follows the hour: nanoseconds past it, 0 for AM or 12 for PM, and the offset."""
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64, strict=False)
+
+    fraction = ("0." + pl.col("fraction")).cast(pl.Float64, strict=False).fill_null(0)
+    seconds = number("second").fill_null(0) + fraction
+    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    offset = east * (number("hours") * 3600 + number("minutes").fill_null(0) * 60)
+    in_utc = pl.when(pl.col("zone").is_in(["Z", "UTC", "GMT"])).then(0.0)
+    return (
+        tails.str.extract_groups(_AFTER_COLON)
+        .struct.unnest()
+        .select(
+            nanos=number("minute") * MINUTE + (seconds * SECOND).round(),
+            half=12 * (pl.col("half").str.to_lowercase() == "p").cast(pl.Float64),
+            offset=pl.coalesce(offset, in_utc),
+        )
+    )

@@ -11,10 +11,10 @@ import polars as pl
 from softsensor.data import names
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND, UNITS, usual_gap
 from softsensor.errors import SoftSensorError
-from softsensor.io.tables.cells import DATE_BEFORE_COLON, DOTTED_CLOCK
+from softsensor.io.tables.cells import DATE_BEFORE_COLON, DOTTED_CLOCK, WHOLE_HOUR
 from softsensor.io.tables.labels import factorize
 from softsensor.io.tables.table import Table
-from softsensor.io.times.clocks import as_numbers, time_of_day
+from softsensor.io.times.clocks import after_the_hour, as_numbers, time_of_day
 from softsensor.io.times.dates import meanings
 
 MISSING = np.iinfo(np.int64).min
@@ -24,11 +24,6 @@ _EARLIEST, _LATEST = -25567 * DAY, 47482 * DAY  # 1900 and 2100
 _FIRST_SERIAL = 25_569  # 1970, as a spreadsheet counts days
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _BEFORE_COLON = r"^(?P<date>.*?)[\sT_,-]*(?P<hour>\d{1,2})$"
-_AFTER_COLON = (
-    r"^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?\s*"
-    r"(?:(?P<half>[AaPp])\.? ?[Mm]\.?)?\s*(?P<zone>Z|[A-Z]{3,4}|Uhr)?\s*"
-    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\[.*\])?$"
-)
 _REWRITES = (  # rarer spellings, into a date followed by a clock with colons
     (DATE_BEFORE_COLON, "$1 "),
     (
@@ -76,7 +71,13 @@ def time_columns(table: Table, taken: Collection[int] = ()) -> list[Columns]:
     found: list[Columns] = []
     for at in (at for at in free if table.kinds[at] == "date"):
         beside = [one for one in (at + 1, at - 1) if one in free and _is_clock(table, one, at)]
-        clock = (beside or clocks)[:1] if _lacks_clock(table, at) else []
+        hours = [
+            one for one in table.named(names.HOUR) if one in free and _is_clock(table, one, at)
+        ]
+        clock = (beside or clocks or hours)[:1] if _lacks_clock(table, at) else []
+        if clock and clock[0] in hours:
+            finer = [table.find(part) for part in _CALENDAR[4:]] + [None]
+            clock += [one for one in finer[: finer.index(None)] if one is not None]
         clocks = [other for other in clocks if other not in clock]
         found.append((at, *clock))
     if found:
@@ -147,6 +148,12 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
     series = [cells[str(at)] for at in columns]
     if not series:
         return Stamps("row", np.arange(rows) * SECOND)
+    if len(series) > 2 and table.kinds[columns[0]] == "date":  # then hour, minute and second
+        days = _from_column(table, columns[0], series[0].forward_fill())
+        sizes = zip(series[1:], (HOUR, MINUTE, SECOND), strict=False)
+        since = _scaled(np.sum([as_numbers(one).to_numpy() * size for one, size in sizes], 0), 1)
+        valid = (days.nanos != MISSING) & (since != MISSING)
+        return replace(days, nanos=np.where(valid, days.nanos + since, MISSING))
     if len(series) > 2:
         parts = [
             as_numbers(one).cast(pl.Int64, strict=False).cast(pl.String).str.zfill(2)
@@ -160,12 +167,12 @@ def read_stamps(table: Table, columns: Columns, cells: pl.DataFrame, rows: int) 
         columns, series = columns[::-1], series[::-1]
     days = _from_column(table, columns[0], series[0].forward_fill())  # it may stand once a day
     if table.kinds[columns[1]] == "number":
-        if (since := time_of_day(series[1])) is None:
+        if (nanos_of_day := time_of_day(series[1])) is None:
             raise SoftSensorError(
                 f"{table.source}: the numbers in {table.names[columns[1]]!r} are no times of day. "
                 "Write them like 14:30, or name other columns with time."
             )
-        clock = Stamps("elapsed", _scaled(since, 1))
+        clock = Stamps("elapsed", _scaled(nanos_of_day, 1))
     else:
         clock = _from_column(table, columns[1], series[1], roll_over=False)
     within_day = clock.kind != "date" and not (clock.nanos > DAY).any()  # 24:00 ends the day
@@ -185,7 +192,7 @@ def _from_column(table: Table, column: int, cells: pl.Series, roll_over: bool = 
     if table.kinds[column] != "clock":
         return _from_text(cells)
     dotted = cells.str.strip_chars().str.replace(DOTTED_CLOCK, "${1}:${2}${4}:${3}")
-    stamps = _from_text(dotted.str.strip_chars_end(":"))
+    stamps = _from_text(dotted.str.strip_chars_end(":").str.replace(WHOLE_HOUR, "${1}:00 ${2}"))
     nanos = stamps.nanos.copy()
     valid = nanos != MISSING
     if roll_over and nanos.max(initial=0) < DAY:  # times of day alone pass midnight
@@ -262,7 +269,7 @@ def _from_text(cells: pl.Series) -> Stamps:
             heads.cast(pl.Float64, strict=False), pl.col("hour").cast(pl.Float64, strict=False)
         ),
     )
-    tail = _clocks(tails.str.normalize("NFKC"))
+    tail = after_the_hour(tails.str.normalize("NFKC"))
     hour, half = head["hour"].to_numpy()[head_codes], tail["half"].to_numpy()[tail_codes]
     hour = np.where(np.isnan(half) | (hour > 12), hour, hour % 12 + half)
     nanos = hour * HOUR + tail["nanos"].to_numpy()[tail_codes]
@@ -282,25 +289,3 @@ def _from_text(cells: pl.Series) -> Stamps:
     ] = MISSING
     offsets = tail["offset"].to_numpy()[tail_codes] if tail["offset"].is_not_null().any() else None
     return Stamps("date", nanos, dates.to_list(), date_codes[rows], offsets)
-
-
-def _clocks(tails: pl.Series) -> pl.DataFrame:
-    """What follows the hour: nanoseconds past it, 0 for AM or 12 for PM, and the offset."""
-
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64, strict=False)
-
-    fraction = ("0." + pl.col("fraction")).cast(pl.Float64, strict=False).fill_null(0)
-    seconds = number("second").fill_null(0) + fraction
-    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    offset = east * (number("hours") * 3600 + number("minutes").fill_null(0) * 60)
-    in_utc = pl.when(pl.col("zone").is_in(["Z", "UTC", "GMT"])).then(0.0)
-    return (
-        tails.str.extract_groups(_AFTER_COLON)
-        .struct.unnest()
-        .select(
-            nanos=number("minute") * MINUTE + (seconds * SECOND).round(),
-            half=12 * (pl.col("half").str.to_lowercase() == "p").cast(pl.Float64),
-            offset=pl.coalesce(offset, in_utc),
-        )
-    )

@@ -12,7 +12,8 @@ GROUPING = {".": "[, ']", ",": "[. ']"}  # by decimal mark
 READS_AS = {mark: _GROUPED.format(GROUPING[mark], re.escape(mark)) for mark in GROUPING}
 _SPELLED = re.compile(
     r"(?P<limit>[<>≤≥]=?)?[\s*]*(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)"
-    r"(?P<minus>-)?\s*(?P<suffix>(?:[%°€]|[^\W\d_])[^\s\d*!(↑↓]*\d?(?:/[^\s*!(]+)?(?:\([ga]\))?)?"
+    r"(?P<minus>-)?\s*(?P<suffix>(?:° |deg\.? |(?:wt|vol|mol) (?=%))?"
+    r"(?:[%°€]|[^\W\d_])[^\s\d*!(↑↓]*\d?(?:/[^\s*!(]+)?(?:\([ga]\))?)?"
     r"\s*(?:[*!↑↓]+|[(\[](?:hh?|ll?|high|low|oos|[*!])[)\]]|(?<=\s)(?:hh?|ll?|high|low|oos))?",
     re.IGNORECASE,
 )

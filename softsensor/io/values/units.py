@@ -107,25 +107,31 @@ def suffix_conversion(suffix: str, unit: str, with_units: bool) -> Conversion | 
 
 
 def in_one_unit(
-    values: np.ndarray, suffixes: pl.Series, unit: str, where: str, notes: Notes
+    values: np.ndarray, suffixes: pl.Series, unit: str, where: str, notes: Notes, sure: bool = False
 ) -> tuple[str, np.ndarray]:
     """Convert a column in place, given each row's unit or null, and that of its header.
 
+    `sure`: they come from a column of units, so none is a flag or a remark.
     Returns its unit, and the rows that turned out to hold a remark, which are now NaN.
     """
     codes, found = factorize(suffixes)
     spelled = found.to_list()
     sets = groups(codes, np.isfinite(values) & (found != "").to_numpy()[codes])
     rows = {spelled[codes[own[0]]]: own for own in sorted(sets, key=len, reverse=True)}
-    with_units = 2 * sum(map(len, sets)) > np.isfinite(values).sum()
+    with_units = sure or 2 * sum(map(len, sets)) > np.isfinite(values).sum()
     if with_units and not names.UNIT.fullmatch(unit):
         litres_or_hours = [one for one in rows if one in "Llh" and len(rows[one]) > _MOST_FLAGS]
-        usual = next(iter([one for one in rows if not FLAG.fullmatch(one)] + litres_or_hours), unit)
+        usual = next(
+            iter([one for one in rows if sure or not FLAG.fullmatch(one)] + litres_or_hours), unit
+        )
         unit = unit if unit and conversion(usual, unit) else usual
     remarks = [np.empty(0, np.intp)]
     for suffix, own in rows.items():
         change = suffix_conversion(suffix, unit, with_units)
-        if change is None and unit and (names.UNIT.fullmatch(suffix) or 5 * len(own) > len(values)):
+        # One letter may be part of a code, as in the grades 1A and 2C.
+        common = len(suffix) > 1 and 5 * len(own) > len(values) and names.UNIT.fullmatch(unit)
+        is_unit = names.UNIT.fullmatch(suffix) and (len(suffix) > 1 or names.UNIT.fullmatch(unit))
+        if change is None and unit and (sure or common or is_unit):
             raise disagreement(where, suffix, unit)
         if change is None:
             remarks.append(own)
