@@ -60,13 +60,14 @@ class Text:
 
     def lines_of_words(self, first_cell: str) -> list[tuple[int, str]]:
         """The numbered lines that have no number or time, or that begin with this cell."""
-        cut, quote, line = _escaped(self.separator), _escaped(self.quote), pl.col("line")
-        number = rf"(?:^|{cut})[ {quote}]*[-+]?[.,]?\d[\d.,/eE+-]*[ {quote}]*(?:{cut}|$)|\d:\d\d"
-        words = ~line.str.contains(number) & line.str.contains(r"\pL")
+        cut, pad = _escaped(self.separator), f"[ {_escaped(self.quote)}]*"
+        number = f"(?:^|{cut}){pad}[-+]?[.,]?[0-9][0-9.,/eE+-]*{pad}(?:{cut}|$)|[0-9]:[0-9][0-9]"
+        words = ~pl.col("line").str.contains(number)
         if first_cell:
-            words |= line.str.contains(rf"^[ {quote}]*{_escaped(first_cell)}[ {quote}]*{cut}")
+            words |= pl.col("line").str.contains(f"^{pad}{_escaped(first_cell)}{pad}{cut}")
         lines = pl.scan_lines(self.data, row_index_name="at", glob=False)
-        return lines.filter(words).select("at", "line").collect(engine="streaming").rows()
+        found = lines.filter(words).select("at", "line").collect(engine="streaming")
+        return found.filter(pl.col("line").str.contains(r"\pL")).rows()
 
     def split(self, starts: Sequence[int]) -> list[Self]:
         """Cut above each of these lines."""

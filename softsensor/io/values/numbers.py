@@ -150,6 +150,9 @@ class _Reader:
 
     def _spelled(self, text: pl.Series) -> tuple[np.ndarray, pl.DataFrame]:
         """The values of cells that a plain cast cannot read, with their `suffix` and `is_word`."""
+        if not text.str.contains(r"\d").any():
+            words = text.to_frame().select(suffix=pl.lit(""), is_word=pl.first().is_not_null())
+            return np.full(len(text), np.nan), words
         mark = self._find_mark(text.head(5000), self.mark) or "."
         # For speed, grouped digits are read all at once, and the other cells once for each text.
         digits = text.str.replace_all(GROUPING[mark], "").str.replace(",", ".", literal=True)
