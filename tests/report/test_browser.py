@@ -135,7 +135,7 @@ def test_a_page_fits_a_phone_and_a_sheet_of_a4(visit, request, kind):
     page = visit(request.getfixturevalue(kind))
     assert_fits_the_phone_and_scrolls(page)
     page.set_viewport_size({"width": 1280, "height": 800})
-    page.wait_for_function("document.querySelector('.chart').layout.width > 1000")
+    page.wait_for_function("() => document.querySelector('.chart').layout.width > 1000")
     assert_prints_on_a4(page)
 
 
@@ -162,7 +162,7 @@ def assert_fits_the_phone_and_scrolls(page):
         point = {"x": 220, "y": box["y"] + 160 + 25 * step}
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    page.wait_for_function(f"scrollY < {top - 50}")
+    page.wait_for_function(f"() => scrollY < {top - 50}")
     assert chart.evaluate(ranges) == before
 
 
