@@ -1,6 +1,5 @@
 """What the page and the terminal say about a batch sensor, beyond its scores."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import torch
 
 from softsensor.models.batch.latent import ChainEnsemble
 from softsensor.models.batch.screening import screen
-from softsensor.models.task import BatchTask
-from softsensor.preprocessing.batch.trace import Trace
+from softsensor.sensor.batch.fit import LabelledTraining
 from softsensor.sensor.batch.sensor import BatchSensor
 
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -25,14 +23,15 @@ def coverage(sensor: BatchSensor, columns: dict[str, Any]) -> dict[str, np.ndarr
 
 
 def describe(
-    sensor: BatchSensor, task: BatchTask, traces: Sequence[Trace], table: pd.DataFrame
+    sensor: BatchSensor, training: LabelledTraining, table: pd.DataFrame
 ) -> dict[str, Any]:
-    """`task` and `traces` are what `sensor` was fitted on; `table` has the held-out lines."""
+    """`sensor` was fitted on `training`, and `table` has the held-out lines."""
+    task, traces = training.task, training.traces
     found, steps = screen(task), sensor.final.steps
     stages = (*sensor.early, sensor.final)
     scored = table[table["measured"].notna()]
     predictor, rows = sensor.final.predictor, torch.from_numpy(task.rows)
-    mean, variance, _ = sensor.final(rows)
+    mean, variance, _ = sensor.final(rows, torch.from_numpy(training.prepared.groups))
     if isinstance(predictor, ChainEnsemble):
         latent = predictor.chains[0].encoding(rows)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,6 @@ from softsensor.sensor.batch.fit import (
 )
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
-from softsensor.sensor.batch.stage import calibrate
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
 SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
@@ -48,14 +48,14 @@ def evaluate_batches(
     if "traces" not in cache:
         cache["traces"] = training_traces(batches, options)
     traces = cache["traces"]
-    folds = make_folds(traces, options)
-    job = _Job(batches, options, traces, folds, label_fraction, seed, cache)
-
+    job = _Job(batches, options, traces, label_fraction, seed, cache)
     training = job.labelled(np.arange(len(traces)))
+    drifts = batches.dated and bool(training.levels.drift.any())
+    folds = make_folds(traces, options, drifts, batches.lab_delay or 0.0)
     shared = options.share_encoder and isinstance(method, LatentModel) and len(folds.held) > 1
-    table, sensor, split_sensor = job.score(method, training, shared)
+    table, sensor, split_sensor = job.score(method, folds, training, shared)
 
-    table["last_lab"] = pd.Series(training.results).ffill().shift().to_numpy()[table.index]
+    table["last_lab"] = _last_results(training)[table.index]
     table["last_lab"] = table["last_lab"].fillna(table["mean"])
     trial = Trial(
         batches.target.unit,
@@ -68,12 +68,12 @@ def evaluate_batches(
     more: dict[str, Any] = {"optimistic": shared}
     if folds.scheme == "campaigns":
         campaigns = np.array([trace.batch.campaign for trace in traces])[table.index]
-        parts = table.groupby(campaigns, sort=False)
-        scored = {str(name): part for name, part in parts if part["measured"].notna().any()}
-        more["campaigns"] = {name: _metrics(part, trial) for name, part in scored.items()}
-    metrics, lines = _metrics(table, trial, **more), _one_line_each(table)
+        more["campaigns"] = _metrics_by(table, campaigns, trial)
+    if any(sensor.grades):
+        more["grades"] = _metrics_by(table, table["grade"].to_numpy(), trial)
+    metrics, lines = _metrics(table, trial, **more), _one_line_each(table[sensor.column_names])
 
-    details = batch_details.describe(sensor, training.task, traces, table)
+    details = batch_details.describe(sensor, training, table)
     worst = misses.worst((lines["measured"] - lines["prediction"]).to_numpy())
     readings = training.task.layout.split(torch.from_numpy(training.task.rows))[0].numpy()
     moves = misses.unusual_tags(
@@ -95,7 +95,6 @@ class _Job:
     batches: BatchSet
     options: BatchOptions
     traces: Sequence[Trace]
-    folds: Folds
     label_fraction: float
     seed: int
     cache: dict[Any, Any]
@@ -117,46 +116,70 @@ class _Job:
         return self.training(places).with_results(self.results(places), self.seed)
 
     def score(
-        self, method: Any, everything: LabelledTraining, shared: bool
+        self, method: Any, folds: Folds, everything: LabelledTraining, shared: bool
     ) -> tuple[pd.DataFrame, BatchSensor, BatchSensor | None]:
         """The held-out lines, the sensor on all batches, and that at the split if there is one."""
         count = max(1, int(FOLD_VALUES / everything.prepared.rows.size))
-        chunks = [
-            self.folds.held[first:][:count] for first in range(0, len(self.folds.held), count)
-        ]
+        chunks = [folds.held[first:][:count] for first in range(0, len(folds.held), count)]
         tasks, tables, fits = [everything.task], [], []
         if shared:
             fits, tasks = [method.fit(everything.task)], []
-            method = method.with_fitted_encoder(self.labelled(self.folds.pool).task)
+            method = method.with_fitted_encoder(self.labelled(folds.pool).task)
         for chunk in chunks:  # the sensor's own fit joins the first
-            trainings = [self._fold(held, shared) for held in chunk]
+            trainings = [self._fold(folds, held, shared) for held in chunk]
             found = fit_many(method, [training.task for training in trainings] + tasks)
             fits, tasks = fits + found[len(chunk) :], []
-            tables += map(self._lines, trainings, found, chunk)
-        split = trainings[0].sensor(found[0]) if len(self.folds.held) == 1 else None
+            tables += map(partial(self._lines, folds), trainings, found, chunk)
+        split = trainings[0].sensor(found[0]) if len(folds.held) == 1 else None
         return pd.concat(tables), everything.sensor(fits[0]), split
 
-    def _fold(self, held: np.ndarray, shared: bool) -> LabelledTraining:
+    def _fold(self, folds: Folds, held: np.ndarray, shared: bool) -> LabelledTraining:
         """With a shared encoder, a fold merely hides its lab results."""
-        places, pool = self.folds.training(held), self.folds.pool
+        places, pool = folds.training(held), folds.pool
         if not shared:
             return self.labelled(places)
         results = np.full(len(pool), np.nan)
         results[np.isin(pool, places)] = self.results(places)
         return self.training(pool).with_results(results, self.seed)
 
-    def _lines(self, training: LabelledTraining, fit: Fit, held: np.ndarray) -> pd.DataFrame:
+    def _lines(
+        self, folds: Folds, training: LabelledTraining, fit: Fit, held: np.ndarray
+    ) -> pd.DataFrame:
         """The held-out predictions, with those of the baselines, indexed by batch."""
-        traces = [self.traces[place] for place in held]
-        sensor, task = training.final_sensor(fit), training.task
-        ridge = calibrate(training.prepared, task.labels, SegmentRidge().fit(task))
-        columns = sensor.columns(traces) | {
-            "mean": training.results[task.labelled].mean(),
-            "median": np.median(training.results[task.labelled]),
-            "ridge": training.scale.back(ridge(sensor.scaled(traces))[0].numpy()),
-        }
-        inside = batch_details.coverage(sensor, columns)
-        return pd.DataFrame(columns | inside, index=held)
+        places = np.union1d(folds.waiting, held)
+        traces = [self.traces[place] for place in places]
+        fed = self.results(places) if folds.in_order else np.full(len(places), np.nan)
+        sensor, ridge = map(training.final_sensor, (fit, SegmentRidge().fit(training.task)))
+        columns = sensor.columns(traces, fed=fed)
+        columns["ridge"] = ridge.columns(traces, fed=fed)["prediction"]
+        table = pd.DataFrame(columns | batch_details.coverage(sensor, columns), index=places)
+        known = training.task.labelled
+        results = pd.Series(
+            training.results[known], [training.traces[i].batch.grade for i in known]
+        )
+        for name in ("mean", "median"):  # of the same grade
+            by_grade = results.groupby(level=0).agg(name)
+            table[name] = table["grade"].map(by_grade).fillna(results.agg(name))
+        return table.loc[held]
+
+
+def _last_results(training: LabelledTraining) -> np.ndarray:
+    """For each batch, the last result of its own group that was known when it ended, or NaN."""
+    ends, groups, results = training.ends, training.prepared.groups, training.results
+    found = np.empty(len(ends))
+    for own in (groups == group for group in np.unique(groups)):
+        known = np.flatnonzero(own & np.isfinite(results))
+        known = known[np.argsort(ends[known], kind="stable")]
+        due = np.searchsorted(ends[known] + (training.batches.lab_delay or 0), ends[own], "right")
+        found[own] = np.r_[np.nan, results[known]][
+            np.minimum(due, ends[known].searchsorted(ends[own]))
+        ]
+    return found
+
+
+def _metrics_by(table: pd.DataFrame, names: np.ndarray, trial: Trial) -> dict[str, Any]:
+    parts = table.groupby(names, sort=False)
+    return {str(name): _metrics(own, trial) for name, own in parts if own["measured"].notna().any()}
 
 
 def _metrics(table: pd.DataFrame, trial: Trial, **more: Any) -> dict[str, Any]:
@@ -170,11 +193,11 @@ def _metrics(table: pd.DataFrame, trial: Trial, **more: Any) -> dict[str, Any]:
 
 def _one_line_each(table: pd.DataFrame) -> pd.DataFrame:
     """Leave-two-out predicts a batch many times; its line has their mean and usual status."""
-    table = table[COLUMNS].sort_index(kind="stable")
+    table = table.sort_index(kind="stable")
     if table.index.has_duplicates:
-        rules: dict[str, Any] = dict.fromkeys(COLUMNS, "mean")
+        rules: dict[str, Any] = dict.fromkeys(table, "first") | dict.fromkeys(COLUMNS[1:], "mean")
         rules |= dict.fromkeys(["status", "suspects"], lambda values: values.mode().iloc[0])
-        table = table.groupby(level=0).agg(rules | {"batch": "first", "measured": "first"})
+        table = table.groupby(level=0).agg(rules)
     return table.reset_index(drop=True)
 
 
@@ -184,7 +207,8 @@ def _scheme_note(folds: Folds, traces: Sequence[Trace]) -> str:
         pool = f"the {pool} of campaign {traces[0].batch.campaign}"
     return {
         "campaigns": f"Trained on {pool}, and scored on the {len(folds.held[0])} later ones.",
-        "holdout": f"Trained on the first {len(folds.pool)} batches, and scored on the rest.",
+        "holdout": f"Trained on the first {len(folds.pool)} batches, and scored on the rest "
+        "in the order in which they ran.",
         "kfold": f"Scored by {len(folds.held)}-fold cross-validation on {pool}.",
         "leave_two_out": f"Scored over all {len(folds.held)} ways to leave two out of {pool}. "
         "A batch's line shows the mean of its predictions.",

@@ -1,7 +1,7 @@
 """Which batches train, and which are held out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
@@ -19,12 +19,22 @@ class Folds:
     scheme: str
     pool: np.ndarray  # the batches that may train
     held: list[np.ndarray]  # of each fold
+    # In time order: the batches whose results were still due when the first held-out one ended.
+    waiting: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the held-out results are fed back, as they are in a plant."""
+        return self.scheme in ("holdout", "campaigns")
 
     def training(self, held: np.ndarray) -> np.ndarray:
         return np.setdiff1d(self.pool, held)
 
 
-def make_folds(traces: Sequence[Trace], options: BatchOptions) -> Folds:
+def make_folds(
+    traces: Sequence[Trace], options: BatchOptions, drifts: bool = False, delay: float = 0.0
+) -> Folds:
+    """`drifts`: the batches are dated and their results drift. `delay` is that of the lab."""
     campaigns = np.array([trace.batch.campaign for trace in traces])
     labelled = np.isfinite([trace.quality for trace in traces])
     first = campaigns == campaigns[0]
@@ -32,11 +42,13 @@ def make_folds(traces: Sequence[Trace], options: BatchOptions) -> Folds:
     can_score_later = (labelled & ~first).any()
     scheme = options.validation
     if scheme == "auto":
-        scheme = "campaigns" if can_score_later else "kfold"
+        scheme = "campaigns" if can_score_later else "holdout" if drifts else "kfold"
     if scheme == "holdout":
-        results = np.flatnonzero(labelled)
-        training, held = np.split(np.arange(len(traces)), [results[len(results) * 3 // 4]])
-        return Folds(scheme, training, [held])
+        ends = np.array([trace.end for trace in traces])
+        first_held = np.sort(ends[labelled])[labelled.sum() * 3 // 4]
+        held, known = ends >= first_held, ends + delay <= first_held
+        pool, waiting = np.flatnonzero(known & ~held), np.flatnonzero(~known & ~held)
+        return Folds(scheme, pool, [np.flatnonzero(held)], waiting)
     if scheme == "campaigns":
         if not can_score_later:
             raise SoftSensorError(

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from softsensor.data.batches import Batch
+from softsensor.data.batches import Batch, BatchSet
 from softsensor.data.clock import to_pandas
 from softsensor.data.options import DataOptions
+from softsensor.data.simulated.coater import coater
 from softsensor.data.simulated.column import simulate
 from softsensor.data.simulated.mixer import CRITICAL_TAGS, mixer
 from softsensor.errors import SoftSensorError
@@ -18,13 +19,17 @@ _TIME = "%d/%m/%Y %H:%M"
 _NEW_ROWS = 576  # the last two days, kept for `predict`
 _SHUTDOWN = slice(2000, 2150)
 _BATCHES = 25
+_RUNS, _NEW_RUNS = 120, 20  # of the coater
 _BATCH_STEP = 30  # seconds
 _BATCH_TAGS = (*CRITICAL_TAGS, "water_flow", "steam_flow", "coolant_flow", "agitator_current")
 
 
 def write_examples(folder: Path | str) -> list[Path]:
     """Writes the files, and never over other files of the same names."""
-    files = {Path(folder) / name: text.encode() for name, text in (_column() | _mixer()).items()}
+    files = {
+        Path(folder) / name: text.encode()
+        for name, text in (_column() | _mixer() | _coater()).items()
+    }
     for path, content in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise SoftSensorError(f"{path} exists already. Give another folder with out=FOLDER.")
@@ -103,3 +108,26 @@ def _trends(batch: Batch, tags: Sequence[str], number: int) -> pd.DataFrame:
     }
     values = {tag: batch.values[rows, tags.index(tag)].round(2) for tag in _BATCH_TAGS}
     return pd.DataFrame(columns | values)
+
+
+def _coater() -> dict[str, str]:
+    trends, lab = coater_tables(coater(_RUNS + _NEW_RUNS))
+    new = trends["Run"].isin(lab["Run"][_RUNS:])
+    return {
+        "coater_runs.csv": _csv(trends[~new]),
+        "coater_lab.csv": _csv(lab[:_RUNS]),
+        "new_coater_runs.csv": _csv(trends[new]),
+        "new_coater_lab.csv": _csv(lab[_RUNS:]),
+    }
+
+
+def coater_tables(plant: BatchSet) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The trends, which name each run's product, and the lab results."""
+    trends = []
+    for run in plant.batches:
+        times = pd.to_datetime(run.end - run.times[-1] + run.times, unit="s")
+        values = dict(zip(plant.tags, run.values.T.round(3), strict=True))
+        trends.append(pd.DataFrame({"Time": times, "Run": run.name, "Product": run.grade} | values))
+    results = [(run.name, round(run.quality, 1)) for run in plant.batches]
+    lab = pd.DataFrame(results, columns=["Run", plant.target.name])
+    return pd.concat(trends, ignore_index=True), lab

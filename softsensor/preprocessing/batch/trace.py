@@ -15,8 +15,9 @@ LEAST_COVERED = 0.25  # of a period, for its mean to count
 class Trace:
     """Straight lines between readings. A long gap in a tag stays a gap."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, end: float = 0.0) -> None:
         self.batch = batch
+        self.end = end  # in seconds or, where batches have no dates, its place in their order
         self.quality = batch.quality if np.isfinite(batch.quality) else np.nan
         self.times, values = batch.times - batch.times[0], batch.values
         if len(values) == 1:
@@ -66,7 +67,8 @@ def read_traces(batches: BatchSet) -> list[Trace]:
             )
         if not (np.diff(batch.times) >= 0).all():
             raise SoftSensorError(f"The times of batch {batch.name!r} are out of order. Sort them.")
-    return [Trace(batch) for batch in batches.batches]
+    dated = batches.dated
+    return [Trace(b, b.end if dated else place) for place, b in enumerate(batches.batches)]
 
 
 def _running_sum(values: np.ndarray) -> np.ndarray:

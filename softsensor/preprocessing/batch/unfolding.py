@@ -53,11 +53,14 @@ def unfold(readings: Tensor, extras: Tensor) -> Tensor:
     return torch.cat([readings.flatten(1), extras], dim=1)
 
 
-def find_spikes(rows: Tensor, layout: Layout) -> Tensor:
-    """A mask of readings so absurd, as -9999 is, that they would swamp their tag's scale."""
-    middle = rows.nanmedian(dim=0, keepdim=True).values
+def find_spikes(rows: Tensor, layout: Layout, typical: np.ndarray) -> Tensor:
+    """A mask of readings so absurd, as -9999 is, that they would swamp their tag's scale.
+
+    The rows with the numbers in `typical` show what is usual.
+    """
+    middle = rows[typical].nanmedian(dim=0, keepdim=True).values
     departures, extras = layout.split((rows - middle).abs())
-    usual = departures.nan_to_num().kthvalue(max(1, int(0.9 * len(rows))), dim=0).values
+    usual = departures[typical].nan_to_num().kthvalue(max(1, int(0.9 * len(typical))), dim=0).values
     shape, _ = layout.split(middle)
     swing = (shape - shape.nanmedian(dim=1, keepdim=True).values).abs().nan_to_num().amax(dim=1)
     limit = torch.maximum(SPIKE * usual.square().mean(dim=0).sqrt(), swing)

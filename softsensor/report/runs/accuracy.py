@@ -24,6 +24,7 @@ FLAGS = {
     "degraded": "The sensor had stopped beating a baseline, or kept missing its interval.",
     "lab_overdue": "No lab result had come for much longer than usual.",
     "few_labels": "Too few lab results were known to calibrate the interval.",
+    "unknown_grade": "Too few results of this grade were known.",
     "too_early": "The batch had not run far enough.",
     "in_sample": "The sensor was trained on these readings.",
 }

@@ -29,7 +29,13 @@ def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
     """The facts under the title, and the sections."""
     misses = worst_misses(run, run["batch"].item)
     return [f"held out: {count(len(run.table), 'batch')}"], {
-        "The held-out batches": [_batches(run), *flag_table(run), misses, *_campaigns(run)],
+        "The held-out batches": [
+            _batches(run),
+            *flag_table(run),
+            misses,
+            *_by(run, "grade"),
+            *_by(run, "campaign"),
+        ],
         "Accuracy": accuracy_blocks(run, run["batch"][run.shown].tolist()),
         "Which sensors matter, and when": [_screening(run), *_extras(run), *_skill(run)],
     }
@@ -112,18 +118,19 @@ def _parts(names: list[str], edges: np.ndarray) -> list[Json]:
     return shapes
 
 
-def _campaigns(run: Run) -> list[Block]:
-    campaigns = run.metrics.get("campaigns", {})
-    if len(campaigns) < 2:
+def _by(run: Run, kind: str) -> list[Block]:
+    """The scores of each grade, or of each campaign."""
+    parts = run.metrics.get(f"{kind}s", {})
+    if len(parts) < 2:
         return []
     rows = []
-    for name, own in campaigns.items():
+    for name, own in parts.items():
         errors = [own["rmse"], *(own["baselines"][key]["rmse"] for key in wording.BASELINES)]
         cells = [Cell(number(error), best=error == min(errors)) for error in errors]
         rows.append([name, *cells, percent(own["coverage95"])])
-    head = ["Campaign", "This sensor", *wording.BASELINES.values(), "The 95% interval held"]
+    head = [kind.capitalize(), "This sensor", *wording.BASELINES.values(), "The 95% interval held"]
     caption = f"{wording.with_unit('RMSE', run.target.unit)}, with the least marked."
-    return [Table("By campaign", caption, head, rows)]
+    return [Table(f"By {kind}", caption, head, rows)]
 
 
 def _screening(run: Run) -> Chart:

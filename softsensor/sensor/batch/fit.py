@@ -8,19 +8,29 @@ import torch
 
 from softsensor.data.batches import BatchSet
 from softsensor.errors import SoftSensorError
-from softsensor.models.batch.auto import BatchAuto
+from softsensor.models.batch.auto import BatchAuto, QuickBlend
 from softsensor.models.task import BatchTask, Fit, Method
 from softsensor.preprocessing.batch.alignment import Alignment, fit_alignment
+from softsensor.preprocessing.batch.groups import find_groups
 from softsensor.preprocessing.batch.trace import Trace, read_traces
 from softsensor.preprocessing.target import TargetScale, fit_target_scale
-from softsensor.sensor.batch.ending import fit_ending
+from softsensor.sensor.batch.drift import Results
+from softsensor.sensor.batch.ending import fit_endings, has_ended, longest_silence
+from softsensor.sensor.batch.inputs import Prepared, prepare, unfolded
+from softsensor.sensor.batch.levels import Levels, fit_feedback, fit_levels
 from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import BatchSensor, input_means
-from softsensor.sensor.batch.stage import Prepared, calibrate, prepare, unfolded
+from softsensor.sensor.batch.stage import Stage, calibrate
 from softsensor.sensor.batch.typos import find_batch_typos
 
 EARLY_MODEL = BatchAuto(draws=6)
+# Of many batches, the early stages see the latest ones with a result, and of each group.
+EARLY_BATCHES, EARLY_OF_GROUP = 400, 30
+MOST_CONFUSION = 0.1  # variance that an early stage may add by taking one recipe for another
 LEAST_RESULTS = 4
+# Unless batch.steps says, a large set gets fewer steps: `auto` looks at 16 stretches at most.
+USUAL_VALUES, USUAL_STEPS = 2e6, (48, 200)
+MOST_GRADES = 100
 MOST_BATCHES = 5000
 MOST_VALUES = 2e8  # batches x steps x tags, once aligned
 
@@ -34,6 +44,11 @@ class Training:
     traces: Sequence[Trace]
     alignment: Alignment
     prepared: Prepared
+    grades: np.ndarray  # of each batch: its number among the sorted names
+
+    @property
+    def ends(self) -> np.ndarray:
+        return np.array([trace.end for trace in self.traces], float)
 
     def with_results(self, results: np.ndarray, seed: int) -> "LabelledTraining":
         """`results` has one for each batch, or NaN. Typos are left out."""
@@ -43,8 +58,13 @@ class Training:
         used &= ~find_batch_typos(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
+        levels = fit_levels(self.prepared, self.ends, labels)
+        labels = labels / levels.unit - levels.means[self.prepared.groups] - levels.drift
         task = BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening)
-        return LabelledTraining(**vars(self), results=results, task=task, scale=scale)
+        scale = replace(scale, scale=scale.scale * levels.unit)
+        return LabelledTraining(
+            **vars(self), results=results, task=task, scale=scale, levels=levels
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,43 +72,68 @@ class LabelledTraining(Training):
     """Gives a model its task, and makes a sensor of the model's fit."""
 
     results: np.ndarray
-    task: BatchTask
+    task: BatchTask  # its labels are without the groups' levels and the drift
     scale: TargetScale
+    levels: Levels
 
     def final_sensor(self, fit: Fit) -> BatchSensor:
         """A sensor for finished batches only, which is all that a fold needs."""
-        left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(self.task.labels)).tolist()
+        labels, known, ends = self.task.labels, self.task.labelled, self.ends
+        stage, held_out = calibrate(self.prepared, labels, fit)
+        order = np.argsort(ends[known], kind="stable")
+        residuals = (labels + self.levels.drift)[known] - held_out
+        results = Results(ends[known][order], self.prepared.groups[known][order], residuals[order])
+        feedback, stage = fit_feedback(
+            self.levels, results, stage, self.batches, float(ends.max()), fit.residual is None
+        )
+        left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(labels)).tolist()
         return BatchSensor(
             self.batches.tags,
             self.batches.conditions,
             self.scale,
             self.alignment,
-            calibrate(self.prepared, self.task.labels, fit),
+            stage,
             typos=tuple(self.traces[index].batch.name for index in left_out),
             shares=fit.shares,
+            grades=tuple(sorted({trace.batch.grade for trace in self.traces})),
+            feedback=feedback,
         )
 
     def sensor(self, fit: Fit) -> BatchSensor:
         sensor, task = self.final_sensor(fit), self.task
-        early = []
         marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
-        for steps in np.unique(marks)[1:-1]:
-            rows, layout = unfolded(self.alignment, self.traces, steps)
-            prepared = prepare(rows, layout)
-            fit = EARLY_MODEL.fit(replace(task, rows=prepared.rows, layout=layout))
-            early.append(calibrate(prepared, task.labels, fit))
-
         means = input_means(sensor.final, torch.from_numpy(task.rows))
         return replace(
             sensor,
-            early=tuple(early),
-            ending=fit_ending(self.alignment, self.traces, self.prepared.inputs.scaling),
+            early=tuple(self._early_stage(steps) for steps in np.unique(marks)[1:-1]),
+            endings=fit_endings(self.alignment, self.traces, self.prepared),
+            silence=longest_silence(self.traces),
             least_skill=self.options.least_skill,
             in_sample={self.traces[i].batch.name: means[i].tolist() for i in task.labelled},
             sampling=float(np.median([np.median(np.diff(trace.times)) for trace in self.traces])),
             units=self.batches.units,
             file_options=self.batches.file_options,
             left_out=self._left_out(),
+        )
+
+    def _early_stage(self, steps: int) -> Stage:
+        groups, places = self.prepared.groups, np.arange(len(self.traces))
+        if len(places) > EARLY_BATCHES:
+            latest = [places[groups == group][-EARLY_OF_GROUP:] for group in np.unique(groups)]
+            places = np.union1d(self.task.labelled[-EARLY_BATCHES:], np.concatenate(latest))
+        rows, layout = unfolded(self.alignment, [self.traces[at] for at in places], steps)
+        prepared = prepare(rows, layout, groups[places], self.grades[places])
+        task = replace(
+            self.task, rows=prepared.rows, labels=self.task.labels[places], layout=layout
+        )
+        model = QuickBlend() if len(self.task.labelled) > EARLY_BATCHES else EARLY_MODEL
+        stage, _ = calibrate(prepared, task.labels, model.fit(task))
+        _, told = prepared.inputs.centred(rows, torch.from_numpy(self.grades[places]))
+        confusion = np.mean(
+            (self.levels.means[told.numpy()] - self.levels.means[groups[places]]) ** 2
+        )
+        return (
+            stage if confusion <= MOST_CONFUSION else replace(stage, skill=min(stage.skill, -1.0))
         )
 
     def _left_out(self) -> tuple[str, ...]:
@@ -120,9 +165,16 @@ def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:
             f"There are {len(batches.batches):,} batches, and the limit is {MOST_BATCHES:,}. "
             "Train on the latest ones, and check that batch_id names the right column."
         )
+    grades = len({batch.grade for batch in batches.batches})
+    if grades > min(MOST_GRADES, max(1, len(batches.batches) / 2)):
+        raise SoftSensorError(
+            f"There are {grades:,} grades in {len(batches.batches):,} batches. A sensor takes up "
+            f"to {MOST_GRADES}, with two batches each on average. Check that grade names the right "
+            "column, or name a measured quantity with conditions."
+        )
     traces = read_traces(batches)
     check_results(np.array([trace.quality for trace in traces]))
-    steps = min(options.steps, max(len(trace.times) for trace in traces))
+    steps = min(_most_steps(batches, options), max(len(trace.times) for trace in traces))
     if len(traces) * steps * len(batches.tags) > MOST_VALUES:
         raise SoftSensorError(
             f"{len(traces):,} batches of {steps:,} steps and {len(batches.tags):,} tags pass the "
@@ -131,9 +183,10 @@ def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:
     labelled = [trace for trace in traces if np.isfinite(trace.quality)]
     if len(labelled) == len(traces):
         return traces
+    labelled = labelled[:: -(-len(labelled) // EARLY_BATCHES)]
     known = prepare_training(batches, options, labelled)
-    ending = fit_ending(known.alignment, labelled, known.prepared.inputs.scaling)
-    return [t for t in traces if np.isfinite(t.quality) or ending.has_ended(known.alignment, t)]
+    endings = fit_endings(known.alignment, labelled, known.prepared)
+    return [t for t in traces if np.isfinite(t.quality) or has_ended(endings, known.alignment, t)]
 
 
 def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[Trace]) -> Training:
@@ -146,8 +199,16 @@ def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[
         if batches.indicator not in batches.tags:
             raise SoftSensorError("Aligning by an indicator needs its tag. Give indicator=TAG.")
         indicator = batches.tags.index(batches.indicator)
-    alignment = fit_alignment(traces, options.steps, by == "phase", indicator)
-    return Training(batches, options, traces, alignment, prepare(*unfolded(alignment, traces)))
+    alignment = fit_alignment(traces, _most_steps(batches, options), by == "phase", indicator)
+    rows, layout = unfolded(alignment, traces)
+    grades = np.unique([trace.batch.grade for trace in traces], return_inverse=True)[1]
+    prepared = prepare(rows, layout, find_groups(rows, layout, grades), grades)
+    return Training(batches, options, traces, alignment, prepared, grades)
+
+
+def _most_steps(batches: BatchSet, options: BatchOptions) -> int:
+    affordable = USUAL_VALUES / (len(batches.batches) * len(batches.tags))
+    return options.steps or int(np.clip(affordable, *USUAL_STEPS))
 
 
 def check_results(results: np.ndarray) -> None:

@@ -15,7 +15,7 @@ class BatchOptions:
     folds: int = 10
     share_encoder: bool = False
     alignment: str = "auto"
-    steps: int = 200
+    steps: int | None = None
     screening: bool = True
     early_stages: int = 9
     least_skill: float = 0.2
@@ -26,6 +26,8 @@ class BatchOptions:
                 raise unknown_name(f"batch.{key}", str(getattr(self, key)), known)
         for key, (least, most) in RANGES.items():
             value = getattr(self, key)
+            if key == "steps" and value is None:
+                continue
             if not isinstance(value, int) or not least <= value <= most:
                 raise SoftSensorError(
                     f"batch.{key} is a whole number from {least} to {most}; not {value!r}."

@@ -1,7 +1,7 @@
 """A model with its scaling and checks, for finished batches or for one stage of running ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -9,96 +9,28 @@ from torch import Tensor
 
 from softsensor.models.mean import mean_of_others
 from softsensor.models.task import LEAST_VARIANCE, Fit, Predictor
-from softsensor.preprocessing.batch.alignment import Alignment
-from softsensor.preprocessing.batch.trace import Trace
-from softsensor.preprocessing.batch.unfolding import (
-    Layout,
-    Scaling,
-    find_spikes,
-    fit_scaling,
-    unfold,
-)
-from softsensor.sensor.batch.region import Region, doubt, fit_region
+from softsensor.preprocessing.batch.unfolding import unfold
+from softsensor.sensor.batch.gains import fit_gains
+from softsensor.sensor.batch.inputs import Prepared, StageInputs
+from softsensor.sensor.batch.region import doubt
 from softsensor.storage import Stored
 
-MISSING_SHARE = 0.2  # of a tag's steps
-STUCK_STEPS = 5  # at least, and a tenth of all steps after every training batch has moved
-DONORS = 12
 REACH = (0.5, 5.0)  # the least and the most, in units of the furthest training result
-
-
-def unfolded(
-    alignment: Alignment, traces: Sequence[Trace], steps: int | None = None
-) -> tuple[Tensor, Layout]:
-    """Rows in plant units, with gaps: of whole batches, or of their first `steps` as they ran."""
-    aligned = [alignment.running(t, steps) if steps else alignment.finished(t) for t in traces]
-    readings = torch.from_numpy(np.stack([values for values, _ in aligned]))
-    conditions = np.stack([trace.batch.conditions for trace in traces])
-    extras = np.hstack([conditions, np.stack([durations for _, durations in aligned])])
-    extras[np.isinf(extras)] = np.nan
-    layout = Layout(readings.shape[1], readings.shape[2], extras.shape[1])
-    return unfold(readings, torch.from_numpy(extras)), layout
-
-
-@dataclass(frozen=True, eq=False)
-class StageInputs(Stored, id="stage_inputs"):
-    """All that a stage learns without lab results."""
-
-    scaling: Scaling
-    region: Region
-    moved: Tensor  # of each tag: the step by which it had moved in every training batch
-    donors: Tensor  # a few scaled training rows, to stand in for failed inputs
-
-    def faults(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Which inputs are missing, and which are stuck: each cases x (tags, then extras)."""
-        layout = self.scaling.layout
-        absent, extras = layout.split(rows.isnan() & self.scaling.scale.isfinite())
-        missing = torch.cat([absent.double().mean(dim=1) > MISSING_SHARE, extras], dim=1)
-        overdue = layout.steps - self.moved >= max(STUCK_STEPS, layout.steps / 10)
-        flat = (_first_move(rows, self.scaling) == layout.steps) & overdue
-        stuck = torch.cat([flat, torch.zeros_like(extras)], dim=1)
-        return missing, stuck & ~missing
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    inputs: StageInputs
-    rows: np.ndarray  # scaled, with gaps filled
-    distances: np.ndarray  # of each batch from the region of the others
-    spiked: np.ndarray  # the batches with absurd readings, which were treated as gaps
-
-
-def prepare(rows: Tensor, layout: Layout) -> Prepared:
-    spikes = find_spikes(rows, layout)
-    rows = rows.masked_fill(spikes, torch.nan)
-    scaling = fit_scaling(rows, layout)
-    scaled = scaling(scaling.fill(rows))
-    region, distances = fit_region(scaled.numpy(), layout)
-    readings, _ = layout.split(rows)
-    moved = torch.where(readings.isnan().any(dim=1), -1, _first_move(rows, scaling)).amax(dim=0)
-    donors = scaled[:: -(-len(rows) // DONORS)].float()
-    inputs = StageInputs(scaling, region, torch.where(moved < 0, layout.steps, moved), donors)
-    return Prepared(inputs, scaled.numpy(), distances, np.flatnonzero(spikes.any(dim=1)))
-
-
-def _first_move(rows: Tensor, scaling: Scaling) -> Tensor:
-    """Cases x tags: the first step that differs from the start, or the number of steps."""
-    readings, _ = scaling.layout.split(rows)
-    scale, _ = scaling.layout.split(scaling.scale[None])
-    differs = (readings - readings[:, :1]).abs() > 1e-6 * scale
-    differs |= readings[:, :1].isnan()
-    return torch.where(differs.any(dim=1), differs.byte().argmax(dim=1), readings.shape[1])
+HARMLESS = 1 / 3  # standard deviations: a fault with less effect adds a tenth to the variance
+MOST_WILD = 0.25  # of the inputs; if more are wild, the batch itself is unusual
+WILD_ROUNDS = 3  # a wild input hides milder ones, so they are found in turn
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """On the standardised scale of the target."""
+    """On the standardised scale of the target, and without the groups' levels."""
 
     mean: np.ndarray
     std: np.ndarray  # calibrated
     raw_std: np.ndarray  # the model's own
     status: np.ndarray
     blamed: np.ndarray  # cases x (tags, then extras): the inputs behind the status
+    groups: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,52 +42,140 @@ class Stage(Stored, id="stage"):
     scores: np.ndarray  # the held-out errors, in calibrated standard deviations
     spread: float  # the usual calibrated standard deviation
     skill: float  # 1 - held-out squared error / the constant's
+    gains: Tensor | None = None  # groups x the region's features: each group's own weights
+    harmless: float = HARMLESS
 
     @property
     def steps(self) -> int:
         return self.inputs.scaling.layout.steps
 
-    def __call__(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def __call__(self, scaled: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, its calibrated variance, and the model's own variance."""
-        mean, variance = self.predictor(scaled.clamp(-1e3, 1e3))
+        region, bounded = self.inputs.region, scaled.clamp(-1e3, 1e3)
+        mean, variance = self.predictor(bounded)
+        if self.gains is not None:
+            mean = mean + (region.segments(bounded) * self.gains[groups]).sum(dim=1)
         mean = mean.clamp(-self.reach, self.reach)
-        return mean, self.widening * variance + doubt(self.inputs.region(scaled), mean), variance
+        return mean, self.widening * variance + doubt(region(scaled), mean), variance
 
-    def estimate(self, rows: Tensor) -> Estimate:
-        """From rows in plant units, which may have gaps and failed tags."""
-        scaling, region = self.inputs.scaling, self.inputs.region
-        missing, stuck = self.inputs.faults(rows)
-        failed = self._columns(stuck) | (self._columns(missing) & rows.isnan())
-        scaled = scaling(scaling.fill(rows.masked_fill(failed, torch.nan))).clamp(-1e9, 1e9)
-        mean, variance, raw = self(scaled)
-        for case in failed.any(dim=1).nonzero()[:, 0]:
-            others = self(torch.where(failed[case], self.inputs.donors, scaled[case]))[0]
-            variance[case] += (others - mean[case]).square().mean()
+    def with_noise(self, variance: Tensor, noise: Tensor) -> Tensor:
+        """The variance where the usual errors' is `noise` times this stage's."""
+        return variance + (noise - 1) * variance.clamp(max=self.spread**2)
 
-        blame = torch.zeros(missing.shape, dtype=rows.dtype)
-        blame.index_add_(
-            1, torch.from_numpy(region.segments.inputs()), region.contributions(scaled)
-        )
+    def estimate(self, rows: Tensor, grades: Tensor) -> Estimate:
+        """From rows in plant units, which may have gaps and failed tags.
+
+        A failed reading is replaced. The variance grows by the mean square change that other
+        batches' readings make in its place, and the status names it only if that is not harmless.
+        """
+        scaled, groups, missing, stuck = self._mended(rows, grades)
+        failed = missing | stuck
+        scaled, wild, blame = self._without_wild(scaled)
+        mean, variance, raw = self(scaled, groups)
+
+        missing, stuck, matters = self._inputs(missing), self._inputs(stuck), wild.any(dim=1)
+        for case in (matters | failed.any(dim=1)).nonzero()[:, 0]:
+            replaced = failed[case] | self._columns(wild[case, None])[0]
+            effect = self._effect(scaled[case], groups[case], replaced)
+            matters[case] = failed[case].any() & (effect >= self.harmless**2 * variance[case])
+            faulty = missing[case] | stuck[case]
+            if matters[case] and faulty.sum() > 1:  # those that matter alone, or the worst
+                alone = torch.zeros(len(faulty), dtype=scaled.dtype)
+                for at in faulty.nonzero()[:, 0]:
+                    own = failed[case] & self._columns(torch.arange(len(faulty))[None] == at)[0]
+                    alone[at] = self._effect(scaled[case], groups[case], own)
+                faulty &= alone >= min(alone.max(), self.harmless**2 * variance[case])
+            missing[case] &= faulty & matters[case]
+            stuck[case] &= faulty & matters[case]
+            variance[case] += effect
+
         outside = blame.sum(dim=1) > 1
-        worst = outside[:, None] & (blame >= blame.amax(dim=1, keepdim=True) / 2)
         status = np.select(
             [outside.numpy(), missing.any(dim=1).numpy(), stuck.any(dim=1).numpy()],
             ["outside_training", "input_missing", "input_stuck"],
             "ok",
         )
-        blamed = (worst | missing | stuck).numpy()
-        return Estimate(mean.numpy(), variance.sqrt().numpy(), raw.sqrt().numpy(), status, blamed)
+        blamed = (_worst(blame) | missing | stuck).numpy()
+        std, raw_std = variance.sqrt().numpy(), raw.sqrt().numpy()
+        return Estimate(mean.numpy(), std, raw_std, status, blamed, groups.numpy())
+
+    def repaired(self, rows: Tensor, grades: Tensor) -> Tensor:
+        """Rows in plant units, with the readings that `estimate` replaces replaced."""
+        scaled, groups, _, _ = self._mended(rows, grades)
+        return self.inputs.unscaled(self._without_wild(scaled)[0], groups)
+
+    def _mended(self, rows: Tensor, grades: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Scaled rows with their gaps filled, their groups, and what was missing and stuck."""
+        scaling = self.inputs.scaling
+        centred, groups = self.inputs.centred(rows, grades)
+        missing, stuck = self.inputs.faults(rows, centred)
+        filled = scaling.fill(centred.masked_fill(missing | stuck, torch.nan))
+        return scaling(filled).clamp(-1e9, 1e9), groups, missing, stuck
+
+    def _effect(self, row: Tensor, group: Tensor, columns: Tensor) -> Tensor:
+        """The mean square change of the prediction when donors supply these columns."""
+        rows = torch.cat([row[None], torch.where(columns, self.inputs.donors, row)])
+        means = self(rows, group.expand(len(rows)))[0]
+        return (means[1:] - means[0]).square().mean()
+
+    def _without_wild(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Tags that put a batch outside the region but weigh nothing take their usual values.
+
+        An odd duration or condition is no failed instrument, so it always counts. Also gives the
+        wild inputs, and each input's share of the distance that is left.
+        """
+        blame, donors = self._blame(scaled), self.inputs.donors.double()
+        wild, inputs = torch.zeros_like(blame, dtype=torch.bool), torch.arange(blame.shape[1])
+        is_tag = inputs < self.inputs.scaling.layout.tags
+
+        @cache
+        def weight(at: int) -> float:
+            swapped = torch.where(self._columns(inputs[None] == at), donors.roll(1, 0), donors)
+            change = self.predictor(swapped)[0] - self.predictor(donors)[0]
+            return float(change.square().mean()) / 2 / self.spread**2
+
+        for _ in range(WILD_ROUNDS):
+            if not (worst := _worst(blame)).any():
+                break
+            seen = (wild | worst).any(dim=0)
+            weights = torch.tensor([weight(at) if seen[at] else 0.0 for at in inputs.tolist()])
+            more = wild | (worst & (weights < self.harmless**2) & is_tag)
+            few = more.sum(dim=1) <= max(2, MOST_WILD * len(inputs))
+            wild = torch.where(
+                (few & (more.float() @ weights < self.harmless**2))[:, None], more, wild
+            )
+            scaled = scaled.masked_fill(self._columns(wild), 0)
+            blame = self._blame(scaled)
+        return scaled, wild, blame
+
+    def _blame(self, scaled: Tensor) -> Tensor:
+        """Cases x inputs: their contributions to the distance from the region."""
+        region, layout = self.inputs.region, self.inputs.scaling.layout
+        blame = scaled.new_zeros(len(scaled), layout.tags + layout.extras)
+        places = torch.from_numpy(region.segments.inputs())
+        return blame.index_add_(1, places, region.contributions(scaled))
 
     def _columns(self, inputs: Tensor) -> Tensor:
         tags = self.inputs.scaling.layout.tags
         return unfold(inputs[:, None, :tags].expand(-1, self.steps, -1), inputs[:, tags:])
 
+    def _inputs(self, columns: Tensor) -> Tensor:
+        readings, extras = self.inputs.scaling.layout.split(columns)
+        return torch.cat([readings.any(dim=1), extras], dim=1)
 
-def calibrate(prepared: Prepared, labels: np.ndarray, fit: Fit) -> Stage:
+
+def _worst(blame: Tensor) -> Tensor:
+    """The inputs that are most to blame for each batch that is outside the region."""
+    return (blame.sum(dim=1, keepdim=True) > 1) & (blame >= blame.amax(dim=1, keepdim=True) / 2)
+
+
+def calibrate(prepared: Prepared, labels: np.ndarray, fit: Fit) -> tuple[Stage, np.ndarray]:
+    """The stage, and its held-out prediction of each labelled batch."""
     labelled = np.isfinite(labels)
     known = labels[labelled]
-    reach = _reach(known, fit.held_out)
-    held_out = fit.held_out.clip(-reach, reach)
+    gains, held_out = fit_gains(prepared, labels, fit)
+    reach = _reach(known, held_out)
+    held_out = held_out.clip(-reach, reach)
     squares = (known - held_out) ** 2 + LEAST_VARIANCE
     added = doubt(torch.from_numpy(prepared.distances[labelled]), torch.from_numpy(held_out))
     variance, widening = fit.held_out_variance, 1.0
@@ -167,7 +187,8 @@ def calibrate(prepared: Prepared, labels: np.ndarray, fit: Fit) -> Stage:
     spread = float(np.sqrt(widening * variance.mean()))
     constant = np.mean((known - mean_of_others(known)) ** 2) + LEAST_VARIANCE
     skill = float(1 - squares.mean() / constant)
-    return Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill)
+    stage = Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill, gains)
+    return stage, held_out
 
 
 def _reach(labels: np.ndarray, held_out: np.ndarray) -> float:

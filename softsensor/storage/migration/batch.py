@@ -6,6 +6,12 @@ from softsensor.storage.migration.rules import Upgrade, renamed
 from softsensor.storage.stored import Node
 
 
+def _sensor(fields: dict[str, Any]) -> Node:
+    node = renamed("batch_sensor", mistyped="typos", reliance="shares")(fields)
+    ending = node.fields.pop("ending")
+    return Node(node.id, node.fields | {"endings": (ending,) if ending else ()})
+
+
 def _blend(fields: dict[str, Any]) -> Node:
     """It had one variance, in place of its members' own."""
     variance = {"variance": fields["variance"]}
@@ -16,9 +22,11 @@ def _blend(fields: dict[str, Any]) -> Node:
 UPGRADES: dict[str, Upgrade] = {
     "sensor.batch.ending.Ending": renamed("batch_ending"),
     "sensor.batch.region.Region": renamed("batch_region"),
-    "sensor.batch.sensor.BatchSensor": renamed("batch_sensor", mistyped="typos", reliance="shares"),
-    "sensor.batch.stage.Inputs": renamed("stage_inputs"),
-    "sensor.batch.stage.Stage": renamed("stage"),
+    "sensor.batch.sensor.BatchSensor": _sensor,
+    "sensor.batch.stage.Inputs": lambda fields: Node(
+        "stage_inputs", fields | {"ignored_gaps": 0.2}
+    ),
+    "sensor.batch.stage.Stage": lambda fields: Node("stage", fields | {"harmless": 0.0}),
     "features.batch.unfolding.Layout": renamed("batch_layout"),
     "features.batch.unfolding.Scaling": renamed("batch_scaling"),
     "features.batch.unfolding.Segments": renamed("batch_segments"),
