@@ -21,6 +21,9 @@ Receipt = Literal[
 
 NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _TYPOS = 1000  # that are remembered
+# With no readings at all, the prediction is the mean of the results over so many windows: enough to
+# span a plant's cycles, and few enough to follow its drift.
+_LEVEL_WINDOWS, _LEVEL_RESULTS = 4, 10
 
 
 @dataclass(eq=False)
@@ -74,6 +77,7 @@ class LabCorrector(Stored, id="lab_corrector"):
         count = len(outputs.mean)
         steps, predicted = history["steps"][-count:], history["predicted"][-count:]
         extra_variance = outputs.failed + outputs.beyond
+        blind = history["idle"][-count:] & (outputs.failed > 0)  # no tag has a reading
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def predict(span: slice) -> None:
@@ -82,6 +86,10 @@ class LabCorrector(Stored, id="lab_corrector"):
             )
             variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
             predicted[span, 0] = outputs.mean[span] + correction
+            if blind[span].any() and len(self.feedback.journal):
+                # The correction was learnt at real readings, and does not fit their stand-ins.
+                level = self.feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
+                predicted[span, 0][blind[span]] = level
             predicted[span, 1], predicted[span, 2] = np.sqrt(variance), inflation
             state = self.feedback.state
             self.scores = state.calibration.scores

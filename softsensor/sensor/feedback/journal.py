@@ -76,6 +76,12 @@ class Feedback(Stored, id="feedback"):
         status = Status.lab_disagrees if state.doubt else Status.ok
         return np.full(len(steps), Status.degraded if state.tracking.degraded else status, np.int8)
 
+    def recent_level(self, steps: int, least: int) -> float:
+        """The mean result of so many steps before the newest, or of the `least` newest ones."""
+        first = int(self.times[:, 1].searchsorted(self.times[-1, 1] - steps))
+        values = self.journal[min(first, max(len(self.times) - least, 0)) :, VALUE]
+        return float(values.clip(*np.quantile(values, [0.1, 0.9], method="nearest")).mean())
+
     def place(self, sampled: int) -> int | None:
         """Where the journal holds the result of this sample."""
         place = int(self.times[:, 0].searchsorted(sampled))
