@@ -18,6 +18,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 WIDTH, HEIGHT, DPI = 720, 240, 80  # of the picture
+COLOURS = 32  # a small file is quick to write, as the writer's checksum is plain Python
 
 
 class JobWriter:
@@ -85,7 +86,8 @@ def _chart(predictions: pd.DataFrame) -> bytes:
         axes.draw_artist(artist)
         artist.remove()
     file = io.BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).save(file, "PNG", compress_level=1)
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize(COLOURS)
+    image.save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 
