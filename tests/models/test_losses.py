@@ -137,6 +137,11 @@ def test_the_kl_weight_rises_over_its_warm_up():
     assert [network.term_weights(epoch)["kl"] for epoch in (0, 5, 10, 50)] == [0, 0.25, 0.5, 0.5]
 
 
+def test_the_generated_term_has_a_share_of_the_reconstruction_weight():
+    weights = NETWORKS["ssvaer"](reconstruction_weight=8, generated_share=0.25).term_weights(0)
+    assert (weights["reconstruction"], weights["generated_reconstruction"]) == (8, 2)
+
+
 def test_the_papers_sizes():
     network = Ssvaer(20, default_widths(20, paper=True))
     assert {name: part.widths for name, part in network.named_children()} == {

@@ -35,12 +35,13 @@ class Ssvaer(RegressionVae, id="ssvaer"):
         variation_weight: float = 1.0,
         entropy_weight: float = 1.0,
         linear_skip: bool = False,
+        generated_share: float = 1.0,  # of reconstruction_weight, for the generated z's term
     ) -> None:
-        check_from_zero(variation_weight=variation_weight)
+        check_from_zero(variation_weight=variation_weight, generated_share=generated_share)
         super().__init__(inputs, widths, reconstruction_weight, kl_weight, kl_warmup, linear_skip)
         self.variation = Mlp(self.quality_mean.widths, "tanh", "tanh")
         self.generator = Mlp((2, 2, self.latent_size * (1 + learnt_variance)), "relu")
-        self.learnt_variance = learnt_variance
+        self.learnt_variance, self.generated_share = learnt_variance, generated_share
         self.variation_weight, self.entropy_weight = variation_weight, entropy_weight
         if linear_skip:  # it then starts as the linear regression
             torch.nn.init.zeros_(self.quality_mean.get_parameter("1.weight"))
@@ -50,7 +51,7 @@ class Ssvaer(RegressionVae, id="ssvaer"):
 
     def term_weights(self, epoch: int) -> dict[str, float]:
         return super().term_weights(epoch) | {
-            "generated_reconstruction": self.reconstruction_weight,
+            "generated_reconstruction": self.generated_share * self.reconstruction_weight,
             "pseudo_variation": self.variation_weight * self.kl_ramp(epoch),
             "entropy": self.entropy_weight,
         }
