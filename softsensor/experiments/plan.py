@@ -1,6 +1,7 @@
 """Turns a request into jobs, and groups those into the stacks that workers run."""
 
 import itertools
+import json
 import math
 import re
 from collections import defaultdict
@@ -88,8 +89,7 @@ def load_jobs(
                     raise
                 loaded[source] = None, describe(error)
         data, digest = loaded[source]
-        trainer = _without(job.settings["trainer"], INCIDENTAL)
-        identity = fingerprint([_without(job.settings, ("trainer", "workers")), trainer, digest])
+        identity = _identity(job.settings, digest)
         folder = _folder(job.settings, identity) if sweep else "."
         job = replace(job, identity=identity, folder=folder, error=None if data else digest)
         if identity not in planned and data:
@@ -156,6 +156,13 @@ def _number(key: str, text: str) -> float:
 
 def _without(settings: Settings, keys: tuple[str, ...]) -> Settings:
     return {key: value for key, value in settings.items() if key not in keys}
+
+
+def _identity(settings: Settings, data: str) -> str:
+    """The same for equal settings, whether they come from a command, a config or Python."""
+    settings = settings | {"trainer": _without(settings["trainer"], INCIDENTAL), "workers": None}
+    given = {key: value for key, value in settings.items() if value not in (None, (), [])}
+    return fingerprint([json.dumps(given, sort_keys=True), data])
 
 
 def _folder(settings: Settings, identity: str) -> str:

@@ -25,6 +25,7 @@ def test_cfg_job_prints_what_the_run_would_save_and_runs_nothing(softsensor):
     assert not list(Path().iterdir())
     assert softsensor("train out=run", *keys).status == 0
     assert printed == yaml.safe_load(Path("run/config.yaml").read_text())
+    assert "finished already" in softsensor("train config=run/config.yaml out=run").out
 
 
 def test_cfg_shows_each_job_a_package_and_the_launcher(softsensor):
