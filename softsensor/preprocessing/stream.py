@@ -88,12 +88,15 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         needed = wanted if wanted.all() else np.isin(grid.ceil(times), grid.ceil(times[wanted]))
         so_far = resampler.so_far(times[needed], values[needed])[wanted[needed]]
         last = Points(
-            *np.array([[NEVER], [self.step], [False]]),
-            self.values[None],
-            np.array([self.age]),
-            *np.array([[False], [self.idle]]),
-            self.repeats[None],
-            np.zeros((1, len(self.values)), bool),
+            times=np.array([NEVER]),
+            steps=np.array([self.step]),
+            provisional=np.zeros(1, bool),
+            values=self.values[None],
+            ages=np.array([self.age]),
+            off=np.zeros(1, bool),
+            idle=np.array([self.idle]),
+            repeats=self.repeats[None],
+            failed=np.zeros((1, len(self.values)), bool),
         )
         if (points := self._grid_points(times, values)) is None:
             return self._provisional_points(times[wanted], so_far, last)

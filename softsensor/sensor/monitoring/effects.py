@@ -59,7 +59,7 @@ class Effects(Stored, id="fault_effects"):
         table = history.with_errors(count, errors)
         faults, tags = np.nonzero(table.any(axis=0) & (self.lasting > 0))
         table = table[:, faults, tags]
-        rows, windows = history.error_windows(count, table.any(axis=1))
+        rows, windows = history.error_windows(count, table.sum(axis=1) > 0)
         size = CHUNK // (history.window * len(tags) + 1) + 1
         for start in range(0, len(rows), size):
             part, places = rows[start : start + size], windows[start : start + size]
