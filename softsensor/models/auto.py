@@ -27,6 +27,8 @@ _PRIOR = {
 _DRAWS = 20_000  # from that prior, which gives the posterior mean to about 0.01
 _CORRELATED_STEPS = 6  # errors this close in time count as one
 _LEAST_SHARE = 0.03  # a member under this costs time and changes nothing
+# With more tags and fewer labels, the dynamic ridge's many weights fit drift that does not last.
+_FEW_TAGS, _MANY_LABELS = 16, 1000
 _SLOPE_STD, _SHARE_STD = 0.07, 0.2  # how far lab feedback is expected to move them
 
 
@@ -45,8 +47,8 @@ class Auto:
 
     def fit(self, task: Task) -> Fit:
         fits = {"static ridge": fit_lagged(task, fit_ridge, 1)}
-        # With many tags, a weight for each of their lags fits drift that does not last.
-        if task.window > 1 and task.readings.shape[1] <= self.gp.most_tags:
+        tags = task.readings.shape[1]
+        if task.window > 1 and (tags <= _FEW_TAGS or len(task.labels) >= _MANY_LABELS):
             fits["dynamic ridge"] = fit_lagged(task, fit_ridge, Ridge.knots)
         if task.window > 1 and (compact := fit_compact(task, self.gp)):
             fits["compact GP"] = compact
