@@ -45,7 +45,7 @@ class DataOptions:
     hold: str | None = _key("How long a reading stands in for missing ones", only="continuous")
     test_share: str | None = _key("The share of lab results held out: 0.25", only="continuous")
     bounds: str | None = _key("The target's bounds: 0..100, 0.. or ..100")
-    log: str | None = _key("true models the logarithm of a positive, skewed target")
+    log: str | None = _key("true or false: whether to model the logarithm; else it is learnt")
 
     typos: str | None = _key("keep uses every lab result; by default, likely typos are set aside")
     time: tuple[str, ...] = _file_key("The time column, [Date,Time], or none", many=True)

@@ -1,9 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import softsensor
 from scripts.live.plants import lag, plant, wander
 from softsensor.models.auto import Auto
 from softsensor.models.gp.compact import needed_window
@@ -63,3 +65,20 @@ def test_auto_leans_on_the_compact_gp_among_many_idle_tags(quick_auto):
     random, x, quality = wide(0, 2)
     record = plant(random, x, quality, every=40, noise=0.2)
     assert fit_sensor(quick_auto, record).shares["compact GP"] > 0.3
+
+
+def test_a_constant_tag_changes_nothing_in_batches():
+    random, progress = np.random.default_rng(0), np.linspace(0, 1, 20)
+    slopes = random.normal(size=(24, 2))
+    process = {
+        f"b{number}": pd.DataFrame(
+            np.outer(progress, slope) + 0.1 * random.normal(size=(20, 2)), columns=["a", "b"]
+        )
+        for number, slope in enumerate(slopes)
+    }
+    lab = pd.DataFrame({"batch": list(process), "y": slopes[:, 0] + 0.1 * random.normal(size=24)})
+    plain, padded = (
+        softsensor.fit(batches, lab, target="y", model="ridge").metrics["rmse"]
+        for batches in (process, {name: one.assign(c=7.0) for name, one in process.items()})
+    )
+    assert padded == plain

@@ -81,6 +81,10 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
     if options.indicator is not None:
         indicator = batches.tags[names.require("indicator", options.indicator, batches.tags)]
     tags = chosen_tags(batches.tags, options, notes, needed=indicator)
+    constant = [tag for tag in _constant_tags(batches) if tag in tags and tag != indicator]
+    if len(constant) < len(tags):
+        notes.name("Tags that never change, left out", constant)
+        tags = tuple(tag for tag in tags if tag not in constant)
     columns = slice(None) if tags == batches.tags else [batches.tags.index(tag) for tag in tags]
     target = _target(batches.target, options)
     qualities = within_bounds(np.array([one.quality for one in batches.batches]), target, notes)
@@ -90,6 +94,13 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
     )
     batches = replace(batches, batches=narrowed, tags=tags, target=target, indicator=indicator)
     return with_lab_delay(batches, options)
+
+
+def _constant_tags(batches: BatchSet) -> list[str]:
+    """Those with one value throughout. They would shift every model's scaling and penalty."""
+    values = [one.values for one in batches.batches if len(one.values)]
+    low, high = (of.reduce([of.reduce(each) for each in values]) for of in (np.fmin, np.fmax))
+    return np.array(batches.tags, object)[low == high].tolist() if values else []
 
 
 def with_lab_delay(batches: BatchSet, options: DataOptions) -> BatchSet:
