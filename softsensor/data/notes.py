@@ -58,7 +58,10 @@ def recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataO
 
 
 def listed(names: Iterable[object], most: int = _SHOWN) -> str:
-    texts = [repr(str(name)[:60]) for name in names]
+    # A long name keeps both ends, since paths differ at the last.
+    texts = [
+        repr(one if len(one) <= 60 else f"{one[:20]}...{one[-37:]}") for one in map(str, names)
+    ]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
 

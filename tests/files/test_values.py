@@ -57,6 +57,11 @@ def test_units_between_files(plant):
 
 def test_brackets_that_hold_no_unit_name_separate_tags(plant):
     plant.trends.columns = ["Level (top)", "Level (bottom)", "PI103"]
+    record = plant.load(plant.trends.to_csv().replace("\n", "\n,mm,mm,bar\n", 1))
+    assert record.units["Level (top)"] == "mm"
+    np.testing.assert_array_equal(
+        plant.read_new(record, plant.trends).readings.values, plant.trends
+    )
     plant.check(
         plant.load([plant.save(f"{at}.csv", plant.trends.iloc[:, [at]]) for at in range(3)])
     )

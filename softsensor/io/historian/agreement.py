@@ -42,8 +42,8 @@ def harmonise(
                 if marked:
                     blank_sentinels(values[:, None], options, notes, [tag])
                 if tag in part.units and (tag == target or not names.fits(tag, options.exclude)):
-                    key, where = TARGET if tag == target else tag, f"{part.source}: {tag!r}"
-                    part.units[tag] = in_known_unit(values, part.units[tag], key, where, notes)
+                    key, unit = TARGET if tag == target else tag, part.units[tag]
+                    part.units[tag] = in_known_unit(values, unit, key, part.source, tag, notes)
                 if part.keys is not None:  # else `values` is a view
                     part.values[part.cells(at)] = values
     if "switches" not in notes.hints:

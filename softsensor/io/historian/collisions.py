@@ -36,6 +36,8 @@ def telling_columns(
     steps = np.diff(times[keep])
     if not free or not part.values.size or (steps > 0).all() or (steps < 0).all():
         return []
+    if part.keys is not None and pl.Series(times + part.keys).n_unique() > len(times) - _FEWEST:
+        return []
     spread = part.values[:: len(part) // 1000 + 1]
     liveliest = np.argmax([len(np.unique(column)) for column in spread.T])
     key = {"time": times, "series": np.zeros(len(part), int) if part.keys is None else part.keys}

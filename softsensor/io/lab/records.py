@@ -197,7 +197,7 @@ def read_results(
     if unit_of(table, column) and (named := _unit_column(table, column)) is not None:
         unit = in_one_unit(values[:, 0], rows[str(named)], unit_of(table, column), source, notes)[0]
     if known_as is not None:
-        in_known_unit(values, unit, known_as, source, notes)
+        in_known_unit(values, unit, known_as, table.source, table.names[column], notes)
     if 0 in cells.words:
         settle_results(values[:, 0], cells.words[0], notes)
     return values[:, 0]

@@ -187,10 +187,13 @@ def _repeated_hours(
     newest_first = (steps < 0).sum() > (steps > 0).sum()
     hours = local // HOUR
     counts = dict(pl.Series(hours[local != MISSING]).value_counts().rows())
+    back = (steps > 0 if newest_first else steps < 0) & (np.diff(hours) == 0)
+    stepped_back = set(hours[1:][back].tolist())
     ends = []
     for hour, count in counts.items():
-        crowded = count >= max(2, 1.5 * min(counts.get(hour - 1, 0), counts.get(hour + 1, 0)))
-        if not (crowded and may_repeat(hour, zone)):
+        beside = min((counts[one] for one in (hour - 1, hour + 1) if one in counts), default=0)
+        at_an_end = hour in stepped_back and not (hour - 1 in counts and hour + 1 in counts)
+        if not ((count >= max(2, 1.5 * beside) or at_an_end) and may_repeat(hour, zone)):
             continue
         rows = np.flatnonzero(hours == hour)[:: -1 if newest_first else 1]
         keys = np.zeros(len(rows), int) if part.keys is None else part.keys[rows]

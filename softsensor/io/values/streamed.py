@@ -51,11 +51,11 @@ def _from_text(text: str, tag: str, hints: Mapping[str, Any]) -> float:
         return STATES[text.lower()] if tag in hints.get("switches", [tag]) else np.nan
     # As in a file that shows no other mark, a point is decimal: Python writes numbers so.
     number, suffix, limit = parse(text, hints.get("decimal", ".") if "," in text else ".")
-    number = _in_known_unit(number, suffix, tag, hints) if suffix else number
+    number = _with_suffix(number, suffix, tag, hints) if suffix else number
     return result_below(number, hints) if tag == TARGET and limit[:1] in ("<", "≤") else number
 
 
-def _in_known_unit(number: float, suffix: str, tag: str, hints: Mapping[str, Any]) -> float:
+def _with_suffix(number: float, suffix: str, tag: str, hints: Mapping[str, Any]) -> float:
     unit = known_unit(tag, hints)
     change = suffix_conversion(suffix, unit, with_units=suffix.islower())
     if change is None and not unit and names.UNIT.fullmatch(suffix):

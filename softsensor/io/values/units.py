@@ -114,6 +114,8 @@ def in_one_unit(
     `sure`: they come from a column of units, so none is a flag or a remark.
     Returns its unit, and the rows that turned out to hold a remark, which are now NaN.
     """
+    if sure and not unit and suffixes.n_unique() == 1:
+        return suffixes[0] or "", np.empty(0, np.intp)
     codes, found = factorize(suffixes)
     spelled = found.to_list()
     sets = groups(codes, np.isfinite(values) & (found != "").to_numpy()[codes])
@@ -141,10 +143,12 @@ def in_one_unit(
 
 def known_unit(key: str, hints: Mapping[str, Any]) -> str:
     """That in which this tag, or `TARGET`, first came; blank if it has come with none."""
-    return str(hints.get("units", {}).get(key) or names.split_unit(key)[1])
+    return str(hints.get("units", {}).get(key, ""))
 
 
-def in_known_unit(values: np.ndarray, unit: str, key: str, where: str, notes: Notes) -> str:
+def in_known_unit(
+    values: np.ndarray, unit: str, key: str, source: str, name: str, notes: Notes
+) -> str:
     """Convert in place to the known unit, which this one becomes if there is none; return that."""
     known = known_unit(key, notes.hints)
     if not unit or not known:
@@ -152,8 +156,11 @@ def in_known_unit(values: np.ndarray, unit: str, key: str, where: str, notes: No
             notes.hints["units"] = notes.hints.get("units", {}) | {key: unit}
         return unit or known
     change = SAME if unit == known else conversion(unit, known)
+    bracket = names.split_unit(name)[1]
+    if change is None and bracket in (unit, known) and name.endswith(")"):
+        change = None if names.UNIT.fullmatch(bracket) else SAME  # `Level (top)` states no unit
     if change is None:
-        raise disagreement(where, unit, known)
+        raise disagreement(f"{source}: {name!r}", unit, known)
     if change != SAME:
         values[:] = _converted(values, change, unit, known, notes)
     return known
