@@ -1,17 +1,23 @@
 """Scores `auto` on real plants' files, beside the best simple peer. Arguments name the cases."""
 
+import shutil
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from math import nan
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import pandas as pd
 from rich.table import Table
 
+import softsensor
 from scripts.live.peers import best_peer
 from softsensor.data.options import DataOptions
 from softsensor.data.public import plants
 from softsensor.data.public.download import PublicFile
-from softsensor.errors import unknown_name
+from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import evaluate_record
 from softsensor.io.continuous import load
@@ -40,6 +46,28 @@ def continuous(file: PublicFile, **keys: Any) -> Scores:
     return Scores(metrics["rmse"], peer, ridge, last_lab, metrics["coverage95"], name)
 
 
+@cache
+def _wafers() -> dict[str, Scores]:
+    """Mean square errors: of the last quarter in time order, and of the challenge's test set."""
+    with TemporaryDirectory() as folder:
+        shutil.unpack_archive(plants.wafers(), folder, filter="data")
+        files = Path(folder, "wafers")
+        keys = {"batch_id": ["WAFER_ID", "STAGE"], "grade": "STAGE", "bounds": "0..1000"}
+        training = str(files / "training/*.csv"), files / "CMP-training-removalrate.csv"
+        sensor = softsensor.fit(*training, **keys)
+        test = sensor.predict(str(files / "test/*.csv")).set_index("batch")  # with no results
+        lab = pd.read_csv(files / "orig_CMP-test-removalrate.csv")
+    test = test.loc[lab["WAFER_ID"].astype(str) + "/" + lab["STAGE"]]
+    measured, metrics = lab["AVG_REMOVAL_RATE"].to_numpy(), sensor.metrics
+    inside = (test["lower"] <= measured) & (measured <= test["upper"])
+    ridge, last_lab = (metrics["baselines"][key]["rmse"] ** 2 for key in ("ridge", "last_lab"))
+    error = ((test["prediction"] - measured) ** 2).mean()
+    return {
+        "order": Scores(metrics["rmse"] ** 2, nan, ridge, last_lab, metrics["coverage95"], ""),
+        "test": Scores(error, nan, nan, nan, inside.mean(), ""),
+    }
+
+
 _AIR_KEYS = {"lab_delay": "24h", "sentinels": "-200", "exclude": "*(GT)"}
 CASES: dict[str, tuple[float, Callable[[], Scores]]] = {  # the target, and how to score the case
     "tower": (0.95, partial(continuous, plants.TOWER, target="VapourPressure")),
@@ -53,6 +81,8 @@ CASES: dict[str, tuple[float, Callable[[], Scores]]] = {  # the target, and how 
         2.8,
         partial(continuous, plants.WASTEWATER, target="NH4_efflPST", lab_delay="4h"),
     ),
+    "wafers": (12.5, lambda: _wafers()["order"]),
+    "wafers_test": (8.5, lambda: _wafers()["test"]),
 }
 
 
@@ -60,12 +90,16 @@ def main(names: list[str]) -> None:
     for name in set(names) - CASES.keys():
         raise unknown_name("case", name, CASES)
     columns = ("auto", "Target", "Best peer", "ridge", "last_lab", "95% covers", "The peer")
-    table = Table("Case", *columns, title="Real plants, held-out period: RMSE")
+    table = Table("Case", *columns, title="Real plants, held-out period: RMSE (wafers: MSE)")
     for name in names or CASES:
         target, run = CASES[name]
-        scores = run()
+        try:
+            scores = run()
+        except SoftSensorError as error:  # its files are missing
+            print(f"{name} is left out: {error}")
+            continue
         goal = f"{target:g}" + " (missed)" * (float(f"{scores.auto:.3g}") > target)
-        auto, *others = (f"{error:.3g}" for error in scores[:4])
+        auto, *others = (f"{error:.3g}".replace("nan", "") for error in scores[:4])
         table.add_row(name, auto, goal, *others, f"{scores.coverage:.1%}", scores.best_peer)
     console().print(table)
 

@@ -1,6 +1,10 @@
 """Real plants' files, as their publishers saved them. They go through the ordinary reader."""
 
+import os
+from pathlib import Path
+
 from softsensor.data.public.download import GITHUB, PublicFile
+from softsensor.errors import SoftSensorError
 
 _OPENMV = f"{GITHUB}/datasets/datapackage-factory-openMV/116ab52a4f0e52f9621cfac42ada2c417d82adb3"
 
@@ -31,3 +35,14 @@ WASTEWATER = PublicFile(
     f"{GITHUB}/UGentBiomath/wwdata/d991bccb1b9303827d38c285a70b8947b0124d8b/data/201301.txt",
     "1e9879fc29efefae137a583354fa291791fb955bb184ccdd5eb50c309b5ca2cc",
 )
+
+
+def wafers() -> Path:
+    """The PHM Society's 2016 challenge. It is 370 files, which the user packs into one."""
+    path = Path(os.environ.get("SOFTSENSOR_DATA", ""), "plants/wafers.tar.xz")
+    if not path.exists():
+        raise SoftSensorError(
+            f"There is no {path}. Get the 2016 data of github.com/akangel0307/PHM-Data-Challenge, "
+            "and pack its training and test folders and both removal-rate files as wafers/."
+        )
+    return path

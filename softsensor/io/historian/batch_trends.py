@@ -27,6 +27,7 @@ from softsensor.io.times.zones import place
 # A name is used twice if it has nearly a usual batch on each side of a pause, and is longer in all
 # than the long batches.
 _WHOLE, _LONGER = 0.75, 1.2
+_IDLING = 5  # usual batches: rows that go on for longer are of a batch that waits, not of two
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,8 @@ def _without_pauses(runs: Sequence[Run], notes: Notes) -> list[Run]:
             before, after = run.times[gaps.argmax()], run.times[-1] - run.times[gaps.argmax() + 1]
             others = [one.times[-1] for one in runs if one is not run] or [usual]
             too_long = before + after > _LONGER * min(np.quantile(others, 0.9), 1.5 * usual)
-            if too_long and min(before, after) >= _WHOLE * usual:
+            logged = gaps[~pauses].sum() / (pauses.sum() + 1)
+            if too_long and min(before, after) >= _WHOLE * usual and logged < _IDLING * usual:
                 raise _repeated(run.name)
             notes.count("Batches that pause for long, read without the pause", 1, [run.name])
             run = replace(run, times=np.append(0, np.cumsum(np.where(pauses, step, gaps))))
