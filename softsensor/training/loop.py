@@ -58,7 +58,7 @@ class _Reporter(pl.Callback):
         # Lightning's own handler would end the process with status 0.
         if signal.getsignal(signal.SIGTERM) is not self.on_sigterm:
             signal.signal(signal.SIGTERM, self.on_sigterm)
-        known = [*module.names, "val_loss"]
+        known = [*module.curves.names, "val_loss"]
         stoppers = [each for each in self.callbacks if isinstance(each, EarlyStopping)]
         for stopper in stoppers if stoppers == self.callbacks else ():  # others may log more
             if stopper.monitor not in known:
@@ -74,7 +74,7 @@ class _Reporter(pl.Callback):
         self.listener.advance()
         now = time.monotonic()
         if now - self.logged_at >= LOG_SECONDS:
-            self.listener.log_histories(module.histories())
+            self.listener.log_histories(module.curves.histories(module.epochs_done))
             self.logged_at = now
         if now - self.saved_at >= self.listener.checkpoint_seconds:
             states = {str(index): each.state_dict() for index, each in enumerate(self.callbacks)}
@@ -97,7 +97,7 @@ class _CallbackLogger(Logger):
         self.listener, self.module = listener, module
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        own = {*self.module.names, "val_loss", "epoch"}
+        own = {*self.module.curves.names, "val_loss", "epoch"}
         if others := {name: value for name, value in metrics.items() if name not in own}:
             self.listener.log_figures(step or 0, others)
 
@@ -117,8 +117,8 @@ def checked_keys(keys: dict[str, Any]) -> dict[str, Any]:
             "A network trains on one device, so trainer.devices, num_nodes and strategy cannot "
             "spread it. Spread a sweep's jobs with workers= or a cluster."
         )
-    if str(keys.get("precision", 32)) not in ("32", "32-true", "bf16-mixed", "16-mixed"):
-        raise SoftSensorError("trainer.precision must be 32, bf16-mixed or 16-mixed.")
+    if str(keys.get("precision", 32)) not in ("32", "32-true", "bf16-mixed"):
+        raise SoftSensorError("trainer.precision must be 32 or bf16-mixed.")
     if type(epochs := keys.get("max_epochs", 1)) is not int or epochs < 1:
         raise SoftSensorError(f"trainer.max_epochs must be a whole number above zero: {epochs}.")
     if isinstance(most := keys.get("gradient_clip_val"), int | float) and most < 0:

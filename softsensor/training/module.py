@@ -12,6 +12,7 @@ from torch import Tensor
 
 from softsensor.errors import SoftSensorError
 from softsensor.training.capture.step import CapturedStep
+from softsensor.training.curves import Curves
 from softsensor.training.loader import StackedLoader, row_count
 from softsensor.training.member import NOISE, VALIDATION, Checkpoint, Member, Trained, stack
 from softsensor.training.network import (
@@ -49,9 +50,15 @@ class TrainingModule(pl.LightningModule):
         self.network = members[0].untrained()
         first = self._resumed("tensors") or stack([tensors_of(m.untrained()) for m in members])
         assign(self.network, first)
+        self.saved_names = list(first)
         self.capture = capture and isinstance(self.network, StackedNetwork)
         self.automatic_optimization = not (self.capture and whole_epochs)
         self.steps: dict[Any, Callable[[], None]] = {}
+
+    def _tensors(self) -> Tensors:
+        """Those that a new module has. Any that `forward` has added are taken for a cache."""
+        tensors = tensors_of(self.network)
+        return {name: tensors[name] for name in self.saved_names}
 
     def _resumed(self, part: str) -> Tensors:
         running = [checkpoint.running[part] for checkpoint in self.resumed if checkpoint.running]
@@ -86,30 +93,27 @@ class TrainingModule(pl.LightningModule):
         self.moments["step"] = self.rate.new_tensor(self.resumed[0].steps if self.resumed else 0)
         for moment in MOMENTS:
             self.moments[moment] = self.flat.joined(self._resumed(moment))
-        self.best = self._copy(stack([each.best.tensors for each in self.resumed or ()] or [{}]))
+        update = partial(torch.optim.AdamW.step, self.adam)
+        self.steps["adam"] = CapturedStep(update, [self.flat.values, *self.moments.values()])
+        self.steps["validation"] = CapturedStep(self._validate, [self.validation_sums])
+        self.best = self._copy(stack([each.best.tensors for each in self.resumed] or [{}]))
         for index, checkpoint in enumerate(self.resumed):
-            self.best_loss[index] = checkpoint.best_loss
-            self.best_epoch[index] = checkpoint.best.best_epoch
-            for name, curves in zip(self.names, self.history, strict=True):
-                curves[: self.epochs_done, index] = checkpoint.best.history[name]
+            self.curves.restore(index, checkpoint)
 
     @torch.no_grad()
     def _allocate(self, batch: Tensors) -> None:
         """Finds the names of the figures, and makes the tensors that the steps add them to."""
         self.network.eval()
         self.terms = list(self.objective.losses(batch))
-        self.names = [f"train/{term}" for term in (*self.terms, "total")] + ["rate"]
         diagnostics = list(self.objective.diagnostics(batch))
         self.network.train()
-        if self.members[0].validation is not None:
-            self.names += [f"validation/{term}" for term in (*self.terms, "total")] + diagnostics
         count, terms = len(self.members), len(self.terms)
         self.train_sums = torch.zeros(terms, count, device=self.device)
         self.validation_sums = torch.zeros(terms + len(diagnostics), count, device=self.device)
         self.weighting = torch.ones(terms, 1, device=self.device)
-        self.final_weighting = self._weighting(self.schedule.epochs - 1)
-        self.history = np.full((len(self.names), self.schedule.epochs, count), np.nan, np.float32)
-        self.best_loss, self.best_epoch = np.full(count, np.inf), np.zeros(count, int)
+        validated = diagnostics if self.members[0].validation is not None else None
+        epochs = self.schedule.epochs
+        self.curves = Curves(self.terms, validated, self._weighting(epochs - 1), epochs, count)
 
     def _weighting(self, epoch: int) -> np.ndarray:
         weights = self.objective.term_weights(epoch)
@@ -138,7 +142,7 @@ class TrainingModule(pl.LightningModule):
         self.steps_done += 1
         if self.capture:
             before = self.train_sums.clone()
-            self._gradient_step(batch)()
+            self._gradient_step(batch)
             return ((self.train_sums - before) * self.weighting).sum()
         return (self._losses(batch) * self.weighting).sum()
 
@@ -168,30 +172,26 @@ class TrainingModule(pl.LightningModule):
         self.train_sums.add_(losses.detach())
         return losses
 
-    def _gradient_step(self, batch: Tensors) -> Callable[[], None]:
-        def differentiate() -> None:
-            losses, inputs = self._losses(batch), list(self.flat.parameters.values())
-            weighting = self.weighting.expand_as(losses)
-            parts = torch.autograd.grad(losses, inputs, weighting, materialize_grads=True)
-            torch.cat([part.reshape(-1) for part in parts], out=self.gradient[: self.flat.size])
-
+    def _gradient_step(self, batch: Tensors) -> None:
+        """The loader has one set of tensors for each width, so each width has its own capture."""
         if (width := row_count(batch)) not in self.steps:
-            self.steps[width] = CapturedStep(differentiate, [self.gradient, self.train_sums])
-        return self.steps[width]
+            step = partial(self._differentiate, batch)
+            self.steps[width] = CapturedStep(step, [self.gradient, self.train_sums])
+        self.steps[width]()
+
+    def _differentiate(self, batch: Tensors) -> None:
+        losses, inputs = self._losses(batch), list(self.flat.parameters.values())
+        weighting = self.weighting.expand_as(losses)
+        parts = torch.autograd.grad(losses, inputs, weighting, materialize_grads=True)
+        torch.cat([part.reshape(-1) for part in parts], out=self.gradient[: self.flat.size])
 
     def _run_epoch(self) -> None:
-        if "adam" not in self.steps:
-            step = partial(torch.optim.AdamW.step, self.adam)
-            self.steps["adam"] = CapturedStep(step, [self.flat.values, *self.moments.values()])
-        update, differentiate, last = self.steps["adam"], None, None
         for batch in self.loader.epoch(self.current_epoch):
-            if batch is not last:
-                differentiate, last = self._gradient_step(batch), batch
-            differentiate()  # type: ignore[misc]
-            update()
+            self._gradient_step(batch)
+            self.steps["adam"]()
         self.steps_done = self.loader.steps
         self._record_training()
-        if self.members[0].validation is not None:
+        if self.curves.validation:
             self.validation_step()
 
     def on_train_batch_end(self, *args: Any) -> None:
@@ -200,19 +200,14 @@ class TrainingModule(pl.LightningModule):
 
     def _record_training(self) -> None:
         means = self.train_sums.cpu().numpy() / self.steps_done
-        row = self.history[:, self.current_epoch]
-        row[: len(means)], row[len(means)] = means, self._total(means)
-        row[len(means) + 1] = float(self.adam.param_groups[0]["lr"])
-        if self.automatic_optimization and self.trainer.is_last_batch:
-            self._log(self.names[: len(means) + 2])
-
-    def _total(self, terms: np.ndarray) -> np.ndarray:
-        return sum(terms * self.final_weighting)  # in one order, whatever the stack's size
+        self.curves.add_training(self.current_epoch, means, float(self.adam.param_groups[0]["lr"]))
+        if self.trainer.is_last_batch:
+            self._log(self.curves.training)
 
     @torch.no_grad()
     def _validate(self) -> None:
         self.validation_sums.zero_()
-        whole = {name: tensor.detach() for name, tensor in tensors_of(self.network).items()}
+        whole = {name: tensor.detach() for name, tensor in self._tensors().items()}
         for some, batch, share in self.loader.validation():
             if len(self.members) > 1:
                 assign(self.network, {name: tensor[some] for name, tensor in whole.items()})
@@ -225,24 +220,19 @@ class TrainingModule(pl.LightningModule):
         if self.trainer.sanity_checking:
             return
         if self.capture:
-            step = CapturedStep(self._validate, [self.validation_sums])
-            self.steps.setdefault("validation", step)()
+            self.steps["validation"]()
         else:
             with own_random_state(self.device):  # the same noise in every epoch
                 torch.manual_seed(self.members[0].seed_for(VALIDATION))
                 self._validate()
-        figures, terms = self.validation_sums.cpu().numpy(), len(self.terms)
-        loss = self._total(figures[:terms])
-        self.history[terms + 2 :, self.current_epoch] = np.insert(figures, terms, loss, axis=0)
-        if (better := loss < self.best_loss).any():
-            self.best_loss[better], self.best_epoch[better] = loss[better], self.current_epoch
+        better = self.curves.add_validation(self.current_epoch, self.validation_sums.cpu().numpy())
+        if better.any():
             self._keep(better)
-        if self.automatic_optimization:
-            self._log(self.names[terms + 2 :])
+        self._log(self.curves.validation)
 
     def _keep(self, better: np.ndarray) -> None:
         """Takes the present tensors of these members as their best."""
-        tensors = tensors_of(self.network)
+        tensors = self._tensors()
         if better.all() or not self.best:
             self.best = self._copy(tensors)
             return
@@ -251,20 +241,18 @@ class TrainingModule(pl.LightningModule):
             best.index_copy_(0, members, tensors[name].detach().index_select(0, members))
 
     def _log(self, names: list[str]) -> None:
-        """For callbacks. `val_loss` is the training loss if there are no validation rows."""
-        means = dict(zip(self.names, self.history[:, self.current_epoch].mean(1), strict=True))
-        figures = {name: float(means[name]) for name in names}
-        if (chosen_by := _chosen_by(self.names)) in figures:
-            figures["val_loss"] = figures[chosen_by]
-        self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1)
+        if self.automatic_optimization:  # otherwise there is no callback or logger of the user's
+            figures = self.curves.means(self.current_epoch, names)
+            self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1)
 
     def on_train_epoch_end(self) -> None:
         self.epochs_done = self.current_epoch + 1
         self.rate.fill_(self.schedule.rate_at(self.epochs_done))
 
-    def histories(self) -> list[dict[str, np.ndarray]]:
-        curves = self.history[:, : self.epochs_done].transpose(2, 0, 1).copy()
-        return [dict(zip(self.names, each, strict=True)) for each in curves]
+    def on_train_end(self) -> None:
+        if isinstance(self.objective, WindowObjective):
+            rebuilt = self.members[0].architecture.build(tensors=self._copy(self._tensors()))
+            self.objective.check_same(rebuilt.to(self.device), next(self.loader.epoch(0))["window"])
 
     def checkpoints(self, finished: bool) -> list[Checkpoint]:
         """Each member's state, as copies on the CPU."""
@@ -275,10 +263,11 @@ class TrainingModule(pl.LightningModule):
             return {name: t.detach().to("cpu", copy=True) for name, t in tensors.items()}
 
         parts = {moment: self.flat.split(self.moments[moment]) for moment in MOMENTS}
-        parts["tensors"] = tensors_of(self.network)
+        parts["tensors"] = self._tensors()
         steps, checkpoints = int(self.moments["step"]), []
-        for index, history in enumerate(self.histories()):
-            tensors, epoch, loss = self.best, int(self.best_epoch[index]), self.best_loss[index]
+        for index, history in enumerate(self.curves.histories(self.epochs_done)):
+            tensors, epoch = self.best, int(self.curves.best_epoch[index])
+            loss = self.curves.best_loss[index]
             if finished and np.isnan(history.get("validation/total", math.nan)).all():
                 tensors, epoch = parts["tensors"], self.epochs_done - 1
                 loss = history["train/total"][-1]
@@ -286,10 +275,6 @@ class TrainingModule(pl.LightningModule):
             running = None if finished else {key: own(part, index) for key, part in parts.items()}
             checkpoints.append(Checkpoint(self.epochs_done, steps, best, float(loss), running))
         return checkpoints
-
-
-def _chosen_by(names: list[str]) -> str:
-    return "validation/total" if "validation/total" in names else "train/total"
 
 
 class _Epoch:

@@ -85,6 +85,20 @@ class WindowObjective:
             terms["quality"] = terms.get("quality", 0) + loss.view(1)
         return terms
 
+    @torch.no_grad()
+    def check_same(self, rebuilt: nn.Module, window: Tensor) -> None:
+        """Refuses a module whose `forward` depends on something that a saved file would lose."""
+        outputs = []
+        for network in (self.network, rebuilt):
+            with own_random_state(window.device):
+                parts = predict(network.eval(), window)
+            outputs.append(torch.cat([part for part in parts if part is not None]))
+        if not torch.allclose(outputs[0], outputs[1], rtol=1e-3, atol=1e-4, equal_nan=True):
+            raise SoftSensorError(
+                f"{type(rebuilt).__name__}.forward depends on state that cannot be saved. Keep "
+                "what it learns in parameters or buffers, and make those in __init__."
+            )
+
     def term_weights(self, epoch: int) -> dict[str, float]:
         return {}
 

@@ -48,6 +48,7 @@ class Busy(Line):
         if self.training:
             self.level = 0.9 * self.level + 0.1 * window.mean()
         mean = super().forward(self.dropout(self.norm(window)))[:, 0] * self.gain * self.fixed
+        self.last_mean = mean
         return mean + self.level + self.offset, self.noise.exp().expand_as(mean)
 
 
@@ -131,6 +132,14 @@ class LogVariance(Line):
         return super().forward(window), -torch.ones(len(window))
 
 
+class Counting(Line):
+    steps = 0
+
+    def forward(self, window):
+        self.steps += self.training
+        return super().forward(window) + 0.01 * self.steps
+
+
 class Lazy(Line):
     def __init__(self):
         nn.Module.__init__(self)
@@ -143,6 +152,7 @@ class Lazy(Line):
         (TwoColumns, "one mean for each case"),
         (LogVariance, "negative variance"),
         (Lazy, "lazy"),
+        (Counting, "parameters or buffers"),
         (partial(Line, hidden=3), "hidden"),
         (partial(Line, hidden=nn.ReLU()), "cannot be saved"),
         (type("Hidden", (Line,), {}), "top level"),

@@ -2,8 +2,8 @@
 _target_: softsensor.models.neural.ensemble.Ensemble
 members: ${paper:1,5}
 weighting: equal  # or precision: by each member's inverse predicted variance
-epochs: 100
-most_steps: 400  # many labels get fewer epochs
+epochs: 300
+most_steps: 500  # many labels get fewer epochs
 warmup_share: 0.1
 rate: 1e-2
 least_rate: 1e-4

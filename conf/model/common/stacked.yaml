@@ -2,7 +2,6 @@
 defaults:
   - network@_here_
   - _self_
-epochs: 300
 most_steps: ${paper:null,3000}  # long records get fewer epochs
 warmup_share: 0.2
 batch_size: 200
