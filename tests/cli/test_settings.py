@@ -38,6 +38,7 @@ def test_cfg_shows_each_job_a_package_and_the_launcher(softsensor):
 @pytest.mark.parametrize("path", sorted(EARLIER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_config_of_an_earlier_release_means_what_its_command_means(softsensor, path):
     command = path.read_text().splitlines()[0].removeprefix("# softsensor train").split()
+    command.append("batch.steps=200")  # its default then
     (today,), (opened,) = shown(softsensor, *command), shown(softsensor, f"config={path}")
     assert opened == today
 
