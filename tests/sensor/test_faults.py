@@ -102,6 +102,12 @@ def test_an_idle_tag_raises_nothing_and_hides_nothing(case, value):
     assert set(said.table(readings)["blame"][102:124]) == {"tag1"}
 
 
+def test_rows_without_any_reading_are_missing_and_not_warming_up(case):
+    sensor, readings, *_ = case
+    said = sensor.predict(with_fault(readings, slice(None), np.nan))
+    assert set(said.status[108:124]) == {"input_missing"}
+
+
 def test_the_status_names_the_fault_with_the_larger_effect(case):
     sensor, readings, lab, _ = case
     missing = with_fault(readings, 0, np.nan, slice(80, 124))

@@ -52,6 +52,7 @@ class Effects(Stored, id="fault_effects"):
         """
         added = slice(history.count - count, history.count)
         warm_up = self.warm_up.take(history["ages"][added], mode="clip")
+        warm_up *= ~history["idle"][added]  # there the cause is that nothing is read
         status, effect = history["status"][added], history["effect"][added]
         status[:], effect[:] = Status.warming_up.value, warm_up
         if errors is None and history.errors is None:
