@@ -21,6 +21,12 @@ Shared = TypeVar("Shared")
 Given = TypeVar("Given", contravariant=True)
 LEAST_VARIANCE = 1e-12  # keeps the scores of a perfect fit finite
 CHUNK = 2**19  # values of windows that are held at once
+FOLDS = 5
+
+
+def time_folds(count: int, folds: int = FOLDS) -> np.ndarray:
+    """The fold of each label. Neighbours in time are alike, so they are held out together."""
+    return np.arange(count) * min(folds * (4 if count < 150 else 1), count) // count % folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,12 @@ class Task:
     # Like `readings`, for the end of a window: a label sampled between two grid points sees only
     # the readings up to its time.
     last_rows: Tensor | None = None
+    batches: np.ndarray | None = None  # for quality during batches: each label's batch, from 0
+
+    @property
+    def folds(self) -> np.ndarray:
+        """The fold of each label. A batch is held out whole."""
+        return time_folds(len(self.labels)) if self.batches is None else self.batches % FOLDS
 
     def windows(self, rows: np.ndarray) -> Tensor:
         """Cases x window x tags, oldest row first. No window reaches across a jump."""

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from softsensor.models.checks import check_positive
-from softsensor.models.linear.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import LEAST_VARIANCE, Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
@@ -46,7 +45,7 @@ class Trees:
         check_positive(count=self.count)
 
     def fit(self, task: Task) -> Fit:
-        folds, held_out = time_folds(len(task.labels)), np.empty(len(task.labels))
+        folds, held_out = task.folds, np.empty(len(task.labels))
         for fold in np.unique(folds):
             forest = self._grow(task, np.flatnonzero(folds != fold), _MOST_LABELS // 3)
             held_out[folds == fold] = task.means(forest, folds == fold)

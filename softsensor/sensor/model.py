@@ -24,6 +24,7 @@ class Outputs(NamedTuple):
     basis: np.ndarray
     failed: np.ndarray  # the variance that missing and stuck tags add
     beyond: np.ndarray  # and that of tags beyond the range of training
+    unit: np.ndarray | None = None  # in which feedback counts errors, where their size varies
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,9 @@ import numpy as np
 
 from softsensor.data.record import Target
 from softsensor.models.gp.residual import unforeseen
-from softsensor.models.linear.lagged import time_folds
 from softsensor.models.linear.regression import fit_ridge
 from softsensor.models.screening import screen, spread_out
-from softsensor.models.task import Task
+from softsensor.models.task import Task, time_folds
 from softsensor.preprocessing.lags import averaged, lag_averages
 from softsensor.preprocessing.target import Logarithm, requested_logarithm
 

@@ -10,7 +10,6 @@ from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.gp.dynamic_kernel import KNOTS, fit_kernel
 from softsensor.models.gp.matern import matern
 from softsensor.models.gp.residual import gaps_between, unforeseen
-from softsensor.models.linear.lagged import time_folds
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.lags import averaged, lag_averages
@@ -71,7 +70,7 @@ class DynamicGp:
 
     def fit(self, task: Task) -> Fit:
         """Every fold has its own tags and kernel, so that the held-out errors are honest."""
-        folds = time_folds(len(task.labels))
+        folds = task.folds
         held_out = np.empty((len(folds), len(_NUGGETS)))
         for fold in np.unique(folds):
             held = folds == fold

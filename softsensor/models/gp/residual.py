@@ -72,13 +72,21 @@ def gaps_between(steps: np.ndarray) -> Tensor:
 
 
 def fit_residual(
-    steps: np.ndarray, errors: np.ndarray, drivers: np.ndarray, basis: np.ndarray, window: int
+    steps: np.ndarray,
+    errors: np.ndarray,
+    drivers: np.ndarray,
+    basis: np.ndarray,
+    window: int,
+    period: int | None = None,
 ) -> Residual:
-    """The most probable residual, given a model's out-of-sample errors at these steps."""
+    """The most probable residual, given a model's out-of-sample errors at these steps.
+
+    The prior's time constants are shares of the steps' span, or of `period` if there is one.
+    """
     unit, span = max(float(np.mean(errors**2)), 1e-8), max(float(np.ptp(steps)), 1.0)
     sets = _stretches(len(errors))
     gaps, values = gaps_between(steps[sets]), torch.from_numpy(errors[sets] / math.sqrt(unit))
-    centre, spread = residual_prior(steps, window, 1.0)
+    centre, spread = residual_prior(np.array([0, period or span]), window, 1.0)
 
     def products(columns: np.ndarray) -> tuple[Tensor, float]:
         size = float(np.mean(np.sum(columns**2, axis=1))) or 1.0

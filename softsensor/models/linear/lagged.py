@@ -15,18 +15,13 @@ Regress = Callable[[np.ndarray, np.ndarray, np.ndarray], LinearFit]  # of x, y a
 _MOST_COLUMNS = 600  # the time of a fit grows with their cube
 
 
-def time_folds(count: int, folds: int = 5) -> np.ndarray:
-    """The fold of each label. Neighbours in time are alike, so they are held out together."""
-    return np.arange(count) * min(folds * (4 if count < 150 else 1), count) // count % folds
-
-
 def fit_lagged(task: Task, regress: Regress, knots: int) -> Fit:
     """Regresses the labels on each tag's averages around `knots` lags; 1 is the current row."""
     tags = task.readings.shape[1]
     averages, widths = lag_averages(task.window, min(knots, max(2, _MOST_COLUMNS // tags)))
     averages = averages * (widths / widths.mean()).sqrt()[:, None]  # as if each lag were a column
     columns = task.apply(lambda windows: averaged(windows, averages).flatten(1), task.rows)
-    fit = regress(columns, task.labels, time_folds(len(task.labels)))
+    fit = regress(columns, task.labels, task.folds)
     response = averages.T @ torch.from_numpy(fit.weights).float().view(-1, tags)
     return Fit(Linear(response, fit.intercept, max(fit.error, LEAST_VARIANCE)), fit.held_out)
 

@@ -20,7 +20,10 @@ def held_labels(task: Task, member: int) -> np.ndarray:
     """A mask of the labels that this member validates on."""
     count = len(task.rows)
     held = task.rows >= task.validation_start
-    if not task.paper:
+    if task.batches is not None:
+        folds = task.batches * min(BLOCKS, task.batches[-1] + 1) // (task.batches[-1] + 1)
+        held = folds == folds[-1] - member % (folds[-1] + 1)
+    elif not task.paper:
         blocks = min(BLOCKS, count)
         held = np.arange(count) * blocks // count == blocks - 1 - member % blocks
     if not held.any() or (~held).sum() < 2:

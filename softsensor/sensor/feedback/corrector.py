@@ -21,6 +21,7 @@ Receipt = Literal[
 
 NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _TYPOS = 1000  # that are remembered
+_POWERS = np.array([1, 1, 2, 1, 1, 0])  # of the target's unit, in the first columns of an entry
 # With no readings at all, the prediction is the mean of the results over so many windows: enough to
 # span a plant's cycles, and few enough to follow its drift.
 _LEVEL_WINDOWS, _LEVEL_RESULTS = 4, 10
@@ -50,12 +51,12 @@ class LabCorrector(Stored, id="lab_corrector"):
         """Takes one result that is known already."""
         sampled, before = int(lab.sampled[0]), self.feedback.journal
         self.waiting = self.waiting[self.waiting.sampled != sampled]
-        usable, _, times, entries = self._entries(lab, model, history)
+        usable, _, times, entries, units = self._entries(lab, model, history)
         if sampled <= self.feedback.settled.sampled:
             return "too_old"
         if not usable[0]:
             return "too_old" if history.has_forgotten(sampled) else "no_readings"
-        self._add(times, entries)
+        self._add(times, entries, units)
         if self.feedback.journal is before:
             return "repeat"
         return "suspect" if sampled in self.typos else "used"
@@ -76,7 +77,8 @@ class LabCorrector(Stored, id="lab_corrector"):
         """
         count = len(outputs.mean)
         steps, predicted = history["steps"][-count:], history["predicted"][-count:]
-        extra_variance = outputs.failed + outputs.beyond
+        unit = np.ones(count) if outputs.unit is None else outputs.unit
+        extra_variance = (outputs.failed + outputs.beyond) / unit**2
         blind = history["idle"][-count:] & (outputs.failed > 0)  # no tag has a reading
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
@@ -85,12 +87,12 @@ class LabCorrector(Stored, id="lab_corrector"):
                 steps[span], outputs.basis[span]
             )
             variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
-            predicted[span, 0] = outputs.mean[span] + correction
+            predicted[span, 0] = outputs.mean[span] + correction * unit[span]
             if blind[span].any() and len(self.feedback.journal):
                 # The correction was learnt at real readings, and does not fit their stand-ins.
                 level = self.feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
                 predicted[span, 0][blind[span]] = level
-            predicted[span, 1], predicted[span, 2] = np.sqrt(variance), inflation
+            predicted[span, 1], predicted[span, 2] = np.sqrt(variance) * unit[span], inflation
             state = self.feedback.state
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
@@ -101,8 +103,8 @@ class LabCorrector(Stored, id="lab_corrector"):
         start = 0
         if due := int(self.waiting.known.searchsorted(history["times"][-1], "right")):
             lab, self.waiting = self.waiting[:due], self.waiting[due:]
-            usable, rows, times, entries = self._entries(lab, model, history)
-            rows, times, entries = rows[usable], times[usable], entries[usable]
+            usable, *found = self._entries(lab, model, history)
+            rows, times, entries, units = (column[usable] for column in found)
             arrivals = history["times"][-count:].searchsorted(lab.known[usable])
             points, firsts = np.unique(arrivals, return_index=True)
             edges = [*firsts.tolist(), len(rows)]
@@ -111,7 +113,7 @@ class LabCorrector(Stored, id="lab_corrector"):
                     predict(slice(start, point))
                 start = point
                 entries[group, ISSUED] = history["predicted"][rows[group], :3]
-                self._add(times[group], entries[group])
+                self._add(times[group], entries[group], units[group])
         predict(slice(start, count))
         return factors, status
 
@@ -122,7 +124,8 @@ class LabCorrector(Stored, id="lab_corrector"):
         return [-factor if too_few else factor for factor, too_few in found]
 
     def _entries(self, lab: Lab, model: Model, history: History) -> tuple[np.ndarray, ...]:
-        """Which results can be used, their rows in the history, and their lines for the journal."""
+        """Which results can be used, their rows in the history, their lines for the journal, and
+        the unit of each one's error."""
         times = np.column_stack(
             [lab.sampled, self.grid.floor(lab.sampled), self.grid.ceil(lab.known)]
         )
@@ -130,14 +133,18 @@ class LabCorrector(Stored, id="lab_corrector"):
         found = (history["steps"][rows] == times[:, 1]) & history.usable(rows)
         entries = np.zeros((len(lab), self.feedback.journal.shape[1]))
         entries[:, VALUE] = model.scale.forward(lab.values).clip(-1e100, 1e100)
+        units = np.ones(len(lab))
         if found.any():
             outputs = model.at(history, rows[found])
             entries[found, MODEL], entries[found, EXTRA_VARIANCE] = outputs.mean, outputs.failed
             entries[found, BASIS] = outputs.basis
             entries[found, ISSUED] = history["predicted"][rows[found], :3]
-        return found | np.isin(lab.sampled, self.feedback.times[:, 0]), rows, times, entries
+            units[found] = 1.0 if outputs.unit is None else outputs.unit
+        usable = found | np.isin(lab.sampled, self.feedback.times[:, 0])
+        return usable, rows, times, entries, units
 
-    def _add(self, times: np.ndarray, entries: np.ndarray) -> None:
+    def _add(self, times: np.ndarray, entries: np.ndarray, units: np.ndarray) -> None:
+        entries[:, : BASIS.start] /= units[:, None] ** _POWERS
         judged = self.feedback.add(times, entries)
         if self.typos and judged and self.typos[-1] >= judged[0].sampled:
             self.typos = [time for time in self.typos if time < judged[0].sampled]
