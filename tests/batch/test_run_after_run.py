@@ -16,8 +16,10 @@ from softsensor.errors import SoftSensorError
 from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.trees import SegmentTrees
+from softsensor.preprocessing.batch.trace import read_traces
 from softsensor.sensor.batch.drift import Results, fit_drift
 from softsensor.sensor.batch.fit import fit_batch_sensor
+from softsensor.sensor.batch.inputs import unfolded
 from softsensor.sensor.batch.options import BatchOptions
 
 FINAL_ONLY, RIDGE = BatchOptions(early_stages=0), SegmentRidge(1)
@@ -90,6 +92,26 @@ def test_recipes_that_only_the_readings_show_are_found_and_are_no_typos(plant, s
     table = found.predict(part(unnamed, slice(200, None)))
     assert rmse(table) == pytest.approx(rmse(sensor.predict(new)), rel=0.05)
     assert (table.progress == 1).all()  # the short recipe is no running batch
+
+
+def test_a_batch_that_idles_for_hours_keeps_its_recipe(plant):
+    unnamed = edited(plant, lambda *_: {"grade": ""})
+    sensor = fit(part(unnamed, slice(200)))
+
+    def idle(_, batch):
+        times, last = np.append(batch.times, 40 * batch.times[-1]), batch.values[-1:] * 1.0
+        last[0, 1:] = 0  # only the power supply's set point still shows
+        return {"times": times, "values": np.vstack([batch.values, last]), "quality": np.nan}
+
+    new = part(unnamed, slice(200, 260))
+    table = sensor.predict(edited(new, idle), finished=True)
+    assert {*table.status} == {"outside_training"}
+    inputs, grades = sensor.final.inputs, torch.zeros(60, dtype=int)
+    sound, idling = (
+        inputs.centred(unfolded(sensor.alignment, read_traces(each))[0], grades)[1]
+        for each in (new, edited(new, idle))
+    )
+    assert (sound == idling).double().mean() > 0.9
 
 
 def test_a_grade_with_two_results_borrows_the_gains_and_the_wear(plant):

@@ -30,13 +30,17 @@ class Groups(Stored, id="batch_groups"):
     def nearest(self, rows: Tensor, grades: Tensor, scaling: Scaling) -> Tensor:
         """The group of its own grade, or of any for grade -1, with the least Σ log(1 + z²).
 
-        z is a reading's scaled departure from the group, so a few wild ones cannot decide.
+        z is a reading's scaled departure from the group's mean batch, so a few wild ones cannot
+        decide. A second sum has its departure from the whole range of that mean batch, which still
+        tells where a long wait has put the batch out of step.
         """
         layout, costs = scaling.layout, []
         own, shifts = _sampled(scaling(rows), layout), _sampled(self.shifts / scaling.scale, layout)
-        for group in range(len(self.grades)):
-            squares = (own - shifts[group]).square()
-            costs.append((1 + torch.where(squares.isnan(), 1.0, squares)).log().mean(dim=1))
+        readings, scale = (_steps(each, layout) for each in (rows, scaling.scale[None]))
+        means = scaling.mean + torch.where(self.shifts.isnan(), 0.0, self.shifts)
+        for group, mean in enumerate(layout.split(means)[0]):
+            beyond = readings - readings.maximum(mean.amin(dim=0)).minimum(mean.amax(dim=0))
+            costs.append(_cost(own - shifts[group]) + _cost((beyond / scale).flatten(1)))
         foreign = (grades[:, None] != self.grades) & (grades[:, None] >= 0)
         return torch.where(foreign, torch.inf, torch.stack(costs, dim=1)).argmin(dim=1)
 
@@ -59,10 +63,18 @@ def find_groups(rows: Tensor, layout: Layout, grades: np.ndarray) -> np.ndarray:
     return groups
 
 
-def _sampled(rows: Tensor, layout: Layout) -> Tensor:
-    readings, extras = layout.split(rows)
+def _steps(rows: Tensor, layout: Layout) -> Tensor:
+    """Cases x a few steps x tags."""
     stride = max(1, layout.steps // SAMPLED_STEPS)
-    return unfold(readings[:, stride // 2 :: stride], extras)
+    return layout.split(rows)[0][:, stride // 2 :: stride]
+
+
+def _sampled(rows: Tensor, layout: Layout) -> Tensor:
+    return unfold(_steps(rows, layout), layout.split(rows)[1])
+
+
+def _cost(departures: Tensor) -> Tensor:
+    return (1 + torch.where(departures.isnan(), 1.0, departures.square())).log().mean(dim=1)
 
 
 def _recipes(features: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
