@@ -10,7 +10,10 @@ from softsensor.evaluation.outcome import Outcome
 
 def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Outcome:
     fraction, seed = settings["label_fraction"], seed_of(settings)
-    method = config.build_method(settings, data)
+    key = repr(["method", settings["model"], settings["members"]])
+    if key not in cache:  # instantiating takes milliseconds, and a stack's jobs share the model
+        cache[key] = config.build_method(settings, data)
+    method = cache[key]
     if isinstance(data, BatchSet):
         from softsensor.evaluation.cross_validation import evaluate_batches
 

@@ -79,7 +79,7 @@ def _chart(predictions: pd.DataFrame) -> bytes:
     measured = predictions["measured"].to_numpy(float)
     canvas, background = _axes(measured.tobytes())
     canvas.restore_region(background)
-    axes, rows = canvas.figure.axes[0], np.arange(0, len(measured), len(measured) // WIDTH + 1)
+    axes, rows = canvas.figure.axes[0], np.arange(0, len(measured), 2 * len(measured) // WIDTH + 1)
     shown = predictions.iloc[rows]
     band = axes.fill_between(rows, shown["lower"], shown["upper"], color="C0", alpha=0.25, lw=0)
     for artist in (band, *axes.plot(rows, shown["prediction"], color="C0", lw=1)):

@@ -153,7 +153,7 @@ def train_stack(
     def has(kind: type) -> bool:
         return any(isinstance(each, kind) for each in callbacks)
 
-    defaults = {
+    defaults: dict[str, Any] = {
         "devices": 1,
         "plugins": [LightningEnvironment()],  # one process, also on Slurm
         "logger": bool(callbacks) and _CallbackLogger(listener, module),
@@ -172,7 +172,7 @@ def train_stack(
             trainer = pl.Trainer(accelerator=accelerator, callbacks=[reporter, *callbacks], **keys)
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise SoftSensorError(f"Lightning refuses the trainer's keys: {error}") from error
-        epochs = trainer.fit_loop.epoch_progress.current
+        epochs: Any = trainer.fit_loop.epoch_progress.current
         epochs.processed = epochs.completed = module.epochs_done
         try:
             trainer.fit(module)

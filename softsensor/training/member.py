@@ -11,7 +11,7 @@ from torch import Tensor
 
 from softsensor.errors import SoftSensorError
 from softsensor.storage import Stored
-from softsensor.training.network import Architecture, Tensors, assign
+from softsensor.training.network import Architecture, Tensors, tensors_of
 
 DIVERGED_LOSS = 1e6  # the data is of order 1
 ORDER, NOISE, VALIDATION, WEIGHTS = range(4)  # the uses of a member's seed
@@ -67,9 +67,7 @@ class Member:
         return torch.Generator().manual_seed(self.seed_for(use, epoch))
 
     def untrained(self) -> Any:
-        network = self.architecture.build(self.seed_for(WEIGHTS))
-        assign(network, {name: tensor.clone() for name, tensor in self.start.items()})
-        return network
+        return self.architecture.build(tensors=first_tensors([self]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +105,13 @@ def stack(members: Sequence[Tensors]) -> Tensors:
     if len(members) == 1:
         return {name: tensor.detach().clone() for name, tensor in members[0].items()}
     return {name: torch.cat([each[name].detach() for each in members]) for name in members[0]}
+
+
+def first_tensors(members: Sequence[Member]) -> Tensors:
+    """The stack's tensors before training. Members with one seed share a construction."""
+    seeds = [member.seed_for(WEIGHTS) for member in members]
+    seeded = {seed: tensors_of(members[0].architecture.build(seed)) for seed in set(seeds)}
+    return stack([seeded[seed] | each.start for seed, each in zip(seeds, members, strict=True)])
 
 
 def mean_history(histories: Sequence[History]) -> History:

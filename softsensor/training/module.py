@@ -14,7 +14,15 @@ from softsensor.errors import SoftSensorError
 from softsensor.training.capture.step import CapturedStep
 from softsensor.training.curves import Curves
 from softsensor.training.loader import StackedLoader, row_count
-from softsensor.training.member import NOISE, VALIDATION, Checkpoint, Member, Trained, stack
+from softsensor.training.member import (
+    NOISE,
+    VALIDATION,
+    Checkpoint,
+    Member,
+    Trained,
+    first_tensors,
+    stack,
+)
 from softsensor.training.network import (
     StackedNetwork,
     Tensors,
@@ -47,9 +55,8 @@ class TrainingModule(pl.LightningModule):
         super().__init__()
         self.members, self.resumed, self.schedule = members, resumed, members[0].schedule
         self.first_epoch = self.epochs_done = resumed[0].epoch if resumed else 0
-        self.network = members[0].untrained()
-        first = self._resumed("tensors") or stack([tensors_of(m.untrained()) for m in members])
-        assign(self.network, first)
+        first = self._resumed("tensors") or first_tensors(members)
+        self.network = members[0].architecture.build(tensors=first)
         self.saved_names = list(first)
         self.capture = capture and isinstance(self.network, StackedNetwork)
         self.automatic_optimization = not (self.capture and whole_epochs)

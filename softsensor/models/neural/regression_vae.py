@@ -1,6 +1,6 @@
 """The parts that SVAER and SSVAER share."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,12 +13,11 @@ from softsensor.training.network import Tensors
 ACTIVE_VARIANCE = 0.01  # a latent axis is active if its mean varies more than this over the rows
 
 
-@dataclass(frozen=True)
-class Gaussian:
+class Gaussian(NamedTuple):
     """Independent normal axes. With no log-variance, the variance is 1."""
 
     mean: Tensor
-    log_variance: Tensor | None = None
+    log_variance: Any = None  # a tensor, or None
 
     def sample(self, noise: Tensor) -> Tensor:
         if self.log_variance is None:
@@ -27,7 +26,6 @@ class Gaussian:
 
     def kl(self, prior: "Gaussian") -> Tensor:
         """KL(self ‖ prior) = Σ (r - log r - 1 + (μ - μₚ)² / σₚ²) / 2 over axes; r = σ² / σₚ²."""
-        assert self.log_variance is not None
         gap = self.mean - prior.mean
         log_ratio, distance = self.log_variance, gap * gap
         if prior.log_variance is not None:
@@ -65,6 +63,12 @@ class RegressionVae(QualityNetwork):
 
     def latent(self, code: Tensor) -> Gaussian:
         return Gaussian(self.latent_mean(code), self.latent_log_variance(code))
+
+    def posteriors(self, x: Tensor) -> tuple[Tensor, Gaussian, Gaussian]:
+        """The shared code, q(z|x) and q(y|x)."""
+        code = self.encoder(x)
+        latent = self.latent(code)
+        return code, latent, Gaussian(self.mean(x, code), self.quality_log_variance(code))
 
     def latent_vectors(self, x: Tensor) -> Tensor:
         return self.latent_mean(self.encoder(x))

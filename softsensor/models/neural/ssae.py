@@ -68,8 +68,10 @@ class Ssae(SquaredErrorNetwork, id="ssae"):
             )
             name, shift = f"layer{index + 1}", (index + 1) << 48
             layers = [
-                Member(layer, schedule, member.seed + shift, *own, name=name, pretraining=True)
-                for member, own in zip(members, data, strict=True)
+                Member(
+                    layer, schedule, member.seed + shift, train, held, name=name, pretraining=True
+                )
+                for member, (train, held) in zip(members, data, strict=True)
             ]
             for trained, own, start in zip(train_modules(layers), data, starts, strict=True):
                 for part in ("weight", "bias"):

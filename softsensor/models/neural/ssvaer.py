@@ -62,10 +62,8 @@ class Ssvaer(RegressionVae, id="ssvaer"):
 
     def losses(self, batch: Tensors) -> Tensors:
         x, labelled = batch["x"], batch["labelled"]
-        code = self.encoder(x)
-        latent = self.latent(code)
-        mean, log_variance = self.mean(x, code), self.quality_log_variance(code)
-        y = Gaussian(mean, log_variance).sample(batch["quality_noise"])
+        code, latent, quality = self.posteriors(x)
+        (mean, log_variance), y = quality, quality.sample(batch["quality_noise"])
         change = self.variation(code)
         prior = self.generated(y, change)
 

@@ -25,19 +25,17 @@ class Svaer(RegressionVae, id="svaer"):
 
     def losses(self, batch: Tensors) -> Tensors:
         x, labelled = batch["x"], batch["labelled"]
-        code = self.encoder(x)
-        latent = self.latent(code)
-        mean, log_variance = self.mean(x, code), self.quality_log_variance(code)
-        y = Gaussian(mean, log_variance).sample(batch["quality_noise"])
+        _, latent, quality = self.posteriors(x)
+        y = quality.sample(batch["quality_noise"])
 
-        direction = self.generator.weight
-        direction = direction * (direction * direction).sum(1, keepdim=True).rsqrt()
+        weight = self.generator.weight
+        direction = weight * (weight * weight).sum(1, keepdim=True).rsqrt()
         centre = self.generator.bias.baddbmm(direction, y)
-        prior = Gaussian(centre, log_variance if self.learnt_variance else None)
+        prior = Gaussian(centre, quality.log_variance if self.learnt_variance else None)
 
         decoded = self.decoder(latent.sample(batch["latent_noise"]))
         return {
             "reconstruction": row_mean(squared_error(decoded, x), labelled),
             "kl": row_mean(latent.kl(prior), labelled),
-            "quality": row_mean(gaussian_nll(batch["y"], mean, log_variance), labelled),
+            "quality": row_mean(gaussian_nll(batch["y"], *quality), labelled),
         }

@@ -13,7 +13,7 @@ from torch._ops import OpOverload
 Kernel = Callable[[], Any]
 aten = torch.ops.aten
 
-SMALL_PRODUCT = 1_000_000  # multiplications
+SMALL_PRODUCT = 1_000_000  # multiplications; beyond this, MKL is as fast as OpenBLAS
 # A call of NumPy's costs a third of torch's, and its tanh and exp beat MKL's by up to ten times.
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -44,6 +44,13 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
         return None
     if operator in (aten.bmm.default, aten.baddbmm.default):
         return _product(args, out)
+    if operator is aten._foreach_add_.Scalar and len(args[0]) == 1:  # Adam's count of steps
+        return partial(np.add, out.numpy(), np.float32(args[1]), out.numpy())
+    if operator is aten.rsub.Scalar:
+        return partial(np.subtract, np.float32(args[1]), args[0].numpy(), out.numpy())
+    if operator is aten.mse_loss.default and args[2:] == (0,):  # with no reduction
+        a, b, gap = (each.numpy() for each in tensors)
+        return lambda: np.square(np.subtract(a, b, gap), gap)
     ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
     if ufunc is None or len(args) != ufunc.nin:
         return None
