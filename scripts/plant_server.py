@@ -68,10 +68,16 @@ class PlantServer:
         await self.server.stop()
 
     async def set(
-        self, name: str, value: Any, time: pd.Timestamp | None, status: str = "Good"
+        self,
+        name: str,
+        value: Any,
+        time: pd.Timestamp | None,
+        status: str = "Good",
+        confirmed: pd.Timestamp | None = None,
     ) -> None:
-        moment = time.to_pydatetime() if time else None
-        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), moment)
+        """`time` is the source time, and `confirmed` the server's; by default, the present."""
+        moments = [each.to_pydatetime() if each else None for each in (time, confirmed)]
+        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), *moments)
         await self.server.write_attribute_value(self.nodes[name].nodeid, data)
 
     def get(self, name: str) -> Any:

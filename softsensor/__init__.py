@@ -1,7 +1,7 @@
 """Soft sensors: predict product quality from plant readings, with an honest interval.
 
 `fit` trains a `Sensor` on pandas frames or files, `load` opens a saved one, and `sweep` compares
-many.
+many. `run` runs sensors live, and `handover` replaces one of those.
 """
 
 import importlib
@@ -11,17 +11,19 @@ from softsensor.errors import SoftSensorError
 
 if TYPE_CHECKING:
     from softsensor.api.fitting import fit
+    from softsensor.api.live import handover, run
     from softsensor.api.sensor import Prediction, Sensor, load
     from softsensor.api.sweeping import sweep
 
-__all__ = ["Prediction", "Sensor", "SoftSensorError", "fit", "load", "sweep"]
+__all__ = ["Prediction", "Sensor", "SoftSensorError", "fit", "handover", "load", "run", "sweep"]
 
 
 def __getattr__(name: str) -> Any:
     """PyTorch takes a second to import, so it waits until it is needed."""
     if name not in __all__:
         raise AttributeError(f"module 'softsensor' has no attribute {name!r}")
-    module = {"fit": "fitting", "sweep": "sweeping"}.get(name, "sensor")
+    modules = {"fit": "fitting", "sweep": "sweeping", "run": "live", "handover": "live"}
+    module = modules.get(name, "sensor")
     return getattr(importlib.import_module(f"softsensor.api.{module}"), name)
 
 

@@ -19,7 +19,8 @@ from scipy.signal import lfilter
 import softsensor
 from softsensor import config
 from softsensor.cli.main import run
-from softsensor.deploy.live.engine import Engine, Sample
+from softsensor.deploy.live.engines.base import Sample
+from softsensor.deploy.live.engines.continuous import ContinuousEngine
 from softsensor.deploy.live.settings import read_settings
 from softsensor.deploy.live.state import LiveState
 from softsensor.sensor.continuous import ContinuousSensor
@@ -106,7 +107,7 @@ def streaming(sensor: softsensor.Sensor, process: pd.DataFrame) -> dict[str, flo
     assert isinstance(sensor.core, ContinuousSensor)
     rows, core = list(zip(times, process.to_numpy(), strict=False)), sensor.core.copy()
     keys = {"opcua.endpoint": "opc.tcp://127.0.0.1:4840", "opcua.nodes": "{tag}", "timezone": "UTC"}
-    engine = Engine(LiveState(core, "", 1), read_settings(keys, core))
+    engine = ContinuousEngine(LiveState(core, "", 1), read_settings(keys, core))
     polls = [(at.value, [Sample(at.value, value) for value in row]) for at, row in rows]
     with one_thread():  # as in the command
         polled = seconds(lambda: [engine.poll(*poll) for poll in polls])

@@ -131,6 +131,34 @@ def read_batches(
     return with_lab_delay(new, options)
 
 
+def read_lab(
+    lab: Source,
+    readings: Readings,
+    target: Target,
+    lab_delay: int,
+    file_options: Mapping[str, Any],
+    options: DataOptions,
+) -> Lab:
+    """Results alone. Of `readings`, only the times and the clock count."""
+    options, notes = recall(options, file_options)
+    tables = open_lab(lab, target.name, options, notes)
+    results = read_lab_tables(tables, target.name, readings.clock, readings.times, options, notes)
+    return _lab(results, False, readings, lab_delay, options, notes)
+
+
+def read_batch_lab(
+    lab: Source,
+    batches: Sequence[str],
+    target: Target,
+    file_options: Mapping[str, Any],
+    options: DataOptions,
+) -> np.ndarray:
+    """The result of each of these batches, or NaN."""
+    options, notes = recall(options, file_options)
+    tables = open_lab(lab, target.name, options, notes)
+    return read_batch_results(tables, target.name, batches, options, notes, training=False).quality
+
+
 def _check_present(
     kind: str, needed: Sequence[str], found: Sequence[str], where: str = "process"
 ) -> None:

@@ -33,12 +33,17 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Puts an apostrophe before any cell that a spreadsheet would run as a formula."""
-    return _each_text(cells, _guarded)
+    return _each_text(cells, guarded)
 
 
-def _guarded(text: str) -> str:
+def guarded(text: str) -> str:
+    """`as_text` for one cell."""
     text = _cleaned(text)
     return "'" + text if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
 def _cleaned(text: str) -> str:
@@ -68,7 +73,7 @@ def _iso(times: pd.Series) -> pa.Array:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    frame = _with_texts(frame, _guarded)
+    frame = _with_texts(frame, guarded)
     texts = [cells for _, cells in frame.items() if cells.dtype.kind not in "iufM"]
     needs_quotes = any(cells.str.contains('[,"]').any() for cells in texts)
     columns = [

@@ -15,7 +15,8 @@ import softsensor
 from softsensor import SoftSensorError, storage
 from softsensor.cli.main import run
 from softsensor.data.clock import HOUR, MINUTE
-from softsensor.deploy.live.engine import Engine, Sample
+from softsensor.deploy.live.engines.base import Sample
+from softsensor.deploy.live.engines.continuous import ContinuousEngine
 from softsensor.deploy.live.settings import read_settings
 from softsensor.deploy.live.state import LiveState
 from softsensor.io import writing
@@ -166,12 +167,12 @@ def test_predict_says_which_results_it_set_aside(plant, sensor, sensor_file, tmp
 def test_a_live_result_dated_in_the_future_gets_a_receipt(plant, sensor):
     settings = read_settings({"opcua.endpoint": "opc.tcp://127.0.0.1:1", **NODES}, sensor.core)
     engine, now = (
-        Engine(LiveState(sensor.core, "", settings.unit), settings),
+        ContinuousEngine(LiveState(sensor.core, "", settings.unit), settings),
         plant[1].index[0].value,
     )
     engine.unseen(now)
     for ahead, value in ((MINUTE, 4.1), (2 * HOUR, 4.2)):
         engine.take_result(Sample(now + ahead, value), after_outage=False)
     engine.poll(now, [Sample(now, value) for value in plant[1].iloc[0]])
-    assert engine.receipts == [(now + 2 * HOUR, 4.2, "future")]
+    assert engine.receipts == [(now + 2 * HOUR, 4.2, "future", "")]
     assert engine.state.inbox.pending == [(now + MINUTE, 4.1)]

@@ -4,23 +4,23 @@ import shutil
 
 import pandas as pd
 
-import softsensor
-from softsensor import storage
-from softsensor.deploy.live.engine import Engine, Sample
-from softsensor.deploy.live.folder import claim
-from softsensor.deploy.live.settings import read_settings
+from softsensor.deploy.live.config import Entry
+from softsensor.deploy.live.engines.base import Sample
+from softsensor.deploy.live.live_sensor import LiveSensor
 from tests.saved.live_run import FOLDER, KEYS, STOPPED, poll
 
 
 def test_a_released_live_folder_goes_on(tmp_path):
-    file = FOLDER / "continuous-auto.safetensors"
-    trained, identity = softsensor.load(file).core, storage.saved_fingerprint(file, "sensor")
-    settings = read_settings(KEYS, trained)
+    keys = KEYS | {"sensor": str(FOLDER / "continuous-auto.safetensors"), "out": str(tmp_path)}
     shutil.copy(FOLDER / "live" / "sensor.safetensors", tmp_path)
+    (tmp_path / "lab.csv").write_text("sampled,value,receipt\n")
     tables = []
-    for polls in (slice(STOPPED, STOPPED + 3), slice(STOPPED + 3, STOPPED + 9)):  # saved anew
-        with claim(tmp_path, trained, identity, settings.unit) as folder:
-            tables.append(poll(Engine(folder.state, settings), Sample, polls))
-            folder.save(urgent=True)
-    expected = pd.read_csv(FOLDER / "live" / "next.csv")[:9]
+    for polls in (slice(STOPPED, STOPPED + 3), slice(STOPPED + 3, None)):  # saved anew
+        live = LiveSensor(Entry("", {}, keys))
+        live.open()
+        tables.append(poll(live.engines["publishing"], Sample, polls))
+        live.close(has_published=False)
+    expected = pd.read_csv(FOLDER / "live" / "next.csv")
     pd.testing.assert_frame_equal(pd.concat(tables, ignore_index=True), expected, rtol=1e-5)
+    lab = pd.read_csv(tmp_path / "lab.csv")
+    assert list(lab) == ["sampled", "value", "receipt"] and set(lab["receipt"]) == {"used"}

@@ -1,30 +1,53 @@
-"""The keys of `softsensor run`."""
+"""The keys of `softsensor run`: those of the service, and those of each sensor."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from softsensor.data import names
-from softsensor.data.clock import SECOND, parse_duration, zone_of
+from softsensor.data.clock import DAY, SECOND, parse_duration, zone_of
 from softsensor.data.notes import listed
-from softsensor.data.options import parse_number
+from softsensor.data.options import DataOptions, parse_number
 from softsensor.data.record import Clock
-from softsensor.errors import SoftSensorError, unknown_name
-from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.deploy.live.state import AnySensor
+from softsensor.errors import SoftSensorError, argument, unknown_name
+from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.quantiles import check_level
 
 PASSWORD, KEY_PASSWORD = "SOFTSENSOR_OPCUA_PASSWORD", "SOFTSENSOR_OPCUA_KEY_PASSWORD"
-OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat")
+OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat", "batch")
 NODE = "opcua.node."  # followed by a tag
 _FILES = ("server_certificate", "certificate", "private_key")
-_OPCUA = ("endpoint", "nodes", "lab", "lab_time", "period", "clock", "max_age", "security", "user")
-KEYS = (
-    *(f"opcua.{key}" for key in (*_OPCUA, *_FILES)),
-    *(f"opcua.output.{name}" for name in OUTPUTS),
-    *("ramp", "level", "timezone", "row_time", "duration"),
+SERVICE_KEYS = (
+    *(f"opcua.{key}" for key in ("endpoint", "period", "clock", "security", "user", *_FILES)),
+    *("duration", "page"),
 )
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_BATCH_KEYS = (
+    "opcua.batch",
+    "opcua.running",
+    "opcua.phase",
+    "opcua.lab_batch",
+    "opcua.output.batch",
+)
+_CONTINUOUS_KEYS = ("opcua.lab_time", "opcua.max_age")
+LAB_FILE_KEYS = (
+    *("lab_time", "lab_where", "lab_sheet", "lab_column", "lab_date_order", "lab_timezone"),
+    *("lab_batch_id", "decimal", "separator", "encoding"),
+)
+SENSOR_KEYS = (
+    *("sensor", "state", "plugins", "out", "ramp", "level", "timezone", "row_time", "keep", "lab"),
+    *("opcua.nodes", "opcua.lab", "opcua.grade", *_CONTINUOUS_KEYS, *_BATCH_KEYS, *LAB_FILE_KEYS),
+    *(f"opcua.output.{name}" for name in OUTPUTS),
+)
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+_KEEP = 400 * DAY  # of logged readings: a year for `check` to judge, and a month to spare
+# A prediction between two grid points takes a few milliseconds, so the sensors share ten a second.
+_REFRESH = SECOND // 10
+
+Keys = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -40,97 +63,205 @@ class Access:
 
 
 @dataclass(frozen=True)
-class LiveSettings:
+class ServiceSettings:
     """Durations are in nanoseconds."""
 
     access: Access
-    inputs: tuple[str, ...]  # a node for each tag
+    is_replay: bool  # the plant's time is the tags' newest source time, not the server's
+    duration: int | None
+    page: tuple[str, int] | None  # a host and a port
+
+
+@dataclass(frozen=True)
+class LiveSettings:
+    """Those of one sensor. Durations are in nanoseconds."""
+
+    inputs: tuple[str, ...]  # a node for each of `tags_of`, and then for each of `labels`
+    labels: tuple[str, ...]  # of batch, running, phase and grade, those that have a node
     lab: str | None
-    lab_time: str | None  # sampled, reported, or the node that holds the sample's time
+    lab_time: str | None  # sampled or reported
+    lab_key: str | None  # the node that holds the sample's time, or the result's batch
+    lab_files: DataOptions  # `lab`, and how to read it
     outputs: dict[str, str]
     period: int
-    clock: str  # server or source
+    refresh: int  # the least time between predictions within a step
     max_age: int | None
     ramp: int
     level: float
     timezone: str | None
     unit: int  # the length of one of the sensor's time units
-    duration: int | None
+    keep: int
 
 
-def read_settings(keys: Mapping[str, str], sensor: ContinuousSensor) -> LiveSettings:
-    def duration(key: str) -> int | None:
-        length = parse_duration(keys[key], Clock(dated=True), key) if key in keys else None
-        if length == 0 and key != "ramp":
-            raise SoftSensorError(f"{key} must be longer than 0.")
-        return length
+def read_service(keys: Keys) -> ServiceSettings:
+    _duration(keys, "opcua.period")
+    return ServiceSettings(
+        access=read_access(keys),
+        is_replay=_choice(keys, "opcua.clock", "server", ("server", "source")) == "source",
+        duration=_duration(keys, "duration"),
+        page=_address(keys["page"]) if "page" in keys else None,
+    )
 
-    if sensor.clock.dated == ("row_time" in keys):
-        raise SoftSensorError(
-            "row_time is for sensors trained on data without times. Leave it out."
-            if sensor.clock.dated
-            else "This sensor was trained on data without times. Say how long one row of it "
-            "lasts, such as row_time=1min."
-        )
-    unit = duration("row_time") or 1
-    period = duration("opcua.period") or min(SECOND, sensor.grid.step * unit)
-    if period > sensor.grid.step * unit:
-        raise SoftSensorError(
-            f"opcua.period must not pass the sensor's step, {sensor.grid.step * unit / SECOND:g}s."
-        )
-    if "opcua.lab" not in keys and "opcua.lab_time" in keys:
-        raise SoftSensorError("opcua.lab_time needs opcua.lab, the node of the lab's results.")
-    if "opcua.lab" in keys and "opcua.lab_time" not in keys:
-        raise SoftSensorError(
-            "Say what the source time of opcua.lab means: opcua.lab_time=sampled if it is when the "
-            "sample was drawn, or reported if it is when the result came. Or name the node that "
-            "holds the sample's time."
-        )
+
+def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettings:
+    """`sensors` is how many the service has."""
+    is_batch = isinstance(sensor, BatchSensor)
+    unit, step = _unit_and_step(keys, sensor)
+    period = _duration(keys, "opcua.period") or min(SECOND, step)
+    if period > step:
+        raise SoftSensorError(f"opcua.period must not pass the sensor's step, {step / SECOND:g}s.")
     level = parse_number(keys.get("level", "0.95"), "level")
     check_level(level)
     if "timezone" in keys:
         zone_of(keys["timezone"])
+    labels = _labels(keys, sensor)
+    lab_key = _lab_key(keys, "opcua.lab_batch" if is_batch else "opcua.lab_time")
     outputs = {name: keys.get(f"opcua.output.{name}") for name in OUTPUTS}
     return LiveSettings(
-        access=_access(keys),
-        inputs=_inputs(keys, sensor.tags),
+        inputs=(*_inputs(keys, tags_of(sensor)), *(keys[f"opcua.{name}"] for name in labels)),
+        labels=labels,
         lab=keys.get("opcua.lab"),
         lab_time=keys.get("opcua.lab_time"),
+        lab_key=None if lab_key in ("sampled", "reported", "last") else lab_key,
+        lab_files=_lab_files(keys, sensor),
         outputs={name: node for name, node in outputs.items() if node},
         period=period,
-        clock=_choice(keys, "opcua.clock", "server", ("server", "source")),
-        max_age=duration("opcua.max_age"),
-        ramp=duration("ramp") or 0,
+        refresh=_REFRESH * (sensors - 1),
+        max_age=_duration(keys, "opcua.max_age"),
+        ramp=_duration(keys, "ramp") or 0,
         level=level,
         timezone=keys.get("timezone"),
         unit=unit,
-        duration=duration("duration"),
+        keep=_duration(keys, "keep") or _KEEP,
     )
 
 
-def _choice(keys: Mapping[str, str], key: str, default: str, known: tuple[str, ...]) -> str:
+def tags_of(sensor: AnySensor) -> tuple[str, ...]:
+    """All the numbers that it reads."""
+    return (*sensor.tags, *sensor.conditions) if isinstance(sensor, BatchSensor) else sensor.tags
+
+
+def unfit_keys(sensor: AnySensor) -> tuple[str, ...]:
+    """Those that are for another kind of sensor."""
+    other_kind = _CONTINUOUS_KEYS if isinstance(sensor, BatchSensor) else _BATCH_KEYS
+    return (*other_kind, *["opcua.grade"] * (not _has_grades(sensor)))
+
+
+def has_times(sensor: AnySensor) -> bool:
+    """Whether its training data said how long a row lasts."""
+    if isinstance(sensor, BatchSensor):
+        return bool(sensor.file_options.get("in_seconds"))
+    return sensor.clock.dated
+
+
+def _has_grades(sensor: AnySensor) -> bool:
+    return any(getattr(sensor, "grades", ()))
+
+
+def _duration(keys: Keys, key: str) -> int | None:
+    length = parse_duration(keys[key], Clock(dated=True), key) if key in keys else None
+    if length == 0 and key != "ramp":
+        raise SoftSensorError(f"{key} must be longer than 0.")
+    return length
+
+
+def _choice(keys: Keys, key: str, default: str, known: tuple[str, ...]) -> str:
     if (value := keys.get(key, default)) not in known:
         raise unknown_name(f"value of {key}", value, known)
     return value
 
 
-def _inputs(keys: Mapping[str, str], tags: tuple[str, ...]) -> tuple[str, ...]:
+def _unit_and_step(keys: Keys, sensor: AnySensor) -> tuple[int, int]:
+    row_time = _duration(keys, "row_time")
+    if row_time and has_times(sensor):
+        raise SoftSensorError(
+            "row_time is for sensors trained on data without times. Leave it out."
+        )
+    if isinstance(sensor, BatchSensor):
+        if not (row_time or has_times(sensor)):
+            raise SoftSensorError(
+                "Say how long one unit of the training batches' time lasts: row_time=1min if they "
+                "had no times and a row each minute, 1h for times in hours, or 1s for dates."
+            )
+        unit = row_time or SECOND
+        return unit, max(round(sensor.sampling * unit), 1)
+    if not (row_time or has_times(sensor)):
+        raise SoftSensorError(
+            "This sensor was trained on data without times. Say how long one row of it lasts, "
+            "such as row_time=1min."
+        )
+    return row_time or 1, sensor.grid.step * (row_time or 1)
+
+
+def _labels(keys: Keys, sensor: AnySensor) -> tuple[str, ...]:
+    is_batch = isinstance(sensor, BatchSensor)
+    needed = {
+        "batch": is_batch,
+        "phase": isinstance(sensor, BatchSensor) and bool(sensor.alignment.phases),
+        "grade": _has_grades(sensor),
+    }
+    for name in needed:
+        if needed[name] and f"opcua.{name}" not in keys:
+            example = argument(f"opcua.{name}=ns=2;s=Plant.{name.title()}")
+            raise SoftSensorError(f"Name the node that holds the {name}'s name: {example}.")
+    needed["running"] = is_batch and "opcua.running" in keys
+    return tuple(name for name in needed if needed[name])
+
+
+def _lab_key(keys: Keys, key: str) -> str | None:
+    if "opcua.lab" in keys and "lab" in keys:
+        raise SoftSensorError("Give the lab's node, opcua.lab, or its files, lab, but not both.")
+    if key in keys and "opcua.lab" not in keys and "lab" not in keys:
+        raise SoftSensorError(f"{key} needs opcua.lab, the node of the lab's results.")
+    if "opcua.lab" in keys and key not in keys:
+        raise SoftSensorError(
+            "Say what the source time of opcua.lab means: opcua.lab_time=sampled if it is when the "
+            "sample was drawn, or reported if it is when the result came. Or name the node that "
+            "holds the sample's time."
+            if key == "opcua.lab_time"
+            else "Say which batch a result on opcua.lab is for: opcua.lab_batch=NODE if a node "
+            "holds its name, or last if it is always the last batch that has ended."
+        )
+    return keys.get(key) if "opcua.lab" in keys else None
+
+
+def _lab_files(keys: Keys, sensor: AnySensor) -> DataOptions:
+    zone = keys.get("timezone") or sensor.file_options.get("timezone")
+    if "lab" in keys and not isinstance(sensor, BatchSensor) and not (zone or sensor.clock.zone):
+        raise SoftSensorError(
+            "The server's times are UTC, so say which zone those of the lab's files are in, such "
+            "as timezone=Europe/Berlin."
+        )
+    given = {key: keys[key] for key in ("lab", *LAB_FILE_KEYS) if key in keys}
+    return DataOptions(**given, timezone=zone)
+
+
+def _inputs(keys: Keys, tags: tuple[str, ...]) -> tuple[str, ...]:
+    """A node may be named for a tag that only another sensor has."""
     pattern = keys.get("opcua.nodes")
     if pattern and "{tag}" not in pattern:
         raise SoftSensorError("opcua.nodes needs {tag} in it, as in 'ns=2;s=Plant.{tag}'.")
     nodes = {tag: pattern.replace("{tag}", tag) for tag in tags} if pattern else {}
     for key, node in keys.items():
-        if key.startswith(NODE):
-            nodes[tags[names.require("tag", key.removeprefix(NODE), tags)]] = node
+        if key.startswith(NODE) and (at := names.find(key.removeprefix(NODE), tags)) is not None:
+            nodes[tags[at]] = node
     if missing := [tag for tag in tags if tag not in nodes]:
         raise SoftSensorError(
             f"No node is named for the tag {listed(missing, 10)}. Give a pattern, such as "
-            f"'opcua.nodes=ns=2;s=Plant.{{tag}}', or one node: '{NODE}{missing[0]}=ns=2;i=7'."
+            f"{argument('opcua.nodes=ns=2;s=Plant.{tag}')}, or one node: "
+            f"{argument(f'{NODE}{missing[0]}=ns=2;i=7')}."
         )
     return tuple(nodes[tag] for tag in tags)
 
 
-def _access(keys: Mapping[str, str]) -> Access:
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and int(port) < 2**16):
+        raise SoftSensorError("Give the page's port, as in page=8050 or page=127.0.0.1:8050.")
+    return host.strip("[]") or LOOPBACK[0], int(port)
+
+
+def read_access(keys: Keys) -> Access:
     endpoint, user = keys.get("opcua.endpoint", ""), keys.get("opcua.user")
     if "@" in endpoint:
         raise SoftSensorError(
@@ -146,7 +277,7 @@ def _access(keys: Mapping[str, str]) -> Access:
     files = {
         key: Path(keys[f"opcua.{key}"]).expanduser() for key in _FILES if f"opcua.{key}" in keys
     }
-    is_local = url.hostname in _LOOPBACK and not files and not user
+    is_local = url.hostname in LOOPBACK and not files and not user
     default = "none" if is_local else "encrypt"
     security = _choice(keys, "opcua.security", default, ("encrypt", "sign", "none"))
     if security == "none" and files:

@@ -67,6 +67,7 @@ def read_runs(
     if not parts:
         raise SoftSensorError(f"{tables[0].source} has no rows of readings.")
     dated = all(part.stamps.kind == "date" for part in parts)
+    notes.hints.setdefault("in_seconds", parts[0].stamps.kind in ("date", "elapsed"))
     times = (
         place(parts, options, notes)[0] if dated else [part.stamps.local("ymd") for part in parts]
     )

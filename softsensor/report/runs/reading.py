@@ -16,7 +16,7 @@ from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.verdict.cautions import Trial
-from softsensor.io.writing import as_text
+from softsensor.io import writing
 from softsensor.report.html.thinning import extremes
 
 MOST_RESULTS = 6000  # lab results in one chart
@@ -107,8 +107,7 @@ def read_run(folder: Path, metrics: dict[str, Any] | None = None) -> Run:
 
 def unguarded(cells: pd.Series) -> pd.Series:
     """Without the apostrophe that our CSV files put before text which looks like a formula."""
-    bare = cells.str.removeprefix("'")
-    return bare.where(as_text(bare) == cells, cells)
+    return cells.map(writing.unguarded, na_action="ignore")
 
 
 def _read_predictions(path: Path, is_batch: bool, zoned: bool) -> pd.DataFrame:

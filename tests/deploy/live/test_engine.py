@@ -1,15 +1,20 @@
 """What the live sensor decides, with no server."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import softsensor
 from softsensor import SoftSensorError
+from softsensor.api.live import config_keys
 from softsensor.cli.run import read_keys
 from softsensor.data.clock import DAY, HOUR, MINUTE, SECOND
-from softsensor.deploy.live.engine import Engine, Sample
-from softsensor.deploy.live.folder import claim
-from softsensor.deploy.live.settings import read_settings
+from softsensor.deploy.live.config import read_config
+from softsensor.deploy.live.engines.base import Result, Sample
+from softsensor.deploy.live.engines.continuous import ContinuousEngine
+from softsensor.deploy.live.live_sensor import LiveSensor
+from softsensor.deploy.live.settings import read_service, read_settings
 from softsensor.deploy.live.state import LiveState
 
 KEYS = {"opcua.endpoint": "opc.tcp://127.0.0.1:1", "opcua.nodes": "ns=2;s={tag}"}
@@ -18,7 +23,13 @@ LAB = {"opcua.lab": "ns=2;s=Lab", "opcua.lab_time": "sampled"}
 
 def engine_of(sensor, **keys):
     settings = read_settings(KEYS | LAB | keys, sensor.core)
-    return Engine(LiveState(sensor.core.copy(), "", settings.unit), settings)
+    return ContinuousEngine(LiveState(sensor.core.copy(), "", settings.unit), settings)
+
+
+def opened(file, out, keys=None):
+    live = LiveSensor(read_config(KEYS | {"sensor": file, "out": out}, keys or {})[1][0])
+    live.open()
+    return live
 
 
 def play(engine, process, lab=None, shift=0, stamp="sampled"):
@@ -28,7 +39,7 @@ def play(engine, process, lab=None, shift=0, stamp="sampled"):
         engine.unseen(now)
         for sampled, value in () if lab is None else lab["C4"][lab["reported"] == time].items():
             source = now if stamp == "reported" else sampled.value + shift
-            engine.take_result(Sample(source, value), after_outage=False)
+            engine.take_result(Result(source, value), after_outage=False)
         outputs.append(engine.poll(now, [Sample(now, value) for value in row]))
     return outputs
 
@@ -114,19 +125,19 @@ def test_which_values_on_the_lab_node_are_new_results(plant, sensor):
         (230, 4.4, True, True),
     ]
     for minutes, value, after_outage, is_new in seen:
-        assert engine.take_result(Sample(start + minutes * MINUTE, value), after_outage) == is_new
-    engine.take_result(Sample(start, -5.0), False)
-    engine.take_result(Sample(plant[2].index[-1].value + MINUTE, 3.0), False)  # training had it
-    assert [receipt for *_, receipt in engine.receipts] == ["out_of_bounds", "too_old"]
+        assert engine.take_result(Result(start + minutes * MINUTE, value), after_outage) == is_new
+    engine.take_result(Result(start, -5.0), False)
+    engine.take_result(Result(plant[2].index[-1].value + MINUTE, 3.0), False)  # training had it
+    assert [each.receipt for each in engine.receipts] == ["out_of_bounds", "too_old"]
 
 
 def test_a_result_sampled_in_an_outage_is_logged_as_such(plant, sensor):
     new, engine = plant[1], engine_of(sensor)
     play(engine, new[:3])
     for row in (4, 30):  # the last readings stand in for the first, and not for the second
-        engine.take_result(Sample(new.index[row].value, 8.0 + row / 1000), after_outage=True)
+        engine.take_result(Result(new.index[row].value, 8.0 + row / 1000), after_outage=True)
     play(engine, new[40:41])
-    assert [receipt for *_, receipt in engine.receipts] == ["used", "no_readings"]
+    assert [each.receipt for each in engine.receipts] == ["used", "no_readings"]
 
 
 def test_it_starts_cold_when_the_clock_is_set_back(plant, sensor):
@@ -156,7 +167,7 @@ def test_a_sensor_without_times_takes_a_row_time(plant):
     outputs = play(engine, new, new_lab)
     errors = predictions(outputs)[new.index.isin(new_lab.index)][3:] - new_lab["C4"][3:]
     assert outputs[0].status == "warming_up" and np.abs(errors).mean() < 0.5
-    assert {receipt for *_, receipt in engine.receipts} == {"used"}
+    assert {each.receipt for each in engine.receipts} == {"used"}
 
 
 @pytest.mark.parametrize(
@@ -176,38 +187,60 @@ def test_a_sensor_without_times_takes_a_row_time(plant):
         ({"opcua.period": "1h"}, "must not pass"),
         ({"opcua.clock": "wall"}, "Unknown value"),
         ({"ramp": "30"}, "needs a unit"),
+        ({"page": "yes"}, "page=8050"),
+        ({"opcua.batch": "i=5"}, "not for a sensor of this kind"),
+        (LAB | {"lab": "lab.csv"}, "not both"),
     ],
 )
-def test_a_mistake_in_the_keys_is_named(sensor, keys, message):
+def test_a_mistake_in_the_keys_is_named(sensor_file, tmp_path, keys, message):
     with pytest.raises(SoftSensorError, match=message):
-        read_settings(KEYS | keys, sensor.core)
+        read_service(KEYS | keys)
+        opened(sensor_file, tmp_path, keys)
 
 
 def test_a_config_file_gives_text_and_no_password(tmp_path):
     path = tmp_path / "live.yaml"
     path.write_text("ramp: 01:30\nopcua:\n  user: no\n  node:\n    A=1.10: ns=2;s=${x}\n")
-    keys = read_keys([f"config={path}", "opcua.user=me"])
+    keys, _ = read_config(config_keys(path), read_keys(["opcua.user=me"]))
     assert keys == {"ramp": "01:30", "opcua.user": "me", "opcua.node.A=1.10": "ns=2;s=${x}"}
     path.write_text("opcua:\n  password: secret\n")
-    for words in ([f"config={path}"], ["opcua.password=secret"]):
+    for given in (config_keys(path), read_keys(["opcua.password=secret"])):
         with pytest.raises(SoftSensorError, match="environment only") as refusal:
-            read_keys(words)
+            read_config(given)
         assert "secret" not in str(refusal.value)
 
 
+def test_sensors_share_the_keys_outside_them():
+    shared = {"sensor": "runs/{sensor}", "out": "live", "ramp": "1h", "lab": ["a.csv", "b.csv"]}
+    sensors = {"c4": "", "v1.2": {"ramp": "null", "opcua": {"lab": "i={sensor}"}}}
+    words = read_keys(["sensors.v1.2.level=0.9", "sensors.c4.lab_where=[Point=Top,Unit=1]"])
+    first, second = read_config(shared | {"sensors": sensors}, words)[1]
+    assert first.shared | first.own == {
+        **{"sensor": "runs/c4", "out": str(Path("live/c4")), "ramp": "1h"},
+        **{"lab": ("a.csv", "b.csv"), "lab_where": ("Point=Top", "Unit=1")},
+    }
+    assert second.shared == {"sensor": "runs/v1.2", "out": str(Path("live/v1.2"))}
+    assert second.own == {"opcua.lab": "i=v1.2", "level": "0.9"}
+    mistakes = {
+        "cannot be that of a folder": [{"../up": {}}, {"a": {}, "A": {}}, {"pki": {}}],
+        "same for all sensors": [{"a": {"opcua": {"endpoint": "x"}}}],
+        "Nearest first: 'ramp'": [{"a": {"rampe": "1h"}}],
+        "its keys below that": [["a"], {"a": "runs/a"}],
+    }
+    for message, cases in mistakes.items():
+        for sensors in cases:
+            with pytest.raises(SoftSensorError, match=message):
+                read_config({"sensors": sensors})
+
+
 def test_a_folder_serves_one_run_of_one_sensor(plant, sensor, sensor_file, tmp_path):
-    with claim(tmp_path, sensor.core, "trained", 1):  # noqa: SIM117
-        with (
-            pytest.raises(SoftSensorError, match="Another run"),
-            claim(tmp_path, sensor.core, "trained", 1),
-        ):
-            pass
+    live = opened(sensor_file, tmp_path)
+    with pytest.raises(SoftSensorError, match="Another run"):
+        opened(sensor_file, tmp_path)
+    live.close(has_published=False)
     sensor.add_rows(plant[1][:1])
     sensor.save(tmp_path / "run/sensor.safetensors")
     for folder in (tmp_path, tmp_path / "run"):
-        with (
-            pytest.raises(SoftSensorError, match="another sensor"),
-            claim(folder, sensor.core, "another", 1),
-        ):
-            pass
+        with pytest.raises(SoftSensorError, match="another sensor"):
+            opened(tmp_path / "run", folder)
     assert softsensor.load(tmp_path).latest == softsensor.load(sensor_file).latest

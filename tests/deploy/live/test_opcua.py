@@ -3,7 +3,6 @@
 import asyncio
 import math
 import sys
-from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -20,98 +19,22 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 import softsensor
 from scripts import demo_live
-from scripts.plant_server import PlantServer, until
+from scripts.plant_server import until
 from softsensor import SoftSensorError
-from softsensor.deploy.live.folder import claim
-from softsensor.deploy.live.loop import Loop
-from softsensor.deploy.live.settings import PASSWORD, read_settings
-
-FAST = {"opcua.clock": "source", "opcua.period": "10ms"}
-
-
-class Bench:
-    """A server of the column, and clients of it in this process."""
-
-    def __init__(self, server, data, sensor, folder):
-        self.server, self.sensor, self.out = server, sensor, folder / "live"
-        _, self.process, _, self.lab = data
-        self.expected = sensor.predict(self.process, self.lab)["prediction"].to_numpy()
-        self.written = []
-        service = server.server.iserver.attribute_service
-        self.write, service.write = service.write, self.spy
-
-    async def spy(self, params, *rest, **keys):
-        self.written += [each.NodeId.to_string() for each in params.NodesToWrite]
-        return await self.write(params, *rest, **keys)
-
-    @asynccontextmanager
-    async def client(self, **changes):
-        keys = {k: v for k, v in (self.server.keys() | FAST | changes).items() if v is not None}
-        settings = read_settings(keys, self.sensor.core)
-        with claim(self.out, self.sensor.core, "trained", settings.unit) as folder:
-            loop = Loop(settings, folder)
-            task = asyncio.create_task(loop.run())
-            try:
-                await until(lambda: loop.beats or task.done())
-                yield loop
-            finally:
-                loop.stop.set()
-                await task
-
-    async def play(self, start, stop, wait=True):
-        published = []
-        for now, row in self.process[start:stop].iterrows():
-            for tag, value in row.items():
-                await self.server.set(tag, value, now)
-            for sampled, value in self.lab["C4"][self.lab["reported"] == now].items():
-                await self.server.set("lab", value, sampled)
-            if wait:
-                await until(lambda now=now: self.server.get("status").SourceTimestamp == now)
-                published.append(self.value("prediction"))
-            else:
-                await asyncio.sleep(0)
-        return published
-
-    def value(self, name):
-        return self.server.get(name).Value.Value
-
-    def results(self):
-        return pd.read_csv(self.out / "lab.csv")[["value", "receipt"]].to_numpy().tolist()
-
-    async def beats(self, loop, count=3):
-        goal = loop.beats + count
-        await until(lambda: loop.beats >= goal)
-
-
-@pytest.fixture
-def serve(plant, sensor, tmp_path):
-    def serve(scenario, server=None, prepare=None):
-        async def main():
-            played = PlantServer(server)
-            await played.build(sensor.tags)
-            if prepare:
-                await prepare(played)
-            await played.start()
-            try:
-                await scenario(Bench(played, plant, sensor, tmp_path))
-            finally:
-                await played.stop()
-
-        asyncio.run(main())
-
-    return serve
+from softsensor.deploy.live.settings import PASSWORD
+from tests.deploy.live.bench import FAST
 
 
 def test_it_publishes_what_predict_gives_across_restarts_of_both_ends(serve):
     async def scenario(bench):
-        async with bench.client() as loop:
+        async with bench.client() as service:
             published = await bench.play(0, 14)
             beat = bench.value("heartbeat")
             await until(lambda: bench.value("heartbeat") != beat)
             assert bench.server.get("prediction").StatusCode.is_good()
             assert bench.value("lower") < bench.value("prediction") < bench.value("upper")
             await bench.server.stop()
-            await until(lambda: loop.problem)
+            await until(lambda: service.problem)
             await bench.server.set("lab", bench.value("lab"), bench.process.index[13])  # restamped
             await bench.server.start()
             published += await bench.play(14, 30)
@@ -185,14 +108,15 @@ def test_bad_and_stale_input_by_the_servers_clock(serve):
     async def scenario(bench):
         server, row = bench.server, bench.process.iloc[0]
 
-        async def outcome(tags, age="0s", status="Good"):
+        async def outcome(tags, age="0s", status="Good", is_confirmed=False):
+            time = pd.Timestamp.now("UTC") - pd.Timedelta(age)
             for tag in tags:
-                await server.set(tag, row[tag], pd.Timestamp.now("UTC") - pd.Timedelta(age), status)
-            await bench.beats(loop)
+                await server.set(tag, row[tag], time, status, None if is_confirmed else time)
+            await bench.beats(service)
             has_value = bench.value("prediction") is not None
             return server.get("prediction").StatusCode.name, bench.value("status"), has_value
 
-        async with bench.client(**{"opcua.clock": None}) as loop:
+        async with bench.client(**{"opcua.clock": None}) as service:
             doubt, bad = "UncertainSubNormal", "BadSensorFailure"
             assert await outcome([]) == (bad, "input_missing", False)
             assert await outcome(row.index) == (doubt, "warming_up", True)
@@ -200,6 +124,8 @@ def test_bad_and_stale_input_by_the_servers_clock(serve):
             assert await outcome(["pressure"], status=doubt) == (doubt, "input_missing", True)
             assert await outcome(["pressure"], age="3h") == (doubt, "input_stuck", True)
             assert await outcome(row.index, age="3h") == (bad, "input_stuck", False)
+            steady = await outcome(row.index, age="3h", is_confirmed=True)
+            assert steady == (doubt, "warming_up", True)
 
             clock, frozen = ua.ObjectIds.Server_ServerStatus_CurrentTime, datetime.now(UTC)
             server.server.set_attribute_value_setter(ua.NodeId(clock), lambda *_: None)
@@ -215,8 +141,8 @@ def test_it_writes_only_to_the_nodes_that_are_named(serve):
     async def scenario(bench):
         none = {key: None for key in bench.server.keys() if "output" in key}  # noqa: SIM118
         await bench.play(0, 1, wait=False)
-        async with bench.client(**none) as loop:
-            await bench.beats(loop)
+        async with bench.client(**none) as service:
+            await bench.beats(service)
         assert not bench.written
         by_uri = "nsu=urn:softsensor:simulated-plant;s=Soft.upper"
         async with bench.client(**none | {"opcua.output.prediction": by_uri}):
@@ -256,12 +182,14 @@ def test_a_server_that_takes_values_only(serve):
         for name, kind in kinds.items():
             await (await bench.server.add(name, f"ns=2;s=Plc.{name}", kind)).set_writable()
         await bench.play(0, 1, wait=False)
-        async with bench.client(**{f"opcua.output.{n}": f"ns=2;s=Plc.{n}" for n in kinds}) as loop:
+        async with bench.client(
+            **{f"opcua.output.{n}": f"ns=2;s=Plc.{n}" for n in kinds}
+        ) as service:
             assert bench.value("prediction") == pytest.approx(bench.expected[0], rel=1e-5)
             assert bench.value("status") == 0 and isinstance(bench.value("heartbeat"), bool)
             for tag in bench.sensor.tags:
                 await bench.server.set(tag, None, None, "BadCommunicationError")
-            await bench.beats(loop)
+            await bench.beats(service)
             assert math.isnan(bench.value("prediction")) and bench.value("status") == 3
 
     serve(scenario)
@@ -270,18 +198,18 @@ def test_a_server_that_takes_values_only(serve):
 def test_lab_results_in_a_burst_and_with_their_own_time_node(serve):
     async def scenario(bench):
         server, times = bench.server, bench.process.index
-        async with bench.client() as loop:
+        async with bench.client() as service:
             await bench.play(0, 4)
             for time, value in zip(times[:3], (5.0, 5.1, 5.2), strict=True):
                 await server.set("lab", value, time)
-            await until(lambda: len(loop.folder.state.inbox.seen) == 3)
+            await until(lambda: len(service.sensors[0].folder.states["publishing"].inbox.seen) == 3)
             await bench.play(4, 5)
         await server.add("sampled", "ns=2;s=Lab.Sampled", ua.VariantType.DateTime)
         await server.set("sampled", times[2].to_pydatetime(), times[4])
-        async with bench.client(**{"opcua.lab_time": "ns=2;s=Lab.Sampled"}) as loop:
+        async with bench.client(**{"opcua.lab_time": "ns=2;s=Lab.Sampled"}) as service:
             await server.set("lab", 5.3, times[4])
             await server.set("sampled", times[3].to_pydatetime(), times[4])
-            await bench.beats(loop)
+            await bench.beats(service)
             await bench.play(5, 6)
         logged = pd.read_csv(bench.out / "lab.csv", parse_dates=["sampled"]).sort_values("sampled")
         assert list(logged["sampled"]) == list(times[:4])

@@ -9,9 +9,14 @@ from pathlib import Path
 from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
-from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA256
 
+from softsensor.deploy.live.opcua.certificates import (
+    application_uri,
+    encoding_of,
+    own_pair,
+    read_certificate,
+)
 from softsensor.deploy.live.settings import KEY_PASSWORD, PASSWORD, Access
 from softsensor.errors import SoftSensorError
 
@@ -28,7 +33,7 @@ _POLICIES = (  # the strongest first; the deprecated ones are not used
 async def connect(access: Access, folder: Path) -> AsyncIterator[Client]:
     """A refusal that no retry can mend is a `SoftSensorError`."""
     client = _client(access)
-    own_certificate = access.certificate
+    certificate = None
     if access.user:
         if not os.environ.get(PASSWORD):
             raise SoftSensorError(f"opcua.user needs a password. Set {PASSWORD}.")
@@ -37,7 +42,7 @@ async def connect(access: Access, folder: Path) -> AsyncIterator[Client]:
     if access.security == "none":
         await _offered(access, ua.MessageSecurityMode.None_)
     else:
-        own_certificate = await _secure(client, access, folder)
+        certificate = await _secure(client, access, folder)
     try:
         await client.connect()
     except ua.UaStatusCodeError as error:
@@ -47,15 +52,28 @@ async def connect(access: Access, folder: Path) -> AsyncIterator[Client]:
                 f"The server refuses the login ({name}). Check opcua.user and {PASSWORD}."
             ) from error
         if name.startswith(("BadCertificate", "BadSecurity")):
-            raise SoftSensorError(
-                f"A certificate was refused ({name}). The server must trust {own_certificate}, "
-                "and both that and its own must be in date."
-            ) from error
+            raise SoftSensorError(_untrusted(certificate, name)) from error
         raise
+    except AssertionError as error:  # asyncua's, when the answer to OpenSecureChannel is a fault
+        raise SoftSensorError(_untrusted(certificate, "it refuses the secure channel")) from error
+    except ConnectionError as error:  # some servers hang up without a word, but so does an outage
+        if certificate is None:
+            raise
+        raise ConnectionError(_untrusted(certificate, "it hangs up")) from error
     try:
         yield client
     finally:
         await client.disconnect()
+
+
+def _untrusted(certificate: Path | None, sign: str) -> str:
+    if certificate is None:
+        return f"The server accepts no unprotected session ({sign}). Give opcua.security=encrypt."
+    return (
+        f"The server does not accept the client's certificate ({sign}). The server must trust "
+        f"{certificate}: its administrator will find it among the rejected certificates. Both "
+        "that and the server's own must be in date."
+    )
 
 
 def _client(access: Access) -> Client:
@@ -81,18 +99,10 @@ async def _secure(client: Client, access: Access, folder: Path) -> Path:
     """Returns the path of the client's certificate."""
     certificate, key = access.certificate, access.private_key
     if certificate is None or key is None:
-        (folder / "pki").mkdir(mode=0o700, exist_ok=True)
-        for file in (folder / "pki").iterdir():
-            if not file.stat().st_size:  # left by a kill or a full disk
-                file.unlink()
-        certificate, key = await client.setup_self_signed_certificate(
-            folder / "pki/private_key.pem", folder / "pki/certificate.der"
-        )
-    trusted, own = await _certificate(access.server_certificate), await _certificate(certificate)
-    for extension in own.extensions:
-        if isinstance(extension.value, x509.SubjectAlternativeName):
-            uris = extension.value.get_values_for_type(x509.UniformResourceIdentifier)
-            client.application_uri = uris[0] if uris else client.application_uri
+        certificate, key = await own_pair(folder / "pki")
+    trusted = await read_certificate(Path(str(access.server_certificate)))
+    own = await read_certificate(certificate)
+    client.application_uri = application_uri(own) or client.application_uri
 
     mode = _MODES[access.security]
     offered = {endpoint.SecurityPolicyUri: endpoint for endpoint in await _offered(access, mode)}
@@ -113,7 +123,7 @@ async def _secure(client: Client, access: Access, folder: Path) -> Path:
         await client.set_security(
             policy,
             uacrypto.der_from_x509(own),
-            uacrypto.CertProperties(key, _form(key), os.environ.get(KEY_PASSWORD) or None),
+            uacrypto.CertProperties(key, encoding_of(key), os.environ.get(KEY_PASSWORD) or None),
             server_certificate=uacrypto.der_from_x509(trusted),
             mode=mode,
         )
@@ -123,15 +133,3 @@ async def _secure(client: Client, access: Access, folder: Path) -> Path:
         ) from error
     client.certificate_validator = CertificateValidator(CertificateValidatorOptions.TIME_RANGE)
     return certificate
-
-
-async def _certificate(path: Path | None) -> x509.Certificate:
-    try:
-        return await uacrypto.load_certificate(Path(str(path)), _form(Path(str(path))))
-    except (OSError, ValueError) as error:
-        raise SoftSensorError(f"Cannot read {path} as a certificate in PEM or DER.") from error
-
-
-def _form(path: Path) -> str:
-    """Files named .crt and .key come in both."""
-    return "pem" if b"-----BEGIN" in path.read_bytes() else "der"

@@ -1,0 +1,81 @@
+"""Runs sensors live, and hands over from one to its successor."""
+
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from softsensor.deploy.live import handover as requests
+from softsensor.deploy.live.config import read_config
+from softsensor.deploy.live.handover import Request, Roles
+from softsensor.deploy.live.settings import NODE
+from softsensor.deploy.live.state import PREVIOUS, SHADOW
+from softsensor.errors import SoftSensorError, require_extra, unknown_name
+from softsensor.evaluation.run_folder import sensor_path
+from softsensor.experiments.request import read_yaml
+from softsensor.training.threads import one_thread
+
+PathLike = str | os.PathLike[str]
+
+
+@one_thread()
+def run(
+    config: PathLike | Mapping[str, Any] | None = None,
+    *,
+    stop: threading.Event | None = None,
+    **keys: Any,
+) -> None:
+    """Runs sensors as a client of an OPC UA server, until `stop` is set or `duration` is over.
+
+    `config` is a YAML file or a mapping with the keys of `softsensor run`, and `keys` replace
+    those. Both may be nested, as in `opcua={"endpoint": ...}`. It logs to the logger `softsensor`.
+    """
+    import asyncio
+
+    shared, entries = read_config(config_keys(config), keys)
+    require_extra("opcua", "asyncua", *["aiohttp", "prometheus_client"] * ("page" in shared))
+    from softsensor.deploy.live.service import Service
+
+    asyncio.run(Service(shared, entries, stop).run())
+
+
+def config_keys(config: PathLike | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if config is None or isinstance(config, Mapping):
+        return config or {}
+    return read_yaml(str(config), yaml.BaseLoader)  # every value stays text
+
+
+def handover(
+    live: PathLike,
+    *,
+    to: PathLike | None = None,
+    shadow: PathLike | None = None,
+    drop: str | None = None,
+    nodes: Mapping[str, str] | None = None,
+    wait: float = 60,
+) -> Roles:
+    """Changes the sensors of the live folder `live`, and says which it has then.
+
+    `shadow` is a run or a saved sensor to try: it is logged and not published. `to` is one to
+    publish, or "shadow", or "previous" to go back. `drop` ends the "shadow" or the "previous" one.
+    `nodes` has the node of each new tag that the config does not cover. The call waits up to `wait`
+    seconds for a running service; a stopped one acts at its next start.
+    """
+    folder, new = Path(live).expanduser(), shadow or (to not in (SHADOW, PREVIOUS) and to)
+    if sum(each is not None for each in (to, shadow, drop)) > 1:
+        raise SoftSensorError("Give only one of to, shadow and drop.")
+    if drop not in (None, SHADOW, PREVIOUS):
+        raise unknown_name("value of drop", str(drop), (SHADOW, PREVIOUS))
+    if nodes and not new:
+        raise SoftSensorError("Nodes come with a new sensor: give to=RUN or shadow=RUN too.")
+    action = "publish" if to else "drop" if drop else "try"
+    if new:
+        keys = {NODE + tag: node for tag, node in (nodes or {}).items()}
+        file = sensor_path(Path(new).expanduser())
+        requests.send(folder, requests.new_request(file, action, keys), wait)
+    elif to or drop:
+        requests.send(folder, Request(str(to or drop), action), wait)
+    return requests.roles(folder)

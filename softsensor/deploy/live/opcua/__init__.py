@@ -1,0 +1,1 @@
+"""Everything that speaks OPC UA: the connection, reading, history and writing."""
