@@ -1,11 +1,13 @@
 """A batch process: trajectories of any length, each with at most one lab result."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from softsensor.data.record import Target
+from softsensor.errors import SoftSensorError
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +39,24 @@ class BatchSet:
     @property
     def dated(self) -> bool:
         return all(np.isfinite(batch.end) for batch in self.batches)
+
+    def with_inputs(self, tags: tuple[str, ...], conditions: tuple[str, ...]) -> Self:
+        """With just these inputs, which are matched by name."""
+        if (tags, conditions) == (self.tags, self.conditions):
+            return self
+        columns = _places("tag", tags, self.tags)
+        places = _places("initial condition", conditions, self.conditions)
+        matched = tuple(
+            replace(batch, values=batch.values[:, columns], conditions=batch.conditions[places])
+            for batch in self.batches
+        )
+        return replace(self, batches=matched, tags=tags, conditions=conditions)
+
+
+def _places(kind: str, needed: Sequence[str], given: Sequence[str]) -> list[int]:
+    if absent := [name for name in needed if name not in given]:
+        raise SoftSensorError(
+            f"The sensor needs the {kind} {', '.join(map(repr, absent))}, which the batches lack. "
+            "Add that column. It may be empty, which widens the interval."
+        )
+    return [given.index(name) for name in needed]

@@ -30,7 +30,7 @@ def describe(
     found, steps = screen(task), sensor.final.steps
     stages = (*sensor.early, sensor.final)
     scored = table[table["measured"].notna()]
-    predictor, rows = sensor.final.predictor, torch.from_numpy(task.rows)
+    predictor, rows = sensor.final.predictor, torch.from_numpy(training.prepared.rows)
     mean, variance, _ = sensor.final(rows, torch.from_numpy(training.prepared.groups))
     if isinstance(predictor, ChainEnsemble):
         latent = predictor.chains[0].encoding(rows)

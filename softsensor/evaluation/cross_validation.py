@@ -121,7 +121,8 @@ class _Job:
         """The held-out lines, the sensor on all batches, and that at the split if there is one."""
         count = max(1, int(FOLD_VALUES / everything.prepared.rows.size))
         chunks = [folds.held[first:][:count] for first in range(0, len(folds.held), count)]
-        tasks, tables, fits = [everything.task], [], []
+        tables: list[pd.DataFrame] = []
+        tasks, fits = [everything.task], []
         if shared:
             fits, tasks = [method.fit(everything.task)], []
             method = method.with_fitted_encoder(self.labelled(folds.pool).task)
@@ -153,7 +154,7 @@ class _Job:
         columns = sensor.columns(traces, fed=fed)
         columns["ridge"] = ridge.columns(traces, fed=fed)["prediction"]
         table = pd.DataFrame(columns | batch_details.coverage(sensor, columns), index=places)
-        known = training.task.labelled
+        known = training.used
         results = pd.Series(
             training.results[known], [training.traces[i].batch.grade for i in known]
         )

@@ -9,6 +9,7 @@ import numpy as np
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.labels import kept_labels
 from softsensor.preprocessing.batch.trace import Trace
+from softsensor.sensor.batch.fit import LEAST_RESULTS
 from softsensor.sensor.batch.options import BatchOptions
 
 MOST_PAIRED = 100  # batches, which make 4,950 pairs
@@ -48,6 +49,11 @@ def make_folds(
         first_held = np.sort(ends[labelled])[labelled.sum() * 3 // 4]
         held, known = ends >= first_held, ends + delay <= first_held
         pool, waiting = np.flatnonzero(known & ~held), np.flatnonzero(~known & ~held)
+        if labelled[pool].sum() < LEAST_RESULTS <= labelled[~held].sum():
+            raise SoftSensorError(
+                f"With this lab_delay, only {labelled[pool].sum()} results are known when the last "
+                "quarter of the batches begins. Check it, or use batch.validation=kfold."
+            )
         return Folds(scheme, pool, [np.flatnonzero(held)], waiting)
     if scheme == "campaigns":
         if not can_score_later:

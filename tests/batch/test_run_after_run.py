@@ -17,10 +17,10 @@ from softsensor.evaluation.cross_validation import evaluate_batches
 from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.trees import SegmentTrees
 from softsensor.preprocessing.batch.trace import read_traces
-from softsensor.sensor.batch.drift import Results, fit_drift
 from softsensor.sensor.batch.fit import fit_batch_sensor
 from softsensor.sensor.batch.inputs import unfolded
 from softsensor.sensor.batch.options import BatchOptions
+from softsensor.sensor.batch.run_to_run.drift import ResultSeries, fit_drift
 
 FINAL_ONLY, RIDGE = BatchOptions(early_stages=0), SegmentRidge(1)
 
@@ -83,6 +83,20 @@ def test_three_grades_with_unlike_gains_err_about_as_much_as_one_product(sensor,
     assert rmse(sensor.predict(new)) < 1.15 * rmse(single)
     without_gains = replace(sensor, final=replace(sensor.final, gains=None))
     assert rmse(sensor.predict(new)) < 0.9 * rmse(without_gains.predict(new))
+
+
+@pytest.mark.parametrize("products", [["Clear", "Bronze"], ["Clear", "Bronze", "Mirror", "Solar"]])
+def test_the_others_of_its_grade_do_not_give_away_a_held_out_result(products):
+    """With more features than batches, a model could exploit departures that add up to zero."""
+    random = np.random.default_rng(0)
+    noise = edited(
+        coater(240, products=products),
+        lambda at, b: {"grade": products[at % len(products)], "quality": random.normal()},
+    )
+    noise = edited(noise, lambda _, b: {"values": random.normal(size=(len(b.times), 5))})
+    sensor = fit(part(noise, slice(24)), SegmentRidge(20))
+    assert sensor.final.skill < 0.3
+    assert covered(sensor.predict(part(noise, slice(24, None)), finished=True)) > 0.88
 
 
 def test_recipes_that_only_the_readings_show_are_found_and_are_no_typos(plant, sensor, new):
@@ -192,7 +206,7 @@ def test_the_drift_fit_has_the_gaussian_likelihood_and_the_leave_one_out_drift()
     random = np.random.default_rng(0)
     ends, groups = np.sort(random.uniform(0, 50, 50)), random.integers(2, size=50)
     values = np.sin(ends / 4) + 0.3 * random.normal(size=50)
-    results = Results(ends, groups, values)
+    results = ResultSeries(ends, groups, values)
     found, same = fit_drift(results, 2), groups[:, None] == groups
     gaps = np.abs(ends[:, None] - ends)
     parts = zip(found.drift.variances, found.drift.times, [1, 1, same, same], strict=True)

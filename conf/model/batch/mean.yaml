@@ -1,2 +1,2 @@
 # The mean of the lab results.
-_target_: softsensor.models.batch.baselines.BatchMean
+_target_: softsensor.models.mean.Mean

@@ -9,7 +9,6 @@ import torch
 from softsensor.models.checks import check_positive
 from softsensor.models.linear.predictor import Linear
 from softsensor.models.linear.regression import LinearFit, fit_pls, fit_ridge
-from softsensor.models.mean import Mean
 from softsensor.models.task import BatchTask, Fit
 from softsensor.preprocessing.axes import principal_axes
 from softsensor.preprocessing.batch.unfolding import even_segments
@@ -19,10 +18,6 @@ def linear_fit(task: BatchTask, weights: np.ndarray, fit: LinearFit) -> Fit:
     """`weights` are those of `fit`, spread over the unfolded columns."""
     error = task.error(fit.held_out)
     return Fit(Linear(torch.from_numpy(weights), float(fit.intercept), error), fit.held_out)
-
-
-class BatchMean(Mean):
-    for_batches: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)

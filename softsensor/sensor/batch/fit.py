@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,11 +15,11 @@ from softsensor.preprocessing.batch.alignment import Alignment, fit_alignment
 from softsensor.preprocessing.batch.groups import find_groups
 from softsensor.preprocessing.batch.trace import Trace, read_traces
 from softsensor.preprocessing.target import TargetScale, fit_target_scale
-from softsensor.sensor.batch.drift import Results
 from softsensor.sensor.batch.ending import fit_endings, has_ended, longest_silence
 from softsensor.sensor.batch.inputs import Prepared, prepare, unfolded
-from softsensor.sensor.batch.levels import Levels, fit_feedback, fit_levels
 from softsensor.sensor.batch.options import BatchOptions
+from softsensor.sensor.batch.run_to_run.drift import ResultSeries
+from softsensor.sensor.batch.run_to_run.levels import Levels, fit_feedback, fit_levels
 from softsensor.sensor.batch.sensor import BatchSensor, input_means
 from softsensor.sensor.batch.stage import Stage, calibrate
 from softsensor.sensor.batch.typos import find_batch_typos
@@ -26,7 +27,7 @@ from softsensor.sensor.batch.typos import find_batch_typos
 EARLY_MODEL = BatchAuto(draws=6)
 # Of many batches, the early stages see the latest ones with a result, and of each group.
 EARLY_BATCHES, EARLY_OF_GROUP = 400, 30
-MOST_CONFUSION = 0.1  # variance that an early stage may add by taking one recipe for another
+CONFUSION = 0.1  # variance that an early stage may add by taking one recipe for another
 LEAST_RESULTS = 4
 # Unless batch.steps says, a large set gets fewer steps: `auto` looks at 16 stretches at most.
 USUAL_VALUES, USUAL_STEPS = 2e6, (48, 200)
@@ -53,17 +54,24 @@ class Training:
     def with_results(self, results: np.ndarray, seed: int) -> "LabelledTraining":
         """`results` has one for each batch, or NaN. Typos are left out."""
         check_results(results)
-        target, layout = self.batches.target, self.prepared.inputs.scaling.layout
-        used = np.isfinite(results)
+        groups = self.prepared.groups.max() + 1
+        if groups > self.grades.max() + 1 and np.isfinite(results).sum() < LEAST_RESULTS * groups:
+            merged = prepare(*unfolded(self.alignment, self.traces), self.grades, self.grades)
+            return replace(self, prepared=merged).with_results(results, seed)  # too few for recipes
+        target, used = self.batches.target, np.isfinite(results)
         used &= ~find_batch_typos(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
         levels = fit_levels(self.prepared, self.ends, labels)
-        labels = labels / levels.unit - levels.means[self.prepared.groups] - levels.drift
-        task = BatchTask(self.prepared.rows, labels, layout, seed, self.options.screening)
         scale = replace(scale, scale=scale.scale * levels.unit)
+        departures = labels / levels.unit - levels.means[self.prepared.groups]
         return LabelledTraining(
-            **vars(self), results=results, task=task, scale=scale, levels=levels
+            **vars(self),
+            results=results,
+            scale=scale,
+            levels=levels,
+            departures=departures,
+            seed=seed,
         )
 
 
@@ -72,21 +80,45 @@ class LabelledTraining(Training):
     """Gives a model its task, and makes a sensor of the model's fit."""
 
     results: np.ndarray
-    task: BatchTask  # its labels are without the groups' levels and the drift
     scale: TargetScale
     levels: Levels
+    departures: np.ndarray  # of the results from their groups' levels; NaN for a typo too
+    seed: int
+
+    @property
+    def used(self) -> np.ndarray:
+        """The batches whose results are used."""
+        return np.flatnonzero(np.isfinite(self.departures))
+
+    @cached_property
+    def task(self) -> BatchTask:
+        return self._task(self.prepared, np.arange(len(self.traces)))
+
+    def _task(self, prepared: Prepared, places: np.ndarray) -> BatchTask:
+        """Its labels are without the groups' levels and the drift."""
+        labels, centres = self.departures - self.levels.drift, self.levels.centres(prepared, places)
+        labels[self.levels.pivots] = np.nan
+        check_results(labels, " and one of each grade" * bool(len(self.levels.pivots)))
+        rows = prepared.rows - centres[prepared.groups] if centres.any() else prepared.rows
+        layout = prepared.inputs.scaling.layout
+        return BatchTask(rows, labels[places], layout, self.seed, self.options.screening)
 
     def final_sensor(self, fit: Fit) -> BatchSensor:
         """A sensor for finished batches only, which is all that a fold needs."""
-        labels, known, ends = self.task.labels, self.task.labelled, self.ends
-        stage, held_out = calibrate(self.prepared, labels, fit)
-        order = np.argsort(ends[known], kind="stable")
-        residuals = (labels + self.levels.drift)[known] - held_out
-        results = Results(ends[known][order], self.prepared.groups[known][order], residuals[order])
+        prepared, pivots, ends = self.prepared, self.levels.pivots, self.ends
+        centres = self.levels.centres(prepared, np.arange(len(ends)))
+        stage, held_out = calibrate(prepared, self.task, fit, centres)
+        residuals = self.departures.copy()
+        residuals[self.task.labelled] -= held_out
+        if len(pivots):
+            rows, groups = map(torch.from_numpy, (prepared.rows[pivots], prepared.groups[pivots]))
+            residuals[pivots] -= stage(rows, groups)[0].numpy()
+        order = self.used[np.argsort(ends[self.used], kind="stable")]
+        results = ResultSeries(ends[order], prepared.groups[order], residuals[order])
         feedback, stage = fit_feedback(
             self.levels, results, stage, self.batches, float(ends.max()), fit.residual is None
         )
-        left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(labels)).tolist()
+        left_out = np.flatnonzero(np.isfinite(self.results) & np.isnan(residuals)).tolist()
         return BatchSensor(
             self.batches.tags,
             self.batches.conditions,
@@ -102,14 +134,14 @@ class LabelledTraining(Training):
     def sensor(self, fit: Fit) -> BatchSensor:
         sensor, task = self.final_sensor(fit), self.task
         marks = np.linspace(0, task.layout.steps, self.options.early_stages + 2).round().astype(int)
-        means = input_means(sensor.final, torch.from_numpy(task.rows))
+        means = input_means(sensor.final, torch.from_numpy(self.prepared.rows))
         return replace(
             sensor,
             early=tuple(self._early_stage(steps) for steps in np.unique(marks)[1:-1]),
             endings=fit_endings(self.alignment, self.traces, self.prepared),
             silence=longest_silence(self.traces),
             least_skill=self.options.least_skill,
-            in_sample={self.traces[i].batch.name: means[i].tolist() for i in task.labelled},
+            in_sample={self.traces[i].batch.name: means[i].tolist() for i in self.used},
             sampling=float(np.median([np.median(np.diff(trace.times)) for trace in self.traces])),
             units=self.batches.units,
             file_options=self.batches.file_options,
@@ -123,18 +155,13 @@ class LabelledTraining(Training):
             places = np.union1d(self.task.labelled[-EARLY_BATCHES:], np.concatenate(latest))
         rows, layout = unfolded(self.alignment, [self.traces[at] for at in places], steps)
         prepared = prepare(rows, layout, groups[places], self.grades[places])
-        task = replace(
-            self.task, rows=prepared.rows, labels=self.task.labels[places], layout=layout
-        )
+        task, levels = self._task(prepared, places), self.levels
         model = QuickBlend() if len(self.task.labelled) > EARLY_BATCHES else EARLY_MODEL
-        stage, _ = calibrate(prepared, task.labels, model.fit(task))
+        stage, _ = calibrate(prepared, task, model.fit(task), levels.centres(prepared, places))
         _, told = prepared.inputs.centred(rows, torch.from_numpy(self.grades[places]))
-        confusion = np.mean(
-            (self.levels.means[told.numpy()] - self.levels.means[groups[places]]) ** 2
-        )
-        return (
-            stage if confusion <= MOST_CONFUSION else replace(stage, skill=min(stage.skill, -1.0))
-        )
+        if np.mean((levels.means[told.numpy()] - levels.means[prepared.groups]) ** 2) > CONFUSION:
+            return replace(stage, skill=-1.0)
+        return stage
 
     def _left_out(self) -> tuple[str, ...]:
         names = [trace.batch.name for trace in self.traces]
@@ -211,10 +238,10 @@ def _most_steps(batches: BatchSet, options: BatchOptions) -> int:
     return options.steps or int(np.clip(affordable, *USUAL_STEPS))
 
 
-def check_results(results: np.ndarray) -> None:
+def check_results(results: np.ndarray, also: str = "") -> None:
     count = int(np.isfinite(results).sum())
     if count < LEAST_RESULTS:
         raise SoftSensorError(
             f"Training needs lab results for at least {LEAST_RESULTS} batches, besides any that "
-            f"are held out, and has {count}. Add batches, or raise label_fraction."
+            f"are held out{also}, and has {count}. Add batches, or raise label_fraction."
         )

@@ -5,23 +5,23 @@ import torch
 from torch import Tensor
 
 from softsensor.models.linear.regression import fit_ridge
-from softsensor.models.task import Fit
+from softsensor.models.task import BatchTask, Fit
 from softsensor.sensor.batch.inputs import Prepared
 
 GAIN_SPREAD = 0.3  # the prior standard deviation of a gain's relative departure
 
 
-def fit_gains(prepared: Prepared, labels: np.ndarray, fit: Fit) -> tuple[Tensor | None, np.ndarray]:
+def fit_gains(prepared: Prepared, task: BatchTask, fit: Fit) -> tuple[Tensor | None, np.ndarray]:
     """Weights on the region's features (groups x features), and the new held-out predictions.
 
     A linear copy of the model gives each input's effect e. In each group, the held-out errors are
     Σ (a + b[input]) e[input] + noise, where a and b are normal. So a group with few results keeps
     the shared gains. There are no weights unless they lower the leave-one-out error.
     """
-    groups, labelled = prepared.inputs.groups, np.isfinite(labels)
+    groups, labels, labelled = prepared.inputs.groups, task.labels, task.labelled
     if groups is None:
         return None, fit.held_out
-    segments, rows = prepared.inputs.region.segments, prepared.rows[labelled]
+    segments, rows = prepared.inputs.region.segments, task.rows[labelled]
     features, errors = segments.of(rows), labels[labelled] - fit.held_out
     weights = fit_ridge(features, fit.predictor(torch.from_numpy(rows))[0].numpy()).weights
     inputs = segments.inputs()

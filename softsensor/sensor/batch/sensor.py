@@ -11,13 +11,12 @@ from torch import Tensor
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Target
-from softsensor.errors import SoftSensorError
 from softsensor.preprocessing.batch.alignment import Alignment
 from softsensor.preprocessing.batch.trace import Trace, read_traces
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.batch.ending import Ending, has_ended
-from softsensor.sensor.batch.feedback import BatchFeedback, Corrections
 from softsensor.sensor.batch.inputs import unfolded
+from softsensor.sensor.batch.run_to_run.feedback import BatchFeedback, Corrections
 from softsensor.sensor.batch.snapshot import BatchSnapshot
 from softsensor.sensor.batch.stage import Estimate, Stage
 from softsensor.sensor.quantiles import check_level, interval_factor, student_t
@@ -103,16 +102,7 @@ class BatchSensor(Stored, id="batch_sensor"):
 
         Each batch's lab result corrects those that end once it is known.
         """
-        sensor, feedback = self, self.feedback
-        if feedback and batches.lab_delay is not None:
-            delay = batches.lab_delay
-            if batches.dated != feedback.dated:  # one of them counts batches
-                if batches.dated:
-                    raise SoftSensorError(
-                        "This sensor was trained on batches without dates. Leave lab_delay out."
-                    )
-                delay *= feedback.spacing
-            sensor = replace(self, feedback=replace(feedback, delay=delay))
+        sensor = replace(self, feedback=self.feedback and self.feedback.with_delay_of(batches))
         columns = sensor.columns(self._traces(batches), level, finished)
         return pd.DataFrame(columns)[self.column_names]
 
@@ -251,17 +241,10 @@ class BatchSensor(Stored, id="batch_sensor"):
 
     def _traces(self, batches: BatchSet) -> list[Trace]:
         """With the inputs matched by name."""
-        tags = _places("tag", self.tags, batches.tags)
-        conditions = _places("initial condition", self.conditions, batches.conditions)
-        if batches.tags != self.tags or batches.conditions != self.conditions:
-            matched = tuple(
-                replace(
-                    batch, values=batch.values[:, tags], conditions=batch.conditions[conditions]
-                )
-                for batch in batches.batches
-            )
-            batches = replace(batches, batches=matched)
-        traces, feedback = read_traces(batches), self.feedback
+        traces, feedback = (
+            read_traces(batches.with_inputs(self.tags, self.conditions)),
+            self.feedback,
+        )
         if feedback and not (feedback.dated and batches.dated):  # they follow the training batches
             for place, trace in enumerate(traces):
                 trace.end = feedback.latest + (1 + place) * feedback.spacing
@@ -338,12 +321,3 @@ class BatchSensor(Stored, id="batch_sensor"):
 def input_means(stage: Stage, scaled: Tensor) -> np.ndarray:
     readings, extras = stage.inputs.scaling.layout.split(scaled)
     return torch.cat([readings.mean(dim=1), extras], dim=1).numpy()
-
-
-def _places(kind: str, needed: Sequence[str], given: Sequence[str]) -> list[int]:
-    if absent := [name for name in needed if name not in given]:
-        raise SoftSensorError(
-            f"The sensor needs the {kind} {', '.join(map(repr, absent))}, which the batches lack. "
-            "Add that column. It may be empty, which widens the interval."
-        )
-    return [given.index(name) for name in needed]

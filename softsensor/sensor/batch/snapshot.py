@@ -9,7 +9,7 @@ from torch import Tensor
 
 from softsensor.preprocessing.batch.unfolding import unfold
 from softsensor.preprocessing.target import TargetScale
-from softsensor.sensor.batch.feedback import BatchFeedback
+from softsensor.sensor.batch.run_to_run.feedback import BatchFeedback
 from softsensor.sensor.batch.stage import Stage
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from softsensor.models.mean import mean_of_others
-from softsensor.models.task import LEAST_VARIANCE, Fit, Predictor
+from softsensor.models.task import LEAST_VARIANCE, BatchTask, Fit, Predictor
 from softsensor.preprocessing.batch.unfolding import unfold
 from softsensor.sensor.batch.gains import fit_gains
 from softsensor.sensor.batch.inputs import Prepared, StageInputs
@@ -43,6 +43,7 @@ class Stage(Stored, id="stage"):
     spread: float  # the usual calibrated standard deviation
     skill: float  # 1 - held-out squared error / the constant's
     gains: Tensor | None = None  # groups x the region's features: each group's own weights
+    centres: Tensor | None = None  # groups x columns: the scaled batch that has each one's level
     harmless: float = HARMLESS
 
     @property
@@ -52,6 +53,8 @@ class Stage(Stored, id="stage"):
     def __call__(self, scaled: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, its calibrated variance, and the model's own variance."""
         region, bounded = self.inputs.region, scaled.clamp(-1e3, 1e3)
+        if self.centres is not None:
+            bounded = bounded - self.centres[groups]
         mean, variance = self.predictor(bounded)
         if self.gains is not None:
             mean = mean + (region.segments(bounded) * self.gains[groups]).sum(dim=1)
@@ -169,25 +172,31 @@ def _worst(blame: Tensor) -> Tensor:
     return (blame.sum(dim=1, keepdim=True) > 1) & (blame >= blame.amax(dim=1, keepdim=True) / 2)
 
 
-def calibrate(prepared: Prepared, labels: np.ndarray, fit: Fit) -> tuple[Stage, np.ndarray]:
-    """The stage, and its held-out prediction of each labelled batch."""
-    labelled = np.isfinite(labels)
-    known = labels[labelled]
-    gains, held_out = fit_gains(prepared, labels, fit)
+def calibrate(
+    prepared: Prepared, task: BatchTask, fit: Fit, centres: np.ndarray
+) -> tuple[Stage, np.ndarray]:
+    """The stage, and its held-out prediction of each labelled batch.
+
+    The task's rows are the prepared ones less their groups' `centres`.
+    """
+    labelled = task.labelled
+    known = task.labels[labelled]
+    gains, held_out = fit_gains(prepared, task, fit)
     reach = _reach(known, held_out)
     held_out = held_out.clip(-reach, reach)
     squares = (known - held_out) ** 2 + LEAST_VARIANCE
     added = doubt(torch.from_numpy(prepared.distances[labelled]), torch.from_numpy(held_out))
     variance, widening = fit.held_out_variance, 1.0
     if variance is None:
-        variance = fit.predictor(torch.from_numpy(prepared.rows[labelled]))[1].numpy()
+        variance = fit.predictor(torch.from_numpy(task.rows[labelled]))[1].numpy()
     for _ in range(30):  # until the scores have a mean square of 1
         scores = np.sqrt(squares / (widening * variance + added.numpy()))
         widening *= float(np.mean(scores**2))
     spread = float(np.sqrt(widening * variance.mean()))
     constant = np.mean((known - mean_of_others(known)) ** 2) + LEAST_VARIANCE
     skill = float(1 - squares.mean() / constant)
-    stage = Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill, gains)
+    own = gains, torch.from_numpy(centres) if centres.any() else None
+    stage = Stage(prepared.inputs, fit.predictor, reach, widening, scores, spread, skill, *own)
     return stage, held_out
 
 

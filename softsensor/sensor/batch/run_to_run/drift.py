@@ -45,7 +45,7 @@ class Drift(Stored, id="batch_drift"):
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
+class ResultSeries:
     """In the order in which their batches ended."""
 
     ends: np.ndarray
@@ -94,7 +94,7 @@ class DriftFit:
     def covariance(self, parts: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
         return np.sum(parts, axis=0) + self.noises[groups][..., None] * np.eye(groups.shape[-1])
 
-    def of_others(self, results: Results) -> np.ndarray:
+    def of_others(self, results: ResultSeries) -> np.ndarray:
         """The drift at each result, as all the other results show it."""
         count, found = len(results.values), []
         if self.drift is None:
@@ -110,7 +110,7 @@ class DriftFit:
         return np.concatenate(found)
 
 
-def fit_drift(results: Results, groups: int, search: bool = True) -> DriftFit:
+def fit_drift(results: ResultSeries, groups: int, search: bool = True) -> DriftFit:
     """The most probable noise of each group and, with `search`, any drift that is evident."""
     steady = _most_probable(results, groups, drifting=False)
     if not search:
@@ -125,7 +125,7 @@ def _inverse(covariance: np.ndarray) -> tuple[np.ndarray, float]:
     return torch.cholesky_inverse(root).numpy(), float(root.diagonal(0, -2, -1).log().sum())
 
 
-def _most_probable(results: Results, groups: int, drifting: bool) -> DriftFit:
+def _most_probable(results: ResultSeries, groups: int, drifting: bool) -> DriftFit:
     """The gradient of -log p by a parameter θ is tr((K⁻¹ - a aᵀ) dK/dθ) / 2, with a = K⁻¹ y."""
     from scipy.optimize import minimize
 

@@ -7,11 +7,14 @@ with k its covariance with the nearest known residuals r and K theirs,
 """
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from softsensor.sensor.batch.drift import Drift
+from softsensor.data.batches import BatchSet
+from softsensor.errors import SoftSensorError
+from softsensor.sensor.batch.run_to_run.drift import Drift
 from softsensor.storage import Stored
 
 NEAREST, NEAREST_OWN = 40, 16  # results that correct a batch: of any group, and of its own
@@ -50,6 +53,16 @@ class BatchFeedback(Stored, id="batch_feedback"):
     delay: float  # from a batch's end to its result
     drifts: bool  # whether training showed drift
     keep_typos: bool = False
+
+    def with_delay_of(self, batches: BatchSet) -> Self:
+        """With these batches' own lab delay, if they have one."""
+        if batches.lab_delay is None:
+            return self
+        if batches.dated and not self.dated:
+            raise SoftSensorError(
+                "This sensor was trained on batches without dates. Leave lab_delay out."
+            )
+        return replace(self, delay=batches.lab_delay * (1 if batches.dated else self.spacing))
 
     def correct(
         self,
@@ -165,7 +178,8 @@ class _Journal:
         spells = np.append(self.spells[near], self.present[group])
         covariance = drift(np.abs(ends[:, None] - ends), groups[:, None] == groups)
         covariance += (spells[:, None] == spells) * self.level_variances[spells]
-        among, with_new = covariance[:-1, :-1] + np.diag(self.variances[near]), covariance[-1, :-1]
+        noise = self.variances[near] + 1e-9 * covariance.diagonal()[:-1]
+        among, with_new = covariance[:-1, :-1] + np.diag(noise), covariance[-1, :-1]
         weights = np.linalg.solve(among, with_new)
         return weights @ self.residuals[near], max(covariance[-1, -1] - weights @ with_new, 0)
 

@@ -8,10 +8,10 @@ from softsensor.data.batches import BatchSet
 from softsensor.models.linear.regression import fit_ridge
 from softsensor.models.task import LEAST_VARIANCE
 from softsensor.preprocessing.batch.unfolding import even_segments
-from softsensor.sensor.batch.drift import Drift, Results, fit_drift
-from softsensor.sensor.batch.feedback import BatchFeedback
 from softsensor.sensor.batch.gains import GAIN_SPREAD
 from softsensor.sensor.batch.inputs import Prepared
+from softsensor.sensor.batch.run_to_run.drift import Drift, ResultSeries, fit_drift
+from softsensor.sensor.batch.run_to_run.feedback import BatchFeedback
 from softsensor.sensor.batch.stage import Stage
 
 # A new grade may lie well beyond the few that are known. Its level has this many times their
@@ -20,6 +20,7 @@ UNSEEN = 4.0
 # Where dated batches show no drift, some is still allowed for, so that later results can reveal it.
 # It costs about 1% of the error. It is a share of the noise, and lasts at least so many batches.
 DORMANT_SHARE, DORMANT_BATCHES = 0.1, 100
+LEAST_UNIT = 1e-4  # for results that are the same throughout each group
 GAINS = 3  # that usually matter, and that a new group has to learn
 LEAST_SCORED = 3  # results in a group; with fewer, its level has absorbed their errors
 MOST_SCORED = 1000  # the latest results, on which the interval is calibrated
@@ -34,10 +35,21 @@ class Levels:
     unseen_variance: float
     drift: np.ndarray  # at each batch, as the other results show it; 0 if none is evident
     unit: float  # of those labels, on the scale that the results came in
+    weights: np.ndarray  # of each batch in its group's level; all 0 where there is one group
+    pivots: np.ndarray  # the batches whose results the model is not given
+
+    def centres(self, prepared: Prepared, places: np.ndarray) -> np.ndarray:
+        """Groups x columns: the scaled batch that has each level. `prepared` is of `places`."""
+        shares = (prepared.groups == np.arange(len(self.means))[:, None]) * self.weights[places]
+        return shares / shares.sum(axis=1, keepdims=True).clip(1e-12) @ prepared.rows
 
 
 def fit_levels(prepared: Prepared, ends: np.ndarray, values: np.ndarray) -> Levels:
-    """`values` are standardised results, or NaN. A level with few shrinks towards the others.
+    """`values` are standardised results, or NaN.
+
+    Departures from a group's plain mean add up to zero, so the others would give away a result
+    that a model holds out. The level is therefore mean + (pivot - mean) / (√n + 1), for n results
+    of which the first is the pivot. The departures of the other n - 1 from it are independent.
 
     Drift is taken out so that a model cannot learn it from a tag that merely tells the time, as a
     usage counter does, and then fail on the batches to come.
@@ -50,23 +62,34 @@ def fit_levels(prepared: Prepared, ends: np.ndarray, values: np.ndarray) -> Leve
     within = np.sum((y - means[groups]) ** 2) / max(len(y) - seen.sum(), 1) + LEAST_VARIANCE
     between = means[seen].var(ddof=1) if seen.sum() > 1 else 0.0
     unseen = UNSEEN * (between + within)
-    variances = np.where(seen, 1 / (sizes / within + 1 / (between + within)), unseen)
-    means = means[seen].mean() + variances * sizes / within * (means - means[seen].mean())
+    variances = np.where(seen, within / sizes.clip(1), unseen)
+    weights, pivots = np.zeros(len(values)), known[:0]
+    if count > 1:
+        pivots, pull = known[np.unique(groups, return_index=True)[1]], 1 / (np.sqrt(sizes) + 1)
+        weights[known] = ((1 - pull) / sizes.clip(1))[groups]
+        weights[pivots] += pull[seen]
+        means = np.where(seen, np.bincount(groups, weights[known] * y, count), means[seen].mean())
 
     y, drift = y - means[groups], np.zeros(len(values))
     segments = even_segments(prepared.inputs.scaling.layout, 10).standardised(prepared.rows)
     x = segments.of(prepared.rows)[known]
-    results = Results(ends[known], groups, y, x / (np.median(np.linalg.norm(x, axis=1)) or 1))
+    results = ResultSeries(ends[known], groups, y, x / (np.median(np.linalg.norm(x, axis=1)) or 1))
     unexplained = replace(results, values=y - fit_ridge(x, y).held_out)
     if results.hints_at_drift() or unexplained.hints_at_drift():
         drift[known] = fit_drift(results, count).of_others(results)
     unit = float(np.std(y - drift[known])) if count > 1 or drift.any() else 1.0
-    unit = max(unit, 1e-6)
-    return Levels(means / unit, variances / unit**2, unseen / unit**2, drift / unit, unit)
+    unit = max(unit, LEAST_UNIT)
+    scaled = means / unit, variances / unit**2, unseen / unit**2, drift / unit
+    return Levels(*scaled, unit, weights, pivots)
 
 
 def fit_feedback(
-    levels: Levels, results: Results, stage: Stage, batches: BatchSet, latest: float, follow: bool
+    levels: Levels,
+    results: ResultSeries,
+    stage: Stage,
+    batches: BatchSet,
+    latest: float,
+    follow: bool,
 ) -> tuple[BatchFeedback | None, Stage]:
     """From the held-out residuals, which still hold the drift. `follow`: it may follow drift.
 

@@ -1,0 +1,1 @@
+"""Levels, drift and lab feedback from batch to batch."""
