@@ -52,9 +52,9 @@ def _wafers() -> dict[str, Scores]:
     with TemporaryDirectory() as folder:
         shutil.unpack_archive(plants.wafers(), folder, filter="data")
         files = Path(folder, "wafers")
-        keys = {"batch_id": ["WAFER_ID", "STAGE"], "grade": "STAGE", "bounds": "0..1000"}
+        ids = ["WAFER_ID", "STAGE"]
         training = str(files / "training/*.csv"), files / "CMP-training-removalrate.csv"
-        sensor = softsensor.fit(*training, **keys)
+        sensor = softsensor.fit(*training, batch_id=ids, grade="STAGE", bounds="0..1000")
         test = sensor.predict(str(files / "test/*.csv")).set_index("batch")  # with no results
         lab = pd.read_csv(files / "orig_CMP-test-removalrate.csv")
     test = test.loc[lab["WAFER_ID"].astype(str) + "/" + lab["STAGE"]]

@@ -1,6 +1,7 @@
 """Fits a model to some of the tags, or to the newer part of the window."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,7 +42,8 @@ def varying_tags(readings: Tensor) -> Tensor:
 def with_tags(task: Task, tags: Tensor) -> Task:
     if len(tags) == task.readings.shape[1]:
         return task
-    readings, cache = task.shared(("tags", *tags.tolist()), lambda: (task.readings[:, tags], {}))
+    cache: dict[Any, Any] = task.shared(("tags", *tags.tolist()), dict)
+    readings = task.shared(("readings", *tags.tolist()), lambda: task.readings[:, tags])
     last_rows = None if task.last_rows is None else task.last_rows[:, tags]
     return replace(task, readings=readings, last_rows=last_rows, cache=cache)
 
