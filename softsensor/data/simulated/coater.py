@@ -34,7 +34,7 @@ def coater(
     product, worn = products[0], 0.0
     for number in range(count):
         if random.random() < 1 / _CAMPAIGN:
-            product = products[random.integers(len(products))]
+            product = products[int(random.integers(len(products)))]
         worn = 0.99 * worn + wear * random.normal()
         thickness, minutes, power, by_power, by_pressure = PRODUCTS[product]
         times = np.arange(0, 60 * minutes + 1, _STEP)

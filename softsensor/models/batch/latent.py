@@ -139,11 +139,15 @@ class LatentModel:
         if isinstance(self.encoder, Encoding):
             return [self.encoder] * len(splits)
         selections, tasks = zip(*(_screened(t.without(held)) for t, held in splits), strict=True)
-        encodings = []
-        for parts, task, code in zip(selections, tasks, self.encoder.fit_many(tasks), strict=True):
+        encodings, codes = [], self.encoder.fit_many(tasks)
+        for (columns, centre, weights), task, code in zip(selections, tasks, codes, strict=True):
             latent = code(torch.from_numpy(task.x))
             spread = float(latent.var(dim=0).mean().sqrt())
-            encodings.append(Encoding(*parts, code, latent.mean(0), spread if spread > 1e-6 else 1))
+            encodings.append(
+                Encoding(
+                    columns, centre, weights, code, latent.mean(0), spread if spread > 1e-6 else 1
+                )
+            )
         return encodings
 
     def _examples(self, encoding: Encoding, task: BatchTask, held: np.ndarray) -> RegressionTask:

@@ -82,8 +82,8 @@ def _recipes(features: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
     count, least = len(members), max(LEAST_RECIPE, len(members) // 100)
     if count < 2 * least:
         return [members]
-    x = torch.from_numpy(features[members])
-    x = torch.where(x.isnan(), x.nanmedian(dim=0).values, x).nan_to_num().numpy()
+    own = torch.from_numpy(features[members])
+    x = torch.where(own.isnan(), own.nanmedian(dim=0).values, own).nan_to_num().numpy()
     x = x.clip(*np.sort(x, axis=0)[[least // 2, -1 - least // 2]])
     spread = x.std(axis=0)
     x = (x - x.mean(axis=0)) / np.where(spread > 1e-9 * np.abs(x).max(axis=0), spread, np.inf)

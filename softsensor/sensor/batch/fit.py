@@ -153,7 +153,7 @@ class LabelledTraining(Training):
         if len(places) > EARLY_BATCHES:
             latest = [places[groups == group][-EARLY_OF_GROUP:] for group in np.unique(groups)]
             places = np.union1d(self.task.labelled[-EARLY_BATCHES:], np.concatenate(latest))
-        rows, layout = unfolded(self.alignment, [self.traces[at] for at in places], steps)
+        rows, layout = unfolded(self.alignment, [self.traces[at] for at in places.tolist()], steps)
         prepared = prepare(rows, layout, groups[places], self.grades[places])
         task, levels = self._task(prepared, places), self.levels
         model = QuickBlend() if len(self.task.labelled) > EARLY_BATCHES else EARLY_MODEL

@@ -18,6 +18,7 @@ from softsensor.storage import Stored
 REACH = (0.5, 5.0)  # the least and the most, in units of the furthest training result
 HARMLESS = 1 / 3  # standard deviations: a fault with less effect adds a tenth to the variance
 MOST_WILD = 0.25  # of the inputs; if more are wild, the batch itself is unusual
+UPSET = 10.0  # spreads: the most that a wild tag is believed, where others are unusual too
 WILD_ROUNDS = 3  # a wild input hides milder ones, so they are found in turn
 
 
@@ -137,6 +138,7 @@ class Stage(Stored, id="stage"):
             change = self.predictor(swapped)[0] - self.predictor(donors)[0]
             return float(change.square().mean()) / 2 / self.spread**2
 
+        given = scaled
         for _ in range(WILD_ROUNDS):
             if not (worst := _worst(blame)).any():
                 break
@@ -149,7 +151,9 @@ class Stage(Stored, id="stage"):
             )
             scaled = scaled.masked_fill(self._columns(wild), 0)
             blame = self._blame(scaled)
-        return scaled, wild, blame
+        upset = blame.sum(dim=1, keepdim=True) > 1  # then they may be true readings after all
+        kept = torch.where(self._columns(wild & upset), given.clamp(-UPSET, UPSET), scaled)
+        return kept, wild & ~upset, blame
 
     def _blame(self, scaled: Tensor) -> Tensor:
         """Cases x inputs: their contributions to the distance from the region."""
