@@ -1,5 +1,6 @@
 # How batches are prepared and scored.
 _target_: softsensor.sensor.batch.options.BatchOptions
+predicts: auto        # final, or trajectory (every row); auto: that, if results span each batch
 validation: auto      # kfold, leave_two_out, holdout or campaigns; auto goes by the data
 folds: 10
 share_encoder: false  # one preparation and encoder for all folds: fast, and optimistic

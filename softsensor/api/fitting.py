@@ -8,11 +8,12 @@ from typing import Any
 
 from softsensor import config
 from softsensor.api.keys import data_options
-from softsensor.api.sensor import PathLike, Sensor
+from softsensor.api.sensor import PathLike, Sensor, sensor_of
 from softsensor.api.settings import dataset_for, dotted, load_data, plain, trainer_keys
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
-from softsensor.data.record import Record
+from softsensor.data.kinds import Dataset
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 from softsensor.experiments.evaluate import evaluate, seed_of
 from softsensor.io.tables.table import Source
@@ -55,7 +56,10 @@ def fit(
         keys: The keys of the data, such as `target="C4"` and `lab_delay="2h"`.
     """
     options = data_options(keys)
-    values: dict[str, Any] = {"dataset": dataset or dataset_for(process, options), "model": model}
+    values: dict[str, Any] = {
+        "dataset": dataset or dataset_for(process, options, batch),
+        "model": model,
+    }
     values |= {"protocol": protocol, "label_fraction": plain(label_fraction), "seed": plain(seed)}
     values |= {"members": plain(members)} | dotted("batch", batch) | trainer_keys(trainer)
     folder = None if config_dir is None else Path(config_dir).expanduser()
@@ -70,17 +74,21 @@ def fit(
         if (protocol, label_fraction) != ("live", 1):
             raise SoftSensorError("protocol and label_fraction are for scoring. Leave out score.")
         core = run_fit(partial(_fit_only, chosen, data), runner)
-        return Sensor(core, data.notes + core.notes)
+        return sensor_of(core, data.notes + core.notes)
     outcome = run_fit(partial(evaluate, chosen, data, {}), runner)
-    return Sensor(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
+    return sensor_of(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
 
 
-def _fit_only(settings: Settings, data: Record | BatchSet) -> Any:
+def _fit_only(settings: Settings, data: Dataset) -> Any:
     method, seed = config.build_method(settings, data), seed_of(settings)
     if isinstance(data, BatchSet):
         from softsensor.sensor.batch.fit import fit_batch_sensor
 
         return fit_batch_sensor(method, data, config.build(settings["batch"], "batch"), seed)
+    if isinstance(data, TrajectorySet):
+        from softsensor.sensor.trajectory.fit import fit_trajectory_sensor
+
+        return fit_trajectory_sensor(method, data, seed)
     from softsensor.sensor.fit import fit_sensor
 
     return fit_sensor(method, data.whole(), seed)

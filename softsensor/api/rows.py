@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,30 @@ from softsensor.errors import SoftSensorError
 from softsensor.io.times.zones import may_repeat
 from softsensor.io.values.streamed import as_readings
 from softsensor.io.values.units import conversion, disagreement, find_in_any_unit
-from softsensor.sensor.continuous import ContinuousSensor
 
 
-def row_values(readings: Any, sensor: ContinuousSensor) -> np.ndarray:
+class Timed(Protocol):
+    """A continuous sensor, or one running batch."""
+
+    @property
+    def clock(self) -> Clock: ...
+    @property
+    def latest(self) -> int: ...
+    @property
+    def file_options(self) -> dict[str, Any]: ...
+
+
+def result_value(value: Any, sensor: Any) -> float:
+    (number,) = as_readings([value], sensor.file_options).tolist()
+    if not sensor.target.admits(number):
+        raise SoftSensorError(
+            f"{value!r} is no result of {sensor.target.name}: it must be a number within its "
+            "bounds."
+        )
+    return number
+
+
+def row_values(readings: Any, sensor: Any) -> np.ndarray:
     """From a mapping or a series, by name; or from a sequence, in the order of the tags."""
     tags, hints = sensor.tags, sensor.file_options
     if isinstance(readings, pd.Series):
@@ -58,11 +78,11 @@ def _places(keys: tuple[Hashable, ...], tags: tuple[str, ...]) -> tuple[list[int
     return found, {at: unit for at, key in renamed.items() if (unit := names.split_unit(key)[1])}
 
 
-def time_of(value: Any, sensor: ContinuousSensor) -> int:
+def time_of(value: Any, sensor: Timed) -> int:
     return parse_time(value, sensor.clock, assume_zone="timezone" in sensor.file_options)
 
 
-def next_time(value: Any, sensor: ContinuousSensor) -> tuple[int, Clock]:
+def next_time(value: Any, sensor: Timed) -> tuple[int, Clock]:
     """The time of a new row, and the clock, which may have gained a repeated autumn hour."""
     clock, latest = sensor.clock, sensor.latest
     if value is None and not clock.dated:
@@ -80,7 +100,7 @@ def next_time(value: Any, sensor: ContinuousSensor) -> tuple[int, Clock]:
     return time, clock
 
 
-def _second_pass(value: Any, time: int, sensor: ContinuousSensor) -> tuple[int, Clock]:
+def _second_pass(value: Any, time: int, sensor: Timed) -> tuple[int, Clock]:
     """Local times step back as summer time ends. As in files, row order tells the passes apart."""
     clock, written = sensor.clock, pd.Timestamp(value)
     hour = written.value // HOUR

@@ -1,6 +1,7 @@
 """A trained sensor, on pandas frames and plant times."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import pandas as pd
 from softsensor import storage
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.lines import lines_of
-from softsensor.api.rows import next_time, row_values, time_of
+from softsensor.api.rows import next_time, result_value, row_values, time_of
 from softsensor.data.batches import BatchSet
 from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
 from softsensor.deploy.live.state import LiveState
@@ -20,12 +21,13 @@ from softsensor.evaluation.run_folder import sensor_path
 from softsensor.evaluation.verdict.answers import verdict_lines
 from softsensor.io.for_prediction import NewData, read_batches, read_continuous
 from softsensor.io.tables.table import Source
-from softsensor.io.values.streamed import as_readings
 from softsensor.io.values.units import TARGET
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.corrector import Receipt
+from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.saved import checked_sensor
+from softsensor.sensor.trajectory.sensor import TrajectorySensor
 from softsensor.training.threads import one_thread, one_torch_thread
 
 PathLike = str | os.PathLike[str]
@@ -41,6 +43,14 @@ class Prediction(NamedTuple):
     upper: float
     status: str
     blame: tuple[str, ...]  # the tags behind the status
+
+    @classmethod
+    def of(cls, said: Predictions, time: Any, tags: Sequence[str]) -> "Prediction":
+        """From the sensor's answer for one row."""
+        lower, upper = said.bounds[0, 0].tolist()
+        blame = tuple(tags[tag] for tag in said.blame[0].tolist() if tag >= 0)
+        numbers = said.prediction.item(), said.std.item(), lower, upper
+        return cls(time, *numbers, said.status[0], blame)
 
 
 class Sensor:
@@ -135,10 +145,7 @@ class Sensor:
         moment, clock = next_time(time, core)
         said = core.advance(np.array([moment]), values[None], level=level)
         core.clock = clock
-        lower, upper = said.bounds[0, 0].tolist()
-        blame = tuple(core.tags[tag] for tag in said.blame[0].tolist() if tag >= 0)
-        numbers = said.prediction.item(), said.std.item(), lower, upper
-        return Prediction(moment if time is None else time, *numbers, said.status[0], blame)
+        return Prediction.of(said, moment if time is None else time, core.tags)
 
     @one_thread()
     def add_rows(
@@ -166,12 +173,7 @@ class Sensor:
         `waiting`, `future`, `repeat`, `suspect`, `too_old`, `no_readings` or `no_feedback`.
         """
         core = self._continuous("add_lab")
-        (number,) = as_readings([value], core.file_options).tolist()
-        if not core.target.admits(number):
-            raise SoftSensorError(
-                f"{value!r} is no result of {self.target}: it must be a number within its bounds."
-            )
-        drawn = time_of(sampled, core)
+        number, drawn = result_value(value, core), time_of(sampled, core)
         receipt = core.add_lab(drawn, number, None if known is None else time_of(known, core))
         is_future = core.clock.dated and drawn > core.latest + max(DAY, core.grid.gap)
         return "future" if receipt == "waiting" and is_future else receipt
@@ -214,10 +216,16 @@ def load(path: PathLike, state: str = "final") -> Sensor:
     file = sensor_path(Path(path).expanduser(), state)
     saved = storage.load(file)
     core = checked_sensor(saved.sensor if isinstance(saved, LiveState) else saved, file)
-    return Sensor(core, core.notes)
+    return sensor_of(core, core.notes)
 
 
-def _file_options(core: ContinuousSensor | BatchSensor) -> dict[str, Any]:
+def sensor_of(core: Any, notes: tuple[str, ...], held_out: pd.DataFrame | None = None) -> Sensor:
+    from softsensor.api.trajectory import DuringBatch  # here, as it builds on this module
+
+    return (DuringBatch if isinstance(core, TrajectorySensor) else Sensor)(core, notes, held_out)
+
+
+def known_options(core: Any) -> dict[str, Any]:
     """With the units that new data must agree with, also for a sensor not trained on files."""
     units = core.file_options.get("units", {}) | core.units | {TARGET: core.target.unit}
     return core.file_options | {"units": units}
@@ -233,7 +241,7 @@ def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict)
         clock=core.clock,
         target=core.target,
         lab_delay=core.lab_delay,
-        file_options=_file_options(core),
+        file_options=known_options(core),
         options=options,
         running=core.stream.running,
     )
@@ -248,7 +256,7 @@ def _read_batches(core: BatchSensor, process: Source, lab: Source, keys: dict) -
         tags=core.tags,
         conditions=core.conditions,
         target=core.target,
-        file_options=_file_options(core),
+        file_options=known_options(core),
         options=options,
     )
 

@@ -7,24 +7,25 @@ import numpy as np
 
 from softsensor import config
 from softsensor.config import Settings
-from softsensor.data.batches import BatchSet
+from softsensor.data.kinds import Dataset
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.io import batch as batch_files
 from softsensor.io import continuous as continuous_files
 from softsensor.io.tables.table import Source
 
 
-def dataset_for(process: Source, options: DataOptions) -> str:
-    in_batches = isinstance(process, Mapping) or options.names_batches()
+def dataset_for(process: Source, options: DataOptions, batch: Mapping | None) -> str:
+    in_batches = isinstance(process, Mapping) or options.names_batches() or batch
     return "batch" if in_batches else "continuous"
 
 
-def load_data(process: Source, lab: Source, settings: Settings) -> Record | BatchSet:
+def load_data(process: Source, lab: Source, settings: Settings) -> Dataset:
     name, options = settings["dataset"]["name"], config.data_options(settings)
-    if name in ("continuous", "batch"):
-        return (batch_files if name == "batch" else continuous_files).load(options, process, lab)
+    if name == "batch":
+        return batch_files.load(options, process, lab, settings["batch"]["predicts"])
+    if name == "continuous":
+        return continuous_files.load(options, process, lab)
     if process is not None or lab is not None:
         raise SoftSensorError(f"dataset={name} is built in, so it takes no process or lab.")
     return config.load_data(settings)

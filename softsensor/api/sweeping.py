@@ -56,7 +56,7 @@ def sweep(
     grid |= {key: _listed(values) for key, values in (over or {}).items()}
     if empty := [key for key, values in grid.items() if not values]:
         raise SoftSensorError(f"{empty[0]} has no values to sweep over.")
-    grid.setdefault("dataset", [dataset_for(process, data_options(keys))])
+    grid.setdefault("dataset", [dataset_for(process, data_options(keys), batch)])
     texts = {
         key: [getattr(data_options({key: value}), key) for value in grid.pop(key)]
         for key in config.DATA_KEYS

@@ -8,6 +8,7 @@ from softsensor.report.inspection import inspect_files
 
 
 def main(words: Sequence[str]) -> None:
-    keys = parse_text(words, DATA_KEYS | {"dataset": False})
+    keys = parse_text(words, DATA_KEYS | {"dataset": False, "batch.predicts": False})
     batches = keys.pop("dataset", None) == "batch"
-    inspect_files(DataOptions(**keys), batches=batches)
+    predicts = keys.pop("batch.predicts", None)
+    inspect_files(DataOptions(**keys), batches, predicts)

@@ -8,11 +8,18 @@ from softsensor import config
 from softsensor.cli.arguments import DATA_KEYS, parse
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, argument
 from softsensor.experiments.evaluate import evaluate
 from softsensor.experiments.out_folder import claim
 from softsensor.experiments.plan import load_jobs, plan_jobs
-from softsensor.experiments.search import open_study, run_trials, searched_batches, searched_record
+from softsensor.experiments.search import (
+    open_study,
+    run_trials,
+    searched_batches,
+    searched_record,
+    searched_trajectories,
+)
 from softsensor.storage import fingerprint, write_atomically
 from softsensor.training.stacks import run_fit
 
@@ -41,9 +48,10 @@ def main(words: Sequence[str]) -> None:
 
     inner = settings | {"label_fraction": 1.0}  # the labels are thinned here, once
     data: Any = stack.data
-    if isinstance(data, BatchSet):
+    if not isinstance(data, Record):
         options = config.build(settings["batch"], "batch")
-        data, scheme = searched_batches(data, options, settings["label_fraction"])
+        searched: Any = searched_batches if isinstance(data, BatchSet) else searched_trajectories
+        data, scheme = searched(data, options, settings["label_fraction"])
         inner["batch"] = settings["batch"] | {
             "validation": "kfold",
             "folds": INNER_FOLDS,

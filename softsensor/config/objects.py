@@ -12,27 +12,43 @@ from hydra.errors import InstantiationException
 from softsensor.config.composition import DATA_KEYS, Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.selection import apply_options
+from softsensor.data.kinds import Dataset
 from softsensor.data.options import DataOptions
-from softsensor.data.record import Record
+from softsensor.data.trajectories import check_predicts
 from softsensor.errors import SoftSensorError, unknown_name
 
 
-def load_data(settings: Settings) -> Record | BatchSet:
-    options = data_options(settings)
-    return apply_options(_instantiate(_checked(settings["dataset"], "dataset"), options), options)
+def load_data(settings: Settings) -> Dataset:
+    options, node = data_options(settings), _checked(settings["dataset"], "dataset")
+    predicts = settings["batch"]["predicts"]
+    if "predicts" in _hints(_target(node)):
+        node["predicts"] = predicts
+    data = _instantiate(node, options)
+    if predicts != "auto" and predicts != getattr(data, "predicts", None):
+        check_predicts(predicts)
+        raise SoftSensorError(
+            f"dataset={settings['dataset']['name']} has no results for batch.predicts={predicts}. "
+            "Leave that out, or give your own batch files with dataset=batch."
+        )
+    return apply_options(data, options)
 
 
 def data_options(settings: Settings) -> DataOptions:
     return DataOptions(**{key: settings[key] for key in DATA_KEYS if key in settings})
 
 
-def build_method(settings: Settings, data: Record | BatchSet) -> Any:
+def build_method(settings: Settings, data: Dataset) -> Any:
     """The model for this kind of data. A `batch` node says what its name means on batches."""
     node, on_batches = dict(settings["model"]), isinstance(data, BatchSet)
     name, for_batches = node["name"], node.pop("batch", None)
     if on_batches and for_batches:
         node = dict(for_batches)
     elif getattr(_target(node), "for_batches", False) != on_batches:
+        if getattr(data, "predicts", None) == "trajectory":
+            raise SoftSensorError(
+                f"model={name} predicts one result for each batch, and these were sampled as they "
+                "ran. Give batch.predicts=final, or a model for continuous data, such as auto."
+            )
         kinds = ("continuous data", "batches")
         raise SoftSensorError(
             f"model={name} is for {kinds[not on_batches]}, and dataset="

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class BatchSet:
+    predicts: ClassVar[str] = "final"
+
     batches: tuple[Batch, ...]  # in production order
     tags: tuple[str, ...]
     conditions: tuple[str, ...]

@@ -40,6 +40,7 @@ ID = _words(
 )
 ROW = _words(r"^(index|row|no|nr|#|step|k|n|sample|obs)\.?$|^unnamed: \d+$")
 LAB = _words(r"(^|[^a-z])(lab|lims|labor)([^a-z]|$)")
+AGE = _words(r"^((batch|culture|run)[ _.-]*)?(age|days?)$")
 BATCH = _words(r"^(batch|lot|lote|charge|run)n?[ _.-]*(id|no|nr|num|number|nummer|name|#)?\.?$")
 PHASE = _words(r"^(batch)?[ _.-]*(phase|stage)[ _.-]*(name|id|no)?$")
 POINT = _words(r"^(sampl\w*?)?[ _.-]*(point|location|stream)$|messstelle|entnahmestelle")

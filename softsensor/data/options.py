@@ -66,19 +66,15 @@ class DataOptions:
         "Numbers that mean missing: [-9999,0], or none", many=True
     )
 
-    lab_time: tuple[str, ...] = _file_key(
-        "The lab's column of sample times", many=True, only="continuous"
-    )
-    reported: tuple[str, ...] = _file_key(
-        "The lab's column of reporting times, or none", many=True, only="continuous"
-    )
+    lab_time: tuple[str, ...] = _file_key("The lab's column of sample times", many=True)
+    reported: tuple[str, ...] = _file_key("The lab's column of reporting times, or none", many=True)
     lab_column: str | None = _file_key(
-        "held (repeated from when reported) or sparse (at the sample time)", only="continuous"
+        "held (repeated from when reported) or sparse (at the sample time)"
     )
     lab_where: tuple[str, ...] = _file_key("Use only these lab rows: 'Point=Top'", many=True)
     lab_sheet: tuple[str, ...] = _file_key("The workbook's sheets of lab results", many=True)
-    lab_date_order: str | None = _file_key("The lab's date_order, if it differs", only="continuous")
-    lab_timezone: str | None = _file_key("The lab's timezone, if it differs", only="continuous")
+    lab_date_order: str | None = _file_key("The lab's date_order, if it differs")
+    lab_timezone: str | None = _file_key("The lab's timezone, if it differs")
 
     lab_batch_id: tuple[str, ...] = _file_key(
         "The lab's batch_id, if it differs", many=True, only="batch"

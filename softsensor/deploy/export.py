@@ -14,8 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from softsensor.errors import SoftSensorError, printable, require_extra
-from softsensor.sensor.batch.sensor import BatchSensor
-from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.saved import AnySensor
 from softsensor.storage import write_atomically
 
 OPSET = 18
@@ -47,7 +46,7 @@ class _Graph(torch.nn.Module):
             return self.snapshot(*inputs)
 
 
-def export(sensor: ContinuousSensor | BatchSensor, path: Path) -> float:
+def export(sensor: AnySensor, path: Path) -> float:
     """Returns the largest difference from onnxruntime, as a share of the prediction's std."""
     require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     snapshot, cases = sensor.snapshot(), sensor.export_inputs()
@@ -124,7 +123,7 @@ def _check(content: bytes, snapshot: Snapshot, cases: Arrays) -> float:
     return difference
 
 
-def _metadata(sensor: ContinuousSensor | BatchSensor) -> dict[str, str]:
+def _metadata(sensor: AnySensor) -> dict[str, str]:
     """Text stands as it is, and any other value as JSON."""
     values = {"target": sensor.target.name, "target_unit": sensor.target.unit, "tags": sensor.tags}
     values["units"] = [sensor.units.get(tag, "") for tag in sensor.tags]

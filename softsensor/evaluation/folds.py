@@ -38,6 +38,19 @@ def make_folds(
     """`drifts`: the batches are dated and their results drift. `delay` is that of the lab."""
     campaigns = np.array([trace.batch.campaign for trace in traces])
     labelled = np.isfinite([trace.quality for trace in traces])
+    ends = np.array([trace.end for trace in traces])
+    return split_batches(campaigns, labelled, ends, options, drifts, delay)
+
+
+def split_batches(
+    campaigns: np.ndarray,
+    labelled: np.ndarray,
+    ends: np.ndarray,
+    options: BatchOptions,
+    drifts: bool = False,
+    delay: float = 0.0,
+) -> Folds:
+    """The arrays have one entry for each batch."""
     first = campaigns == campaigns[0]
     pool, scored = np.flatnonzero(first), np.flatnonzero(first & labelled)
     can_score_later = (labelled & ~first).any()
@@ -45,7 +58,6 @@ def make_folds(
     if scheme == "auto":
         scheme = "campaigns" if can_score_later else "holdout" if drifts else "kfold"
     if scheme == "holdout":
-        ends = np.array([trace.end for trace in traces])
         first_held = np.sort(ends[labelled])[labelled.sum() * 3 // 4]
         held, known = ends >= first_held, ends + delay <= first_held
         pool, waiting = np.flatnonzero(known & ~held), np.flatnonzero(~known & ~held)

@@ -3,12 +3,13 @@
 from softsensor import config
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
-from softsensor.data.record import Record
+from softsensor.data.kinds import Dataset
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.outcome import Outcome
 
 
-def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Outcome:
+def evaluate(settings: Settings, data: Dataset, cache: dict) -> Outcome:
     fraction, seed = settings["label_fraction"], seed_of(settings)
     key = repr(["method", settings["model"], settings["members"]])
     if key not in cache:  # instantiating takes milliseconds, and a stack's jobs share the model
@@ -19,9 +20,14 @@ def evaluate(settings: Settings, data: Record | BatchSet, cache: dict) -> Outcom
 
         options = config.build(settings["batch"], "batch")
         return evaluate_batches(data, method, options, fraction, seed, cache)
+    protocol = config.build(settings["protocol"], "protocol")
+    if isinstance(data, TrajectorySet):
+        from softsensor.evaluation.trajectories import evaluate_trajectories
+
+        options = config.build(settings["batch"], "batch")
+        return evaluate_trajectories(data, method, options, protocol, fraction, seed)
     from softsensor.evaluation.replay import evaluate_record
 
-    protocol = config.build(settings["protocol"], "protocol")
     return evaluate_record(data, method, protocol, fraction, seed, cache)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from softsensor import config, storage
-from softsensor.data.batches import BatchSet
+from softsensor.data.kinds import Dataset
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, describe
 from softsensor.evaluation import run_folder
@@ -55,7 +55,7 @@ def run_stack(stack: StackPlan, out: Path, finished: Finished, progress: Progres
     return errors
 
 
-def _fit(plan: JobPlan, folder: Path, data: Record | BatchSet, cache: dict[Any, Any]) -> Outcome:
+def _fit(plan: JobPlan, folder: Path, data: Dataset, cache: dict[Any, Any]) -> Outcome:
     for part in (folder, folder / run_folder.CHECKPOINTS):
         storage.remove_partials(part)
     for name in run_folder.SENSORS.values():  # of an unfinished run, whose settings may differ
@@ -69,7 +69,7 @@ def _write(
     folder: Path,
     plan: JobPlan,
     job: Job,
-    data: Record | BatchSet,
+    data: Dataset,
     writer: JobWriter,
     trainer_keys: list[str],
 ) -> None:

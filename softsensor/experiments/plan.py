@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 
 from softsensor import config
 from softsensor.config import Settings
-from softsensor.data.batches import BatchSet
+from softsensor.data.kinds import Dataset
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, describe
 from softsensor.experiments.request import Request, read_yaml
@@ -40,7 +40,7 @@ class JobPlan:
 
 @dataclass(frozen=True)
 class StackPlan:
-    data: Record | BatchSet
+    data: Dataset
     jobs: list[JobPlan]
 
 
@@ -72,14 +72,20 @@ def plan_jobs(request: Request, saved_file: str | None = None) -> list[JobPlan]:
 def load_jobs(
     jobs: list[JobPlan],
     sweep: bool,
-    load: Callable[[Settings], Record | BatchSet] = config.load_data,
+    load: Callable[[Settings], Dataset] = config.load_data,
 ) -> tuple[list[JobPlan], list[StackPlan]]:
     """Loads each data set once. A sweep's jobs get their folders, and keep their own errors."""
     loaded: dict[str, tuple[Any, str]] = {}
     planned: dict[str, JobPlan] = {}
     stacks: dict[str, StackPlan] = {}
     for job in jobs:
-        source = repr([job.settings["dataset"], config.data_options(job.settings)])
+        source = repr(
+            [
+                job.settings["dataset"],
+                job.settings["batch"]["predicts"],
+                config.data_options(job.settings),
+            ]
+        )
         if source not in loaded:
             try:
                 data = load(job.settings)

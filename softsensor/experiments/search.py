@@ -14,7 +14,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
+from softsensor.evaluation import trajectories
 from softsensor.evaluation.folds import keep_results, make_folds
 from softsensor.evaluation.replay import thinned
 from softsensor.sensor.batch.fit import training_traces
@@ -51,6 +53,17 @@ def searched_batches(
     results = keep_results(np.array([batch.quality for batch in kept]), label_fraction)
     kept = [replace(batch, quality=result) for batch, result in zip(kept, results, strict=True)]
     return replace(batches, batches=tuple(kept)), folds.scheme
+
+
+def searched_trajectories(
+    data: TrajectorySet, options: BatchOptions, label_fraction: float
+) -> tuple[TrajectorySet, str]:
+    """The same for batches that were sampled as they ran."""
+    folds = trajectories.trajectory_folds(data, options)
+    if len(folds.held) > 1:
+        folds = trajectories.trajectory_folds(data, replace(options, validation="holdout"))
+    kept = trajectories.thinned(data, label_fraction).batches
+    return replace(data, batches=tuple(kept[place] for place in folds.pool)), folds.scheme
 
 
 @contextmanager

@@ -13,21 +13,28 @@ from softsensor.data.cleaning.selection import narrow_batches
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Target
+from softsensor.data.trajectories import TrajectorySet, check_predicts
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io import trajectories
 from softsensor.io.grades import spelled_as_known
 from softsensor.io.historian.batch_trends import Run, read_runs
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import BatchResults, read_batch_results
+from softsensor.io.lab.batch_samples import with_batch_column
 from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, remember_scale
 from softsensor.io.tables.table import Source, given
 
 MIN_RESULTS = 5
 
 
-def load(options: DataOptions, process: Source = None, lab: Source = None) -> BatchSet:
+def load(
+    options: DataOptions, process: Source = None, lab: Source = None, predicts: str = "auto"
+) -> BatchSet | TrajectorySet:
     """`process` and `lab`, such as pandas frames, stand in for the paths in the options."""
     options.check("batch", files=True)
-    batches = read(options, process, lab)
+    batches = read(options, process, lab, predicts)
+    if isinstance(batches, TrajectorySet):
+        return trajectories.checked(batches)
     measured = sum(np.isfinite(batch.quality) for batch in batches.batches)
     if not batches.target.name:
         raise NoTargetError.among()
@@ -44,8 +51,11 @@ def load(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
     return batches
 
 
-def read(options: DataOptions, process: Source = None, lab: Source = None) -> BatchSet:
+def read(
+    options: DataOptions, process: Source = None, lab: Source = None, predicts: str = "auto"
+) -> BatchSet | TrajectorySet:
     """The batches, however few, and with a nameless target if none is given."""
+    check_predicts(predicts)
     notes = Notes()
     lab = given(options.lab if lab is None else lab)
     tables = [] if lab is None else open_lab(lab, options.target, options, notes)
@@ -59,12 +69,17 @@ def read(options: DataOptions, process: Source = None, lab: Source = None) -> Ba
     runs, tags, units = read_runs(
         options.process if process is None else process, request, options, notes
     )
-    outcomes = read_batch_results(tables, str(target), [run.name for run in runs], options, notes)
+    tables = with_batch_column(tables, runs, options, notes)
     if inside is not None and inside not in tags:
         raise SoftSensorError(
             f"{unknown_name('target', inside, tags)} If it is in another file, give lab=FILE."
         )
+    if target and (
+        sampled := trajectories.sampled_during(runs, tags, tables, target, predicts, options, notes)
+    ):
+        return trajectories.assemble(runs, tags, units, tables, target, sampled, options, notes)
 
+    outcomes = read_batch_results(tables, str(target), [run.name for run in runs], options, notes)
     own_column = names.find(target, tags) if target else None
     candidates = [*outcomes.columns, *(tag for tag in tags if tag not in outcomes.columns)]
     candidates = [name for name in candidates if not target or names.find(target, [name]) is None]

@@ -13,14 +13,17 @@ from softsensor.data.clock import parse_duration, reading_gap
 from softsensor.data.notes import Notes, listed, recall
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Readings, Running, Target
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
+from softsensor.io import trajectories
 from softsensor.io.batch import assemble
 from softsensor.io.continuous import split_off
 from softsensor.io.historian.batch_trends import read_runs
 from softsensor.io.historian.process import read_process
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import read_batch_results
-from softsensor.io.lab.records import open_lab
+from softsensor.io.lab.batch_samples import with_batch_column
+from softsensor.io.lab.records import open_lab, target_rows
 from softsensor.io.lab.samples import Results, read_lab_tables
 from softsensor.io.lab.timing import Layout, layout_of, to_lab, without_lines, without_stretches
 from softsensor.io.tables.table import Source, given
@@ -94,6 +97,7 @@ def read_batches(
     runs, found, units = read_runs(process, request, options, notes)
     _check_present("tag", tags, found)
     tables = [] if lab is None else open_lab(lab, target.name, options, notes)
+    tables = with_batch_column(tables, runs, options, notes)
     outcomes = read_batch_results(
         tables, target.name, [run.name for run in runs], options, notes, training=False
     )
@@ -129,6 +133,33 @@ def read_batches(
         notes=notes.sentences(),
     )
     return with_lab_delay(new, options)
+
+
+def read_trajectories(
+    process: Source, lab: Source, known: TrajectorySet, options: DataOptions = _NO_KEYS
+) -> TrajectorySet:
+    """Batches so far, with their results. `known` describes those of training, and holds none."""
+    options, notes = recall(options, known.file_options)
+    options = replace(options, grade=options.grade or notes.hints.get("grade"))
+    lab, target, conditions = given(lab), known.target, known.conditions
+    inside, tags = target.name if lab is None else None, known.tags[: -len(conditions) or None]
+    request = Request([*known.tags, *filter(None, [inside])], only_wanted=True, target=inside)
+    runs, found, units = read_runs(process, request, options, notes)
+    _check_present("tag", tags, found)
+    if runs[0].axis.timed != known.axis.timed:
+        has = "times with a unit" if known.axis.timed else "no times, or times without a unit"
+        raise SoftSensorError(
+            f"The sensor was trained on batches with {has}, and these differ, so their age is "
+            "unknown. Give the same time column as in training, or name it with time=NAME."
+        )
+    tables = [] if lab is None else open_lab(lab, target.name, options, notes)
+    tables = with_batch_column(tables, runs, options, notes)
+    measured = [table for table in tables if target_rows(table, target.name) or not conditions]
+    results = trajectories.results_of(runs, found, measured, target.name, options, notes)
+    labs, _ = trajectories.with_delay(results, runs, lab is None, options, notes, known.lab_delay)
+    labs = [own[np.isfinite(within_bounds(own.values, target, notes, False))] for own in labs]
+    batches = trajectories.make_batches(runs, found, tags, conditions, tables, labs, options, notes)
+    return replace(known, batches=batches, axis=runs[0].axis, units=units, notes=notes.sentences())
 
 
 def read_lab(

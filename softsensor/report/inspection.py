@@ -6,11 +6,13 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
+from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.shutdowns import find_shutdowns
 from softsensor.data.clock import SECOND, format_duration, format_period, usual_gap
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 from softsensor.io import batch, continuous
 from softsensor.io.lab.records import NoTargetError
@@ -21,10 +23,10 @@ _STUCK_ROWS = 12
 _GAP_STEPS = 6
 
 
-def inspect_files(options: DataOptions, batches: bool = False) -> None:
+def inspect_files(options: DataOptions, batches: bool = False, predicts: str | None = None) -> None:
     """The files are taken for batches if `batches` says so, or a key that only batches have."""
-    if batches or options.names_batches():
-        _inspect_batches(options)
+    if batches or predicts or options.names_batches():
+        _inspect_batches(options, predicts or "auto")
     else:
         _inspect_continuous(options)
 
@@ -51,13 +53,40 @@ def _inspect_continuous(options: DataOptions) -> None:
         raise problem
 
 
-def _inspect_batches(options: DataOptions) -> None:
+def _inspect_batches(options: DataOptions, predicts: str) -> None:
     options.check("batch", files=True)
     try:
-        batches, hint = batch.read(options), []
+        batches, hint = batch.read(options, predicts=predicts), []
     except NoTargetError as error:
         batches, hint = batch.read(options, lab=()), [str(error)]
     _print(batches.notes)
+    is_sampled = isinstance(batches, TrajectorySet)
+    console().print(_sampled_table(batches) if is_sampled else _batch_table(batches))  # type: ignore[arg-type]
+    values = np.concatenate([one.values for one in batches.batches])
+    stacked = Readings(np.arange(len(values)), values, batches.tags)
+    console().print(_tag_table(stacked, batches.units, None))
+    _print(hint)
+
+
+def _sampled_table(data: TrajectorySet) -> Table:
+    rows = [
+        [
+            one.name,
+            one.grade,
+            f"{len(one.times):,}",
+            data.axis.describe(one.ages[-1]),
+            data.axis.describe(usual_gap(one.times)),
+            _share(np.isnan(one.values).mean()),
+            f"{len(one.lab):,}",
+            *map(_number, one.lab.values[[0, -1]] if len(one.lab) else [np.nan] * 2),
+        ]
+        for one in data.batches
+    ]
+    titles = ["Batch", "Grade", "Rows", "Length", "Step", "Missing", "Results", "First", "Last"]
+    return _table(titles, rows)
+
+
+def _batch_table(batches: BatchSet) -> Table:
     rows = [
         [
             one.name,
@@ -70,16 +99,8 @@ def _inspect_batches(options: DataOptions) -> None:
         ]
         for one in batches.batches
     ]
-    console().print(
-        _table(
-            ["Batch", "Grade", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name],
-            rows,
-        )
-    )
-    values = np.concatenate([one.values for one in batches.batches])
-    stacked = Readings(np.arange(len(values)), values, batches.tags)
-    console().print(_tag_table(stacked, batches.units, None))
-    _print(hint)
+    titles = ["Batch", "Grade", "Rows", "Length (s)", "Step (s)", "Missing", batches.target.name]
+    return _table(titles, rows)
 
 
 def _print(sentences: Iterable[str]) -> None:

@@ -10,14 +10,17 @@ from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.trajectory.sensor import TrajectorySensor
+
+AnySensor = ContinuousSensor | BatchSensor | TrajectorySensor
 
 
-def checked_sensor(saved: Any, file: Path) -> ContinuousSensor | BatchSensor:
+def checked_sensor(saved: Any, file: Path) -> AnySensor:
     """What `file` held, once it has shown that it has a sensor's parts and that they work."""
-    if not isinstance(saved, ContinuousSensor | BatchSensor):
+    if not isinstance(saved, AnySensor):
         raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
     with storage.refusing(file):
-        parts = () if isinstance(saved, BatchSensor) else (saved.fitted, saved.state)
+        parts = [getattr(saved, name) for name in ("fitted", "state") if hasattr(saved, name)]
         for part in (saved, *parts):
             for name, hint in get_type_hints(type(part)).items():
                 if name != "stored_id" and not _is_a(getattr(part, name), hint):
@@ -28,6 +31,8 @@ def checked_sensor(saved: Any, file: Path) -> ContinuousSensor | BatchSensor:
             raise TypeError("Its names are no text")
         if isinstance(saved, BatchSensor):
             saved.interval_factor(0.95)
+        elif isinstance(saved, TrajectorySensor):
+            saved.check()
         else:
             row = np.full((1, len(saved.tags)), np.nan)
             saved.copy().advance(np.array([saved.latest + saved.grid.step]), row)

@@ -1,5 +1,6 @@
 """The keys that choose tags, periods and results, for files and built-in data sets alike."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -20,10 +21,11 @@ from softsensor.data.clock import (
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions, parse_number, parse_range
 from softsensor.data.record import Clock, Lab, Readings, Record, Running, Target
+from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 
 MIN_RESULTS = 12
-Data = TypeVar("Data", Record, BatchSet)
+Data = TypeVar("Data", Record, BatchSet, TrajectorySet)
 
 
 def apply_options(data: Data, options: DataOptions) -> Data:
@@ -35,6 +37,9 @@ def apply_options(data: Data, options: DataOptions) -> Data:
     if isinstance(data, BatchSet):
         options.check("batch", files=False)
         narrowed = narrow_batches(data, options, notes)
+    elif isinstance(data, TrajectorySet):
+        options.check("batch", files=False)
+        narrowed = _with_sample_delay(narrow_trajectories(data, options, notes), options)
     else:
         options.check("continuous", files=False)
         periods = options.start or options.end or options.exclude_periods
@@ -96,7 +101,42 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
     return with_lab_delay(batches, options)
 
 
-def _constant_tags(batches: BatchSet) -> list[str]:
+def narrow_trajectories(
+    data: TrajectorySet, options: DataOptions, notes: Notes, unused: Collection[str] = ()
+) -> TrajectorySet:
+    if options.indicator is not None:
+        raise SoftSensorError(
+            "indicator= aligns batches for a final result, and these are predicted row by row. "
+            "Leave it out, or give batch.predicts=final."
+        )
+    tags = tuple(tag for tag in data.tags if tag not in (*data.conditions, *unused))
+    tags = chosen_tags(tags, options, notes, needed=None)
+    constant = [tag for tag in _constant_tags(data) if tag in tags]
+    if len(constant) < len(tags):
+        notes.name("Tags that never change, left out", constant)
+        tags = tuple(tag for tag in tags if tag not in constant)
+    tags, target = (*tags, *data.conditions), _target(data.target, options)
+    columns, labs = [data.tags.index(tag) for tag in tags], [one.lab for one in data.batches]
+    values = within_bounds(np.concatenate([lab.values for lab in labs]), target, notes)
+    kept = np.split(np.isfinite(values), np.cumsum([len(lab) for lab in labs])[:-1])
+    batches = tuple(
+        replace(one, values=one.values[:, columns], lab=one.lab[own])
+        for one, own in zip(data.batches, kept, strict=True)
+    )
+    return replace(data, batches=batches, tags=tags, target=target)
+
+
+def _with_sample_delay(data: TrajectorySet, options: DataOptions) -> TrajectorySet:
+    if options.lab_delay is None:
+        return data
+    delay = parse_duration(options.lab_delay, Clock(True), row=usual_gap(data.batches[0].times))
+    batches = tuple(
+        replace(one, lab=replace(one.lab, known=one.lab.sampled + delay)) for one in data.batches
+    )
+    return replace(data, batches=batches, lab_delay=delay)
+
+
+def _constant_tags(batches: BatchSet | TrajectorySet) -> list[str]:
     """Those with one value throughout. They would shift every model's scaling and penalty."""
     values = [one.values for one in batches.batches if len(one.values)]
     low, high = (of.reduce([of.reduce(each) for each in values]) for of in (np.fmin, np.fmax))

@@ -13,11 +13,13 @@ from softsensor.data.clock import SECOND
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
+from softsensor.data.trajectories import TimeAxis
 from softsensor.errors import SoftSensorError
 from softsensor.io.grades import LIKE_GRADES, suggest_grade
 from softsensor.io.historian.agreement import harmonise
 from softsensor.io.historian.fragment import REPLICATES, Fragment, merge
 from softsensor.io.historian.readings import NO_TIME, Request, read_parts, sound_times
+from softsensor.io.tables.folders import named_by_folder
 from softsensor.io.tables.labels import factorize, groups
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import Source, Table, given
@@ -42,6 +44,8 @@ class Run:
     campaign: str
     grade: str
     end: float  # in seconds; NaN if the batches share no clock
+    moments: np.ndarray  # the times as the file has them, pauses included
+    axis: TimeAxis
 
 
 def read_runs(
@@ -51,6 +55,7 @@ def read_runs(
     if given(source) is None:
         raise SoftSensorError("Name the file of trends, such as process=trends.csv.")
     tables = open_tables(source, options, notes, known=[*request.wanted, *options.batch_id])
+    tables = named_by_folder(tables, notes, "process_folder")
     parts: list[Fragment] = []
     used: set[str] = set()
     for table in tables:
@@ -68,9 +73,11 @@ def read_runs(
         raise SoftSensorError(f"{tables[0].source} has no rows of readings.")
     dated = all(part.stamps.kind == "date" for part in parts)
     notes.hints.setdefault("in_seconds", parts[0].stamps.kind in ("date", "elapsed"))
-    times = (
-        place(parts, options, notes)[0] if dated else [part.stamps.local("ymd") for part in parts]
-    )
+    if dated:
+        times, clock = place(parts, options, notes)
+    else:
+        times, clock = [part.stamps.local("ymd") for part in parts], Clock()
+    axis = TimeAxis(clock, parts[0].stamps.kind in ("date", "elapsed"), parts[0].stamps.unit)
 
     pieces: dict[str, list[tuple[Fragment, np.ndarray]]] = {}
     for part, own_times in zip(parts, times, strict=True):
@@ -86,7 +93,7 @@ def read_runs(
         for rows in groups(codes, ~blank & (own_times != MISSING)):
             rows = rows[sound_times(own_times[rows], Clock(dated), notes)]
             pieces.setdefault(found[int(codes[rows[0]])], []).append((part[rows], own_times[rows]))
-    runs = [_run(name, own, tags, notes) for name, own in pieces.items()]
+    runs = [_run(name, own, tags, axis, notes) for name, own in pieces.items()]
     if dated or (parts[0].stamps.kind != "row" and _share_a_clock(runs)):
         runs.sort(key=lambda run: run.start)
         runs = _without_pauses(runs, notes)
@@ -133,7 +140,11 @@ def _label_columns(
 
 
 def _run(
-    name: str, pieces: list[tuple[Fragment, np.ndarray]], tags: tuple[str, ...], notes: Notes
+    name: str,
+    pieces: list[tuple[Fragment, np.ndarray]],
+    tags: tuple[str, ...],
+    axis: TimeAxis,
+    notes: Notes,
 ) -> Run:
     parts, own_times = [part for part, _ in pieces], [times for _, times in pieces]
     all_times = np.concatenate(own_times)
@@ -158,7 +169,9 @@ def _run(
     grades = Counter(grade for part in parts for grade in part.labels.get("grade", ()) if grade)
     grade = max(grades, key=grades.__getitem__, default="")  # its first rows may lag behind
     start, elapsed = int(times[0]), (times - times[0]) / SECOND
-    return Run(name, start, elapsed, values, phases, campaign, grade, times[-1] / SECOND)
+    return Run(
+        name, start, elapsed, values, phases, campaign, grade, times[-1] / SECOND, times, axis
+    )
 
 
 def _without_pauses(runs: Sequence[Run], notes: Notes) -> list[Run]:

@@ -59,13 +59,15 @@ def read_batch_results(
     found_rows, found_values = [np.empty(0, int)], [np.empty(0)]
     others: dict[str, _Means] = {}
     for table in tables:
-        ids = _id_columns(table, batches, options, notes, training)
+        ids = id_columns(table, batches, options, notes, training)
         taken = [*ids]
         for key, texts in ((options.campaign, campaigns), (options.grade, grades)):
             if key and (at := table.find(key)) is not None:
                 taken.append(at)
-                rows = match_names(_labels(table, *ids), batches)
-                for row, text in zip(rows[rows >= 0], _labels(table, at)[rows >= 0], strict=True):
+                rows = match_names(row_labels(table, *ids), batches)
+                for row, text in zip(
+                    rows[rows >= 0], row_labels(table, at)[rows >= 0], strict=True
+                ):
                     texts[row] = text or texts[row]
         labels = [table.names[at] for at in taken]
         if training and options.grade is None:
@@ -79,14 +81,17 @@ def read_batch_results(
                     chosen_rows(found[0], options, unsaid), found[1], options, unsaid
                 )
                 others.setdefault(name, _Means(len(batches))).add(
-                    match_names(_labels(own, *ids), batches),
+                    match_names(row_labels(own, *ids), batches),
                     read_results(own, found[1], options, unsaid, name),
                 )
                 notes.hints["units"] = unsaid.hints.get("units", {})
         if (found := target_rows(table, target)) is not None:
             own, column = chosen_rows(found[0], options, notes), found[1]
             own = without_rejected(own, column, options, notes)
-            written, values = _labels(own, *ids), read_results(own, column, options, notes, TARGET)
+            written, values = (
+                row_labels(own, *ids),
+                read_results(own, column, options, notes, TARGET),
+            )
             rows, unit = match_names(written, batches), known_unit(TARGET, notes.hints)
             lost = written[(rows < 0) & np.isfinite(values)]
             notes.count("Results of batches with no readings, left out", len(lost), lost[:5])
@@ -132,7 +137,7 @@ def _only_last(
     return np.where(earlier, np.nan, values)
 
 
-def _labels(table: Table, *columns: int) -> np.ndarray:
+def row_labels(table: Table, *columns: int) -> np.ndarray:
     cells = table.collect()
     return joined([label_text(cells[str(column)]) for column in columns])
 
@@ -150,7 +155,7 @@ class _Means:
         return self.total / np.where(self.count > 0, self.count, np.nan)
 
 
-def _id_columns(
+def id_columns(
     table: Table, batches: Sequence[str], options: DataOptions, notes: Notes, training: bool
 ) -> tuple[int, ...]:
     """The columns named, or else the one whose cells name the most batches."""
@@ -159,13 +164,13 @@ def _id_columns(
     named = named or (() if None in same else tuple(at for at in same if at is not None))
     likely = table.named(names.BATCH) or range(len(table.names))
     candidates = [named] if named else [(at,) for at in likely]
-    matches = [len({*match_names(_labels(table, *own), batches)} - {-1}) for own in candidates]
+    matches = [len({*match_names(row_labels(table, *own), batches)} - {-1}) for own in candidates]
     best = candidates[int(np.argmax(matches))]
     name = "/".join(table.names[at] for at in best)
     if not max(matches) and training:
         raise SoftSensorError(
             f"The lab results and the trends share no batch: the trends have {listed(batches)}, "
-            f"and {name!r} has {listed(dict.fromkeys(_labels(table, *best)))}. "
+            f"and {name!r} has {listed(dict.fromkeys(row_labels(table, *best)))}. "
             "Name the batch columns with batch_id and lab_batch_id."
         )
     notes.name("Each result's batch from", [name])

@@ -66,12 +66,12 @@ def read_lab_tables(
     """`readings` holds the times of the readings, and `process` their files, where at hand."""
     sheets = []
     for table, column in target_tables(tables, target, options, notes):
-        sheet = _Sheet.read(table, column, target, clock, readings, process, options, notes)
+        sheet = Sheet.read(table, column, target, clock, readings, process, options, notes)
         if len(sheet.part):
             sheets.append(sheet)
     if not sheets:
         return Results(np.empty(0, np.int64), np.empty(0))
-    times, known = _place(sheets, clock, readings, options, notes)
+    times, known = place_sheets(sheets, clock, readings, options, notes)
     values = np.concatenate([sheet.part.values for sheet in sheets])
     timed, measured = times != MISSING, np.isfinite(values[:, 0])
     if (measured & ~timed).sum() > max(2, (measured & timed).sum()):
@@ -112,7 +112,7 @@ def read_lab_tables(
 
 
 @dataclass(frozen=True, eq=False)
-class _Sheet:
+class Sheet:
     """One table's valid results, a row each."""
 
     table: Table
@@ -162,8 +162,8 @@ class _Sheet:
         )
 
 
-def _place(
-    sheets: Sequence[_Sheet], clock: Clock, readings: np.ndarray, options: DataOptions, notes: Notes
+def place_sheets(
+    sheets: Sequence[Sheet], clock: Clock, readings: np.ndarray, options: DataOptions, notes: Notes
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the time of its sample and that of its report."""
     samples = [sheet.part for sheet in sheets if sheet.by_id is None]

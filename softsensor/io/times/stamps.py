@@ -51,6 +51,7 @@ class Stamps:
     codes: np.ndarray | None = None  # each row's place in `dates`
     offsets: np.ndarray | None = None  # seconds east of UTC; NaN where a time has none
     zone: str | None = None
+    unit: int = SECOND  # what the number 1 stood for, in a column of numbers
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         codes, offsets = (None if one is None else one[rows] for one in (self.codes, self.offsets))
@@ -242,7 +243,9 @@ def _from_numbers(table: Table, column: int, numbers: np.ndarray) -> Stamps:
         return Stamps(
             "date", _scaled(numbers - _FIRST_SERIAL, DAY, 10**6 if fine else SECOND)
         )  # a sheet's
-    return Stamps("elapsed" if unit else "count", _scaled(numbers, unit or SECOND))
+    return Stamps(
+        "elapsed" if unit else "count", _scaled(numbers, unit or SECOND), unit=unit or SECOND
+    )
 
 
 def _from_text(cells: pl.Series) -> Stamps:

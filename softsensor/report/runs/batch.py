@@ -33,8 +33,8 @@ def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
             _batches(run),
             *flag_table(run),
             misses,
-            *_by(run, "grade"),
-            *_by(run, "campaign"),
+            *scores_by(run, "grade"),
+            *scores_by(run, "campaign"),
         ],
         "Accuracy": accuracy_blocks(run, run["batch"][run.shown].tolist()),
         "Which sensors matter, and when": [_screening(run), *_extras(run), *_skill(run)],
@@ -118,7 +118,7 @@ def _parts(names: list[str], edges: np.ndarray) -> list[Json]:
     return shapes
 
 
-def _by(run: Run, kind: str) -> list[Block]:
+def scores_by(run: Run, kind: str) -> list[Block]:
     """The scores of each grade, or of each campaign."""
     parts = run.metrics.get(f"{kind}s", {})
     if len(parts) < 2:

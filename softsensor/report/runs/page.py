@@ -6,7 +6,7 @@ from typing import Any
 
 from softsensor.evaluation import run_folder, wording
 from softsensor.report.html.blocks import Notes, Page
-from softsensor.report.runs import batch, continuous
+from softsensor.report.runs import batch, continuous, trajectory
 from softsensor.report.runs.model_details import model_details
 from softsensor.report.runs.reading import read_run
 from softsensor.report.runs.verdict import findings, verdict_of
@@ -19,7 +19,7 @@ def write_run_page(
 ) -> None:
     """`metrics` stands in for metrics.json, which `train` writes after the page."""
     run = read_run(folder, metrics)
-    kind = batch if run.is_batch else continuous
+    kind = batch if run.is_batch else trajectory if "batch" in run.table else continuous
     inside = model_details(run, latent)
     facts, sections = kind.describe(run)
     lines = [note for note in run.details.notes if not _OLD_VERDICT.match(note)]

@@ -122,4 +122,4 @@ def _read_predictions(path: Path, is_batch: bool, zoned: bool) -> pd.DataFrame:
     ).to_pandas(use_threads=False)
     blame = table["suspects" if is_batch else "blame"].cat
     table["blame"] = blame.rename_categories(list(unguarded(blame.categories.to_series())))
-    return table.assign(batch=unguarded(table["batch"])) if is_batch else table
+    return table.assign(batch=unguarded(table["batch"])) if "batch" in table else table

@@ -40,7 +40,7 @@ def worst_misses(run: Run, name_of: Callable[[int], str]) -> Table:
                 *[Cell("", lines=moved or ["none"])] * bool(moves),
             ]
         )
-    when = "Batch" if run.is_batch else "Time" if run.sensor.clock.dated else "Row"
+    when = "Batch" if "batch" in run.table else "Time" if run.sensor.clock.dated else "Row"
     head = [when, with_unit("Lab result", run.target.unit), "Prediction", "Miss", "95% interval"]
     head += ["Flag", *["Tags that moved most"] * bool(moves)]
     caption = "The largest errors, worst first. A miss is lab minus prediction."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from softsensor.data.trajectories import check_predicts
 from softsensor.errors import SoftSensorError, unknown_name
 
 VALIDATIONS = ("auto", "kfold", "leave_two_out", "holdout", "campaigns")
@@ -19,8 +20,10 @@ class BatchOptions:
     screening: bool = True
     early_stages: int = 9
     least_skill: float = 0.2
+    predicts: str = "auto"
 
     def __post_init__(self) -> None:
+        check_predicts(self.predicts)
         for key, known in (("validation", VALIDATIONS), ("alignment", ALIGNMENTS)):
             if getattr(self, key) not in known:
                 raise unknown_name(f"batch.{key}", str(getattr(self, key)), known)

@@ -1,0 +1,7 @@
+"""The kinds of data that a sensor is trained on."""
+
+from softsensor.data.batches import BatchSet
+from softsensor.data.record import Record
+from softsensor.data.trajectories import TrajectorySet
+
+Dataset = Record | BatchSet | TrajectorySet

@@ -1,0 +1,105 @@
+"""A running batch's rows as a model's inputs: its tags, its grade, its age and running totals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from softsensor.data.trajectories import Trajectory
+from softsensor.io.tables.labels import plain_name
+from softsensor.preprocessing.failures import FailureLimits
+from softsensor.storage import Stored
+
+AGE = "batch age"
+_MOST_UNREAD = 0.1  # of a batch's age; a tag that was out for longer has no total worth using
+_COUNTER = 0.8  # of its range, that a tag which is a total already moves one way in every batch
+_FLOOR = 0.01  # the quantile of a tag's readings from which its total counts
+
+
+@dataclass(frozen=True, eq=False)
+class Totals(Stored, id="running_totals"):
+    """Where the totals stand at the last row. Each array has one entry for each total."""
+
+    age: int
+    sums: np.ndarray
+    held: np.ndarray  # the tag's last sound reading, less its floor
+    seen: np.ndarray  # the age at that reading
+    unread: np.ndarray  # for how long in all no reading has stood
+
+
+@dataclass(frozen=True, eq=False)
+class BatchInputs(Stored, id="trajectory_inputs"):
+    """A total is T(t) = ∫ (x - floor) dt from the first row, with each reading x held until the
+    next. The floor keeps the total of a temperature from merely repeating the age."""
+
+    tags: tuple[str, ...]
+    grades: tuple[str, ...]  # each has an input of 1 or 0; an unseen grade leaves them missing
+    totalled: np.ndarray  # the numbers of the tags that have a total
+    floors: np.ndarray
+    sound: np.ndarray  # 2 x totals: a reading beyond these is a failure, and is not added
+    holds: np.ndarray  # for how long a reading stands
+    age_unit: int
+
+    @classmethod
+    def fit(
+        cls, batches: Sequence[Trajectory], tags: tuple[str, ...], holds: np.ndarray, age_unit: int
+    ) -> Self:
+        values = np.concatenate([batch.values for batch in batches])
+        sound = FailureLimits.of(values).calm
+        values = np.where((values < sound[0]) | (values > sound[1]), np.nan, values)
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        counts = np.median([_moves_one_way(batch.values) for batch in batches], axis=0) > 0.5
+        totalled = np.flatnonzero(varies & ~counts)
+        floors = np.array([np.nanquantile(values[:, tag], _FLOOR) for tag in totalled])
+        grades = tuple(dict.fromkeys(batch.grade for batch in batches))
+        grades = grades if len(grades) > 1 else ()
+        return cls(tags, grades, totalled, floors, sound[:, totalled], holds[totalled], age_unit)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        grades = (f"grade {grade}" for grade in self.grades)
+        return (*self.tags, *grades, *(f"total of {self.tags[tag]}" for tag in self.totalled), AGE)
+
+    def start(self) -> Totals:
+        zeros = np.zeros(len(self.totalled))
+        return Totals(0, zeros, zeros, zeros.astype(np.int64), zeros)
+
+    def rows(
+        self, ages: np.ndarray, values: np.ndarray, grade: str, before: Totals
+    ) -> tuple[np.ndarray, Totals]:
+        """The inputs (rows x names) for the next rows, and the totals after them.
+
+        A row's inputs depend on no later row, and any chunking gives the same numbers.
+        """
+        read = values[:, self.totalled]
+        good = (read >= self.sound[0]) & (read <= self.sound[1]) & np.isfinite(read)
+        newest = np.maximum.accumulate(good * np.arange(1, len(ages) + 1)[:, None], axis=0)
+        newest = np.vstack([0 * newest[:1], newest])  # 0 stands for what came before these rows
+        held = np.take_along_axis(np.vstack([before.held, read - self.floors]), newest, axis=0)
+        seen = np.where(newest > 0, ages[newest - 1], before.seen)
+        waits = np.diff(ages, prepend=before.age)[:, None]
+        overdue = (ages[:, None] - seen[:-1] - self.holds).clip(0, waits)
+        sums = np.cumsum(np.vstack([before.sums, held[:-1] * (waits / self.age_unit)]), axis=0)
+        unread = np.cumsum(np.vstack([before.unread, overdue]), axis=0)
+        totals = np.where(unread[1:] > _MOST_UNREAD * ages[:, None], np.nan, sums[1:])
+        same = [plain_name(grade) == plain_name(one) for one in self.grades]
+        marks = np.where(any(same), same, np.nan)
+        columns = [values, np.tile(marks, (len(ages), 1)), totals, ages / self.age_unit]
+        return np.column_stack(columns), Totals(
+            int(ages[-1]), sums[-1], held[-1], seen[-1], unread[-1]
+        )
+
+    def whole(self, batch: Trajectory) -> np.ndarray:
+        return self.rows(batch.ages, batch.values, batch.grade, self.start())[0]
+
+
+def _moves_one_way(values: np.ndarray) -> np.ndarray:
+    """For each tag: whether it climbs or falls all through this batch, as a totaliser does."""
+    found = np.zeros(values.shape[1], bool)
+    for tag, column in enumerate(values.T):
+        if len(column := column[np.isfinite(column)]) > 1:
+            steps = np.diff(column[np.linspace(0, len(column) - 1, 21).astype(int)])
+            steady = abs(steps.sum()) > _COUNTER * np.abs(steps).sum()
+            found[tag] = steady and np.count_nonzero(steps) > len(steps) / 2
+    return found

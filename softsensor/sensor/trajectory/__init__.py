@@ -1,0 +1,1 @@
+"""Quality during a batch: a continuous sensor that starts afresh with each batch."""

@@ -1,0 +1,56 @@
+"""Lab results by the age of their batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softsensor.data.record import Lab, Target
+from softsensor.data.trajectories import Trajectory
+from softsensor.sensor.feedback.typos import find_typos
+
+_KNOTS = 101  # ages at which the usual course is worked out
+
+
+def by_age(lab: Lab, start: int, reach: int) -> tuple[Lab, np.ndarray]:
+    """The results with times from the batch's start, and their places in `lab`.
+
+    The last sample from within `reach` before the first row counts as drawn at that row.
+    """
+    sampled = lab.sampled - start
+    kept = np.flatnonzero((sampled >= -reach) & np.isfinite(lab.values))
+    kept = kept[max(int(sampled[kept].searchsorted(0, "right")) - 1, 0) :]
+    return Lab(sampled[kept].clip(0), (lab.known[kept] - start).clip(0), lab.values[kept]), kept
+
+
+def paired(batch: Trajectory, reach: int) -> tuple[Lab, np.ndarray]:
+    """By age, the results that have a row within `reach` before them, and those rows."""
+    lab, ages = by_age(batch.lab, int(batch.times[0]), reach)[0], batch.ages
+    rows = ages.searchsorted(lab.sampled, "right") - 1
+    near = lab.sampled - ages[rows] <= reach
+    return lab[near], rows[near]
+
+
+def usual_course(labs: Sequence[Lab], ages: np.ndarray) -> np.ndarray:
+    """At these ages, the median of the batches' lines through their results.
+
+    Only those batches count that were sampled around that age.
+    """
+    labs = [lab for lab in labs if len(lab)]
+    knots = np.unique(
+        np.quantile(
+            np.concatenate([lab.sampled for lab in labs]),
+            np.linspace(0, 1, _KNOTS),
+            method="nearest",
+        )
+    )
+    lines = [np.interp(knots, lab.sampled, lab.values, np.nan, np.nan) for lab in labs]
+    return np.interp(ages, knots, np.nanmedian(lines, axis=0))
+
+
+def typos_among(labs: Sequence[Lab], inputs: np.ndarray, target: Target) -> np.ndarray:
+    """Marks the results whose departure from the usual course their neighbours do not share."""
+    ages, values = (
+        np.concatenate([getattr(lab, key) for lab in labs]) for key in ("sampled", "values")
+    )
+    plain = Target(target.name, keep_typos=target.keep_typos)
+    return find_typos(values - usual_course(labs, ages), inputs, plain)
