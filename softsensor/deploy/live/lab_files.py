@@ -92,7 +92,7 @@ class LabFiles:
             return {name: float(v) for name, v in zip(batches, values, strict=True) if v == v}
         step, clock = sensor.grid.step * self.settings.unit, Clock(True, "UTC")
         times = np.array([now - _PERIOD, now - 2 * step, now - step, now])
-        around = Readings(times, np.empty((len(times), 0)), (), clock)
+        around = Readings(times, np.zeros((len(times), 1)), ("",), clock)
         delay = sensor.lab_delay * self.settings.unit
         lab = read_lab(path, around, sensor.target, delay, hints, options)
         return dict(zip(lab.sampled.tolist(), lab.values.tolist(), strict=True))

@@ -32,11 +32,12 @@ def opened(file, out, keys=None):
     return live
 
 
-def play(engine, process, lab=None, shift=0, stamp="sampled"):
+def play(engine, process, lab=None, shift=0, stamp="sampled", asks=True):
     outputs = []
     for time, row in process.iterrows():
         now = time.value + shift
-        engine.unseen(now)
+        if asks:
+            engine.unseen(now)
         for sampled, value in () if lab is None else lab["C4"][lab["reported"] == time].items():
             source = now if stamp == "reported" else sampled.value + shift
             engine.take_result(Result(source, value), after_outage=False)
@@ -63,6 +64,21 @@ def test_polling_between_the_readings_changes_nothing(plant, sensor):
         outputs += [engine.poll(time.value + seconds * SECOND, samples) for seconds in (1, 90, 299)]
     expected = sensor.predict(new)["prediction"].repeat(3)
     np.testing.assert_allclose(predictions(outputs), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("sensors", [1, 20_000])
+def test_on_a_coarse_grid_it_gives_the_numbers_of_predict_however_long_rows_wait(plant, sensors):
+    past, new, lab, new_lab = plant
+    sensor = softsensor.fit(past, lab, target="C4", model="ridge", step="35min", score=False)
+    settings = read_settings(KEYS | LAB, sensor.core, sensors)
+    engine, live = ContinuousEngine(LiveState(sensor.core.copy(), "", 1), settings), []
+    for row in range(100):
+        live += play(engine, new[row : row + 1], new_lab, asks=not row)
+        live[-1] = live[-1] if not engine.buffer else None
+    made = np.array([output is not None for output in live])
+    expected = sensor.predict(new[:100], new_lab)["prediction"][made]
+    np.testing.assert_allclose(predictions(filter(None, live)), expected, rtol=1e-4)
+    assert made.all() if sensors == 1 else 0.1 < made.mean() < 0.5
 
 
 def test_a_correction_is_ramped_in_along_a_line(plant, sensor):

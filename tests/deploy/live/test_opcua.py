@@ -279,9 +279,13 @@ def test_signed_and_encrypted_with_a_password_from_the_environment(serve, tmp_pa
 
 def test_the_demo_feeds_the_lab_back_and_ends_by_itself(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo_live, "ROW_SECONDS", 0)
-    asyncio.run(demo_live.demo(tmp_path, 1512, 72, "ridge"))
-    assert list(pd.read_csv(tmp_path / "live/lab.csv")["receipt"]) == ["used"] * 3
-    logged = pd.read_csv(tmp_path / "live/predictions.csv")
+    asyncio.run(demo_live.demo(demo_live.Plant(tmp_path, 1512, 72, 40), "ridge", page=0))
+    assert list(pd.read_csv(tmp_path / "live/column1/lab.csv")["receipt"]) == ["used"] * 3
+    logged = pd.read_csv(tmp_path / "live/column1/predictions.csv")
     assert len(logged) == 73 and logged["status"].iloc[-1] == "stopped"
     errors = logged["prediction"][:72:24].to_numpy() - demo_live.column(1584)[1]["C4"][-3:]
-    assert f"the sensor {np.sqrt(np.mean(errors**2)):.2f};" in capsys.readouterr().out
+    assert f"column1: the sensor {np.sqrt(np.mean(errors**2)):.2f};" in capsys.readouterr().out
+    events = pd.read_csv(tmp_path / "live/column2/handovers.csv")["event"]
+    assert list(events) == ["started", "shadow", "took_over", "stopped"]
+    finals = pd.read_csv(tmp_path / "live/coater/predictions.csv").query("progress == 1")
+    assert finals["batch"].nunique() == 6

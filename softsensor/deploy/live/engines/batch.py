@@ -27,7 +27,7 @@ from softsensor.io.values.streamed import as_readings
 from softsensor.sensor.batch.sensor import BatchSensor
 
 _KEPT = 50  # finished batches, whose results correct the next; the feedback uses the nearest 40
-_MOST_ROWS = 2000  # of a batch; beyond that, pairs of rows are averaged
+_MOST_ROWS = 2000  # of a batch; beyond that, every second one is dropped
 _REFRESH = 10 * SECOND  # between predictions, each of which goes over the kept batches
 _LONGEST_PAST = 30 * DAY  # that is taken from the server's history or the logs
 _PAST_ROWS = 20_000  # from the server's history
@@ -45,7 +45,9 @@ class BatchEngine(Engine):
         self.predicted_at, self.is_outdated = 0, True
         self.said: pd.Series | None = None  # the line of `predict` that is published
         self.misses = np.empty(0, bool)  # of the last results
-        self.has_polled, self.since = False, 0
+        self.has_looked, self.since = False, 0
+        self.is_blind = False  # whether the last look did not show which batch runs
+        self.ended: LiveBatch | None = None  # one whose final prediction is due
         self.joined: LiveBatch | None = None  # one that was found running
 
     @property
@@ -65,17 +67,10 @@ class BatchEngine(Engine):
 
     def poll(self, now: int, samples: Sequence[Sample], stalled: int = 0) -> Output:
         """A batch's final prediction stands until the next batch has one."""
-        before, (values, labels) = self.running, self._parsed(samples)
-        named = max(samples[at].time for at in self._naming)
-        self._take(now, values, *labels, since=named)
-        if not self.has_polled and self.running and not self.running.times[1:].size:
-            self.joined = self.running
-        if self.joined and self.joined is self.running and named > self.joined.start:
-            self.joined.partial = True  # the server stamps the name anew, so that was no start
-        self.has_polled = True
-        if before and before.finished:
-            self._predict(now, before)
-            self.is_outdated = self.running is not None
+        values, labels = self._look(now, samples)
+        if self.ended:
+            self._predict(now, self.ended)
+            self.ended, self.is_outdated = None, self.running is not None
         elif self.is_outdated and self.state.batches and abs(now - self.predicted_at) >= _REFRESH:
             self._predict(now, self.state.batches[-1])
         if self.said is None:
@@ -108,7 +103,7 @@ class BatchEngine(Engine):
         if self.state.batches:
             since = int(self.state.batches[-1].times[-1])
         else:
-            since = max((samples[at].time - 1 for at in self._naming), default=now)
+            since = max(samples[at].time for at in self._naming) - 1
         since = max(since, now - _LONGEST_PAST)
         self.past_spacing = self.spacing * -(-max(now - since, 1) // (_PAST_ROWS * self.spacing))
         self.since = since
@@ -116,19 +111,25 @@ class BatchEngine(Engine):
 
     def catch_up(self, now: int, histories: Sequence[Sequence[Sample]]) -> None:
         """Rows are taken from the start of each batch, and none where nothing was stored."""
-        changes = [sample.time for at in self._naming for sample in histories[at]]
+        changes = [  # a name that is only stamped anew is no change
+            later.time
+            for at in self._naming
+            for earlier, later in pairwise([Sample(0, None), *histories[at]])
+            if later.value != earlier.value
+        ]
         edges = np.unique([self.since, *np.clip(changes, self.since, now), now])
         spans = [np.arange(*ends, self.past_spacing) for ends in pairwise(edges)]
         times = np.concatenate([edges[:0], *spans])
         times = times[times > self.since]
-        found = [as_of(history, times) for history in histories]
+        found, self.is_blind = [as_of(history, times) for history in histories], True
         for row, time in enumerate(times.tolist()):
             samples = [own[newest[row]] for own, newest in found]
             values, labels = self._parsed(samples)
             if time - max(sample.time for sample in samples) <= _GAP * self.past_spacing:
-                self._mark_unseen_end(time, labels[0])
                 self._take(time, values, *labels)
-        self._mark_unseen_end(now, self._parsed([history[-1] for history in histories])[1][0])
+            else:
+                self.is_blind = True
+        self._look(now, [history[-1] for history in histories])
 
     def logged_from(self, now: int) -> int:
         batches = self.state.batches
@@ -144,13 +145,26 @@ class BatchEngine(Engine):
                 self.state.warm_from = now + int(self.running.times[-1] - self.running.start)
         if lab is not None and len(lab):
             self.take_listed(now, dict(zip(lab["batch"], lab["value"], strict=True)))
-        self.rows, self.receipts, self.has_polled = [], [], bool(self.state.batches)
+        self.rows, self.receipts, self.ended = [], [], None
 
     @property
     def _naming(self) -> list[int]:
         """The places of the inputs that say which batch runs."""
         labels = enumerate(self.settings.labels, len(self.tags))
         return [at for at, name in labels if name in ("batch", "running")]
+
+    def _look(self, now: int, samples: Sequence[Sample]) -> tuple[np.ndarray, list[Any]]:
+        """Takes the present samples. A batch began at the source time of its name."""
+        values, labels = self._parsed(samples)
+        named = max(samples[at].time for at in self._naming)
+        is_first = not self.has_looked and not self.state.batches
+        self._take(now, values, *labels, since=named)
+        if is_first:
+            self.joined = self.running
+        if self.joined and self.joined is self.running and named > self.joined.start:
+            self.joined.partial = True  # the server stamps the name anew, so that was no start
+        self.has_looked = True
+        return values, labels
 
     def _parsed(self, samples: Sequence[Sample]) -> tuple[np.ndarray, list[Any]]:
         """The readings, then the batch, phase and grade. The batch is None if it is not known."""
@@ -175,42 +189,42 @@ class BatchEngine(Engine):
         batches, batch = self.state.batches, self.running
         last = int(batches[-1].times[-1]) if batches else 0
         began = since if since is not None and last <= since < time else time
-        if name is None and batch:
-            name = batch.name
+        if name is None:
+            self.is_blind = True
+            return
+        if self.is_blind and batch and name != batch.name:
+            batch.partial |= time - last > _GAP * self.past_spacing
+        self.is_blind = False
         if batch and name != batch.name:
             if began == last and len(batch.times) > 1:  # that row came before its own batch's name
                 self._cut(batch, slice(-1))
-            batch.finished, batch = True, None
+            batch.finished, self.ended, batch = True, batch, None
             self.rows.append((began, ["", "", "", *[np.nan] * len(values)]))
         if not name or np.isnan(values[: len(self.sensor.tags)]).all():
             return
         if not batch and batches and batches[-1].name == name:  # it was only on hold
-            batch, batches[-1].finished = batches[-1], False
+            batch, batches[-1].finished, self.ended = batches[-1], False, None
         if not batch:
             batch = LiveBatch(name, began, self.spacing, np.empty(0, np.int64), values[None][:0])
             self.state.batches = [*(one for one in batches[-_KEPT:] if one.name != name), batch]
         elif time == last and not np.array_equal(values, batch.values[-1], equal_nan=True):
             self._cut(batch, slice(-1))  # the tags of one time were written over two polls
-        elif (time - batch.start) // batch.spacing <= (last - batch.start) // batch.spacing:
+        elif (time - batch.start) // self.spacing <= (last - batch.start) // self.spacing:
             return
+        elif np.diff((batch.times[-2:] - batch.start) // batch.spacing).tolist() == [0]:
+            self._cut(batch, slice(-1))  # of a thinned batch, that row only marked the end so far
         batch.times, batch.values = np.append(batch.times, time), np.vstack([batch.values, values])
         batch.phases.append(phase or next(reversed(batch.phases), ""))
         batch.grade, self.is_outdated = grade or batch.grade, True
         self.rows.append((time, [name, phase, grade, *values.tolist()]))
-        if len(batch.times) >= _MOST_ROWS:
-            pairs = pd.DataFrame(batch.values).groupby(np.arange(len(batch.times)) // 2).mean()
+        if len(batch.times) > _MOST_ROWS:
             self._cut(batch, slice(None, None, 2))
-            batch.values, batch.spacing = pairs.to_numpy(), 2 * batch.spacing
+            batch.spacing *= 2
 
     @staticmethod
     def _cut(batch: LiveBatch, kept: slice) -> None:
         batch.times, batch.values = batch.times[kept], batch.values[kept]
         batch.phases = batch.phases[kept]
-
-    def _mark_unseen_end(self, time: int, name: str | None) -> None:
-        batch = self.running
-        if batch and name not in (None, batch.name):
-            batch.partial |= bool(time - batch.times[-1] > _GAP * self.past_spacing)
 
     def _enter(self, name: str, value: float, time: int) -> bool:
         """Says whether the result is new."""
