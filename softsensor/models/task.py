@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.models.formula.bias import BiasRule
 from softsensor.models.gp.residual import Residual
 from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.preprocessing.lags import cut_windows, run_ages
@@ -50,6 +51,7 @@ class Task:
     # the readings up to its time.
     last_rows: Tensor | None = None
     batches: np.ndarray | None = None  # for quality during batches: each label's batch, from 0
+    zeros: np.ndarray | None = None  # for the formula: each tag's zero, in the readings' units
 
     @property
     def folds(self) -> np.ndarray:
@@ -144,6 +146,7 @@ class Fit:
     notes: tuple[str, ...] = ()  # sentences on what the model found
     shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
     held_out_variance: np.ndarray | None = None  # of each of those predictions, where they differ
+    bias: BiasRule | None = None  # a plain update, in place of the filter's correction
 
 
 class Method(Protocol[Given]):
