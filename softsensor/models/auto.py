@@ -13,6 +13,7 @@ from softsensor.models.gp.residual import unforeseen
 from softsensor.models.linear.lagged import fit_lagged
 from softsensor.models.linear.regression import fit_ridge
 from softsensor.models.linear.ridge import Ridge
+from softsensor.models.narrowing import fit_narrowed
 from softsensor.models.task import Fit, Task
 from softsensor.models.trees import Trees
 
@@ -23,13 +24,16 @@ _PRIOR = {
     "dynamic_gp": 1.5,
     "compact GP": 0.15,
     "trees": 0.1,
+    "usual course": 1.0,
 }
 _DRAWS = 20_000  # from that prior, which gives the posterior mean to about 0.01
 _CORRELATED_STEPS = 6  # errors this close in time count as one
+_BATCH_ERRORS = 2  # those of one batch count as so many at most
 _LEAST_SHARE = 0.03  # a member under this costs time and changes nothing
 # With more tags and fewer labels, the dynamic ridge's many weights fit drift that does not last.
 _FEW_TAGS, _MANY_LABELS = 16, 1000
 _SLOPE_STD, _SHARE_STD = 0.07, 0.2  # how far lab feedback is expected to move them
+_COURSE = DynamicGp(iterations=20, landmarks=64, basis=0)  # one input needs no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,8 @@ class Auto:
             fits["dynamic ridge"] = fit_lagged(task, fit_ridge, Ridge.knots)
         if task.window > 1 and (compact := fit_compact(task, self.gp)):
             fits["compact GP"] = compact
+        if task.batches is not None:  # with few batches, their age alone is hard to beat
+            fits["usual course"] = fit_narrowed(_COURSE, task, torch.tensor([tags - 1]), 1)
         return blend(task, fits | {"dynamic_gp": self.gp.fit(task), "trees": self.trees.fit(task)})
 
 
@@ -60,6 +66,8 @@ def blend(task: Task, fits: dict[str, Fit]) -> Fit:
     steps = task.steps[task.rows]
     errors = unforeseen(task.labels[:, None] - held_out, steps, task.delay)
     count = len(np.unique(steps // _CORRELATED_STEPS))
+    if task.batches is not None:
+        count = min(count, _BATCH_ERRORS * (int(task.batches[-1]) + 1))
     shares = fair_shares(errors, count, [_PRIOR[name] for name in fits])
     shares[shares < _LEAST_SHARE] = 0
     shares /= shares.sum()

@@ -14,7 +14,7 @@ from softsensor.models.task import Fit, Method, Task
 from softsensor.preprocessing.batch.totals import BatchInputs
 from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.grid_choice import fit_grid
-from softsensor.preprocessing.resampling import Grid
+from softsensor.preprocessing.resampling import FOREVER, Grid
 from softsensor.preprocessing.stream import StreamPreprocessor
 from softsensor.preprocessing.target import TargetScale, fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
@@ -36,6 +36,9 @@ _WINDOW = 8  # grid steps; the totals remember the rest
 _PARTS = 4  # a usual batch is cut into at most this many times 128 steps
 _REACH = 0.02  # of the usual duration: how far from its batch's rows a sample may be drawn
 _APART = 20  # longest durations between batches on the task's axis, so that they are unrelated
+_REST = (
+    2  # times a tag's longest rest in a usual batch, as a feed has before it starts, is no fault
+)
 _NEAR_ZERO = 0.2  # of the largest result; a quality that comes this near zero is a concentration
 
 
@@ -89,6 +92,9 @@ class Training:
             np.concatenate([getattr(p, key) for p in points]) for key in ("values", "repeats")
         )
         health = fit_health(values, repeats, standardise=True)
+        rests = np.median([own.repeats.max(axis=0) for own in points], axis=0).astype(np.int64)
+        rests[len(data.tags) :] = FOREVER  # only a tag can be stuck
+        health = replace(health, most_repeats=np.maximum(health.most_repeats, _REST * rests))
         readings = torch.from_numpy(np.concatenate([health.check(own).rows for own in points]))
         every, place = np.concatenate(steps), np.concatenate(places)
         lab = Lab(

@@ -9,6 +9,10 @@ from softsensor.data.trajectories import Trajectory
 from softsensor.sensor.feedback.typos import find_typos
 
 _KNOTS = 101  # ages at which the usual course is worked out
+_LARGE = 0.25  # of the usual course's range; a smaller departure harms a fit little
+_SHARED = (
+    0.3  # of a departure: if the sample before had that much, the batch has really gone astray
+)
 
 
 def by_age(lab: Lab, start: int, reach: int) -> tuple[Lab, np.ndarray]:
@@ -52,5 +56,11 @@ def typos_among(labs: Sequence[Lab], inputs: np.ndarray, target: Target) -> np.n
     ages, values = (
         np.concatenate([getattr(lab, key) for lab in labs]) for key in ("sampled", "values")
     )
-    plain = Target(target.name, keep_typos=target.keep_typos)
-    return find_typos(values - usual_course(labs, ages), inputs, plain)
+    away, plain = (
+        values - usual_course(labs, ages),
+        Target(target.name, keep_typos=target.keep_typos),
+    )
+    follows = np.concatenate([np.arange(len(lab)) > 0 for lab in labs])
+    shared = follows & (np.roll(away, 1) * away > _SHARED * away**2)
+    large = np.abs(away) > _LARGE * np.ptp(values - away)
+    return find_typos(away, inputs, plain) & large & ~shared
