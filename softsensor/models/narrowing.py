@@ -45,7 +45,8 @@ def with_tags(task: Task, tags: Tensor) -> Task:
     cache: dict[Any, Any] = task.shared(("tags", *tags.tolist()), dict)
     readings = task.shared(("readings", *tags.tolist()), lambda: task.readings[:, tags])
     last_rows = None if task.last_rows is None else task.last_rows[:, tags]
-    return replace(task, readings=readings, last_rows=last_rows, cache=cache)
+    known = task.constraints.narrowed(tags.tolist())
+    return replace(task, readings=readings, last_rows=last_rows, cache=cache, constraints=known)
 
 
 def fit_narrowed(method: Method[Task], task: Task, tags: Tensor, window: int) -> Fit:

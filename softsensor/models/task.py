@@ -15,6 +15,7 @@ from torch import Tensor
 
 from softsensor.models.formula.bias import BiasRule
 from softsensor.models.gp.residual import Residual
+from softsensor.models.knowledge.constraints import Constraints
 from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.preprocessing.lags import cut_windows, run_ages
 
@@ -51,6 +52,7 @@ class Task:
     # the readings up to its time.
     last_rows: Tensor | None = None
     batches: np.ndarray | None = None  # for quality during batches: each label's batch, from 0
+    constraints: Constraints = field(default_factory=Constraints)  # the engineer's knowledge
     zeros: np.ndarray | None = None  # for the formula: each tag's zero, in the readings' units
 
     @property

@@ -1,0 +1,1 @@
+"""What an engineer knows of the process: derived tags, required inputs, dead times and signs."""

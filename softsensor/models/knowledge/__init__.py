@@ -1,0 +1,1 @@
+"""Makes a model keep what an engineer knows: required inputs, dead times and signs."""
