@@ -15,6 +15,7 @@ _FOREVER = 1e12  # steps
 @dataclass(frozen=True)
 class LastLab:
     in_plant_units: ClassVar[bool] = True  # training chooses no logarithm for it
+    ignores_readings: ClassVar[bool] = True
 
     def fit(self, task: Task) -> Fit:
         """A constant under lab feedback of gain 1, which is the filter of a pure random walk."""

@@ -29,6 +29,7 @@ def mean_of_others(values: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Mean:
     in_plant_units: ClassVar[bool] = True  # training chooses no logarithm for it
+    ignores_readings: ClassVar[bool] = True
 
     def fit(self, task: Task | BatchTask) -> Fit:
         labels = task.labels[np.isfinite(task.labels)]

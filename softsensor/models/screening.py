@@ -33,10 +33,15 @@ def spread_out(items: np.ndarray, most: int) -> np.ndarray:
 
 
 def screen(task: Task, labels: np.ndarray, most: int) -> np.ndarray:
-    """The `most` tags that best explain the labels with these numbers."""
+    """The `most` tags that best explain the labels with these numbers, and the required ones."""
     if task.readings.shape[1] <= most:
         return np.arange(task.readings.shape[1])
-    return np.unique(_select(task, *_candidates(task, labels), most).tags)
+    return with_required(task, _select(task, *_candidates(task, labels), most).tags)
+
+
+def with_required(task: Task, tags: np.ndarray) -> np.ndarray:
+    """These tags and those that `include` names, in order."""
+    return np.union1d(tags, np.array(task.constraints.required, tags.dtype))
 
 
 def significant(task: Task, labels: np.ndarray) -> Picks:

@@ -7,7 +7,7 @@ import torch
 
 from softsensor.models.gp.dynamic import DynamicGp
 from softsensor.models.narrowing import fit_narrowed
-from softsensor.models.screening import Picks, significant
+from softsensor.models.screening import Picks, significant, with_required
 from softsensor.models.task import Fit, Task
 
 _REACH = 1.5  # times the lag that the window must hold: a response has a tail
@@ -20,7 +20,7 @@ _LARGEST_SHARE = 0.25  # of all tags x lags: with more, it would only repeat `dy
 @dataclass(frozen=True)
 class _OnSignificantTags(DynamicGp):
     def tags(self, task: Task, labels: np.ndarray) -> np.ndarray:
-        return np.unique(significant(task, labels).tags)
+        return with_required(task, significant(task, labels).tags)
 
 
 def fit_compact(task: Task, full: DynamicGp) -> Fit | None:

@@ -39,6 +39,7 @@ class Health(Stored, id="health"):
     distance: np.ndarray  # x' distance x is T² and SPE combined; above 1 is outside training
     most_repeats: np.ndarray
     standardise: bool  # False: the model takes plant units
+    restricted: np.ndarray | None = None  # marks the tags that may stand in for no other
 
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +56,7 @@ class Health(Stored, id="health"):
         with np.errstate(over="ignore"):
             rows = ((points.values - self.centre) / self.scale).clip(*self.limits)
         missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
-        filled = self._fill(rows, missing) if (holed := missing.any()) else 0.0
+        filled = self._stand_in(rows, missing) if (holed := missing.any()) else 0.0
         outside = np.vecdot(rows @ self.distance, rows) > 1
         errors = None
         if holed or outside.any() or stuck.any() or points.failed.any():
@@ -85,6 +86,15 @@ class Health(Stored, id="health"):
             tags = (moves * pull[still]).argmax(axis=1)
             mended[left, tags] -= moves[np.arange(len(left)), tags]
         return np.abs(mended - rows)
+
+    def _stand_in(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """As `_fill`, which is not told the readings of the `restricted` tags."""
+        if self.restricted is None:
+            return self._fill(rows, missing)
+        filled = rows.copy()
+        errors = self._fill(filled, missing | (self.restricted & missing.any(axis=1)[:, None]))
+        rows[missing] = filled[missing]
+        return errors
 
     def _fill(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
         """Puts each missing tag's expected value, given the others, in its place, and returns the
