@@ -10,6 +10,7 @@ import pandas as pd
 
 from softsensor.data import names
 from softsensor.data.clock import HOUR, MINUTE, format_time, parse_time
+from softsensor.data.grades import grade_name
 from softsensor.data.notes import listed
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
@@ -61,6 +62,22 @@ def row_values(readings: Any, sensor: Any) -> np.ndarray:
             raise disagreement(f"The row's {tags[at]!r}", unit, known)
         conversions[at] = change
     return as_readings([values[place] for place in places], hints, tags, conversions)
+
+
+def row_grade(readings: Any, sensor: Any) -> tuple[Any, np.ndarray | None]:
+    """The row's readings, and its grade as `advance` takes it. In a sequence, that comes last."""
+    if not sensor.grade:
+        return readings, None
+    if isinstance(readings, pd.Series | Mapping):
+        keys = list(readings.keys())
+        if (at := names.find(sensor.grade, [str(key) for key in keys])) is not None:
+            return readings, np.array([grade_name(readings[keys[at]], sensor.file_options)], object)
+    elif isinstance(readings, Sequence | np.ndarray) and len(readings) == len(sensor.tags) + 1:
+        return readings[:-1], np.array([grade_name(readings[-1], sensor.file_options)], object)
+    raise SoftSensorError(
+        f"The sensor needs the grade, {sensor.grade!r}: by that name, or after the readings of a "
+        "sequence. Give None if it has not changed."
+    )
 
 
 @lru_cache(maxsize=64)

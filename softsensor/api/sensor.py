@@ -12,7 +12,7 @@ import pandas as pd
 from softsensor import storage
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.lines import lines_of
-from softsensor.api.rows import next_time, result_value, row_values, time_of
+from softsensor.api.rows import next_time, result_value, row_grade, row_values, time_of
 from softsensor.data.batches import BatchSet
 from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
 from softsensor.deploy.live.state import LiveState
@@ -139,11 +139,13 @@ class Sensor:
 
         `readings` is a dictionary or a series by tag, or a sequence in the order of `tags`. None,
         NaN and status words are missing readings. For data without times, `time` may be None.
+        A sensor with grades also takes the row's grade: by its column's name, or after the tags.
         """
         core = self._continuous("add_row")
+        readings, grades = row_grade(readings, core)
         values = row_values(readings, core)
         moment, clock = next_time(time, core)
-        said = core.advance(np.array([moment]), values[None], level=level)
+        said = core.advance(np.array([moment]), values[None], level=level, grades=grades)
         core.clock = clock
         return Prediction.of(said, moment if time is None else time, core.tags)
 
@@ -161,7 +163,7 @@ class Sensor:
             results = replace(results, sampled=results.sampled + shift, known=results.known + shift)
         readings = readings[int(readings.times.searchsorted(core.latest, "right")) :]
         new = NewData(readings, results, new.notes, row_times[row_times > core.latest])
-        said = core.advance(readings.times, readings.values, results, level)
+        said = core.advance(readings.times, readings.values, results, level, readings.grades)
         core.clock = readings.clock
         return lines_of(said, new, core.grid)
 

@@ -30,7 +30,7 @@ class DataOptions:
     batch_id: tuple[str, ...] = _file_key(
         "The column that names each batch, or several: [Lot,Step]", many=True, only="batch"
     )
-    grade: str | None = _file_key("The column that says what is being made", only="batch")
+    grade: str | None = _file_key("The column that says what is being made")
 
     tags: tuple[str, ...] = _key("Use only these tags: [TI101,FI*]", many=True)
     exclude: tuple[str, ...] = _key("Leave out these tags: [AI7*]", many=True)

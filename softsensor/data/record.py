@@ -32,12 +32,19 @@ class Readings:
     values: np.ndarray  # rows x tags, float64; NaN where bad or absent
     tags: tuple[str, ...]
     clock: Clock = Clock()
+    grades: np.ndarray | None = None  # the name of each row's grade; "" until one is named
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, times=self.times[rows], values=self.values[rows])
+        grades = None if self.grades is None else self.grades[rows]
+        return replace(self, times=self.times[rows], values=self.values[rows], grades=grades)
+
+    def grades_at(self, times: np.ndarray) -> np.ndarray:
+        """The grade of the last row at or before each time, or of the first."""
+        assert self.grades is not None
+        return self.grades[(self.times.searchsorted(times, "right") - 1).clip(0)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Scores a continuous sensor by running it over the held-out period, as the plant would."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softsensor.data.record import Lab, Record
+from softsensor.data.grades import by_grade
+from softsensor.data.record import Lab, Readings, Record
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import misses
 from softsensor.evaluation.labels import kept_labels
 from softsensor.evaluation.metrics import rmse, score
 from softsensor.evaluation.outcome import Outcome
 from softsensor.evaluation.protocol import Protocol
+from softsensor.evaluation.scores import metrics_by
 from softsensor.evaluation.verdict.answers import verdict
 from softsensor.evaluation.verdict.cautions import Trial
 from softsensor.evaluation.verdict.held_out import HeldOut
@@ -68,7 +71,7 @@ def evaluate_record(
     if split_sensor.corrector:
         split_sensor.corrector.expect(pending)
     sensor = split_sensor.copy()
-    said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS)
+    said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS, held_out.grades)
 
     rows = held_out.times.searchsorted(lab.sampled, "right") - 1
     near = lab.sampled - held_out.times[rows] <= max(sensor.grid.gap, sensor.grid.step)
@@ -85,8 +88,8 @@ def evaluate_record(
     if key not in cache:
         peer = fit_sensor(Ridge(), training, 0, protocol.paper, cache)
         known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
-        peer_said = peer.advance(held_out.times, held_out.values, arriving)
-        newest = newest_known(known, held_out.times)
+        peer_said = peer.advance(held_out.times, held_out.values, arriving, grades=held_out.grades)
+        newest = newest_of_grade(known, record.readings, split)
         usual = misses.usual_changes(record.readings, newest.sampled[rows], lab.sampled)
         cache[key] = peer_said.prediction, newest.values, newest.sampled, usual
     ridge, last_lab, last_sampled, usual = cache[key]
@@ -94,13 +97,14 @@ def evaluate_record(
     spreads = (said.std[rows], said.lower[rows], said.upper[rows], said.raw_std[rows])
     metrics: dict[str, Any] = score(lab.values, said.prediction[rows], *spreads)
     baselines = {
-        "mean": np.nanmean(training.lab.values),
+        "mean": usual_result(np.nanmean, training.lab, record.readings, split + rows),
         "last_lab": last_lab[rows],
         "ridge": ridge[rows],
     }
     metrics["baselines"] = {name: {"rmse": rmse(lab.values, y)} for name, y in baselines.items()}
     lines = {name: getattr(said, name)[rows] for name in ("prediction", "lower", "upper", "status")}
-    lines |= baselines | {"measured": lab.values, "median": np.nanmedian(training.lab.values)}
+    median = usual_result(np.nanmedian, training.lab, record.readings, split + rows)
+    lines |= baselines | {"measured": lab.values, "median": median}
     trial = Trial(
         record.target.unit,
         simulated=record.simulated,
@@ -109,6 +113,9 @@ def evaluate_record(
         paper=protocol.paper,
         feedback=protocol.feedback,
     )
+    if held_out.grades is not None:
+        scored_lines = pd.DataFrame(lines | {"std": spreads[0], "raw_std": spreads[3]})
+        metrics["grades"] = metrics_by(scored_lines, held_out.grades[rows], trial)
     metrics["verdict"] = verdict(metrics, HeldOut.of(pd.DataFrame(lines)), trial)
 
     table = said.table(held_out, lab)
@@ -145,6 +152,36 @@ def newest_known(lab: Lab, times: np.ndarray) -> Lab:
     order = np.argsort(due, kind="stable")
     newest = np.maximum.accumulate(order)
     return lab[newest[(due[order].searchsorted(times, "right") - 1).clip(0)]]
+
+
+def newest_of_grade(lab: Lab, readings: Readings, first: int) -> Lab:
+    """`newest_known` at the rows from `first` on, from each row's own grade once that has any."""
+    times, lab = readings.times[first:], lab[np.isfinite(lab.values)]
+    newest = newest_known(lab, times)
+    for own, rows in _of_each_grade(lab, readings, np.arange(first, len(readings))):
+        rows = rows[times[rows] >= np.maximum(own.known, own.sampled + 1).min()]
+        found = newest_known(own, times[rows])
+        newest.sampled[rows], newest.values[rows] = found.sampled, found.values
+    return newest
+
+
+def usual_result(
+    average: Callable[[np.ndarray], Any], lab: Lab, readings: Readings, rows: np.ndarray
+) -> np.ndarray:
+    """At each of these rows, the average of its grade's results, or of all if that has none."""
+    usual = np.full(len(rows), average(lab.values))
+    for own, places in _of_each_grade(lab, readings, rows):
+        usual[places] = average(own.values)
+    return usual
+
+
+def _of_each_grade(lab: Lab, readings: Readings, rows: np.ndarray) -> list[tuple[Lab, np.ndarray]]:
+    """For each grade that has results: those, and its places among these rows."""
+    if readings.grades is None:
+        return []
+    grades, sampled = readings.grades[rows], readings.grades_at(lab.sampled)
+    pairs = [(lab[sampled == grades[places[0]]], places) for places in by_grade(grades)]
+    return [pair for pair in pairs if len(pair[0])]
 
 
 def _paper_notes(record: Record) -> tuple[str, ...]:

@@ -18,7 +18,9 @@ from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record, Target
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.grades import LIKE_GRADES, suggest_grade
 from softsensor.io.historian.fragment import as_slice
+from softsensor.io.historian.grades import describe_grades, with_a_grade, with_lab_grades
 from softsensor.io.historian.process import Process, read_history, without_tags
 from softsensor.io.lab.records import NoTargetError, choose_target, open_lab, remember_scale
 from softsensor.io.lab.samples import Results, read_lab_tables
@@ -83,18 +85,22 @@ def join(
         results = replace(results, unit=process.units.get(target, ""))
     else:
         tables = open_lab(lab, options.target, options, lab_notes)
-        target = choose_target(tables, options)
+        target = choose_target(tables, options, besides=options.grade)
         results = read_lab_tables(tables, target, clock, readings.times, options, lab_notes, source)
+        if not options.grade:
+            notes.name(LIKE_GRADES, suggest_grade(tables, [target], len(results.times) // 2))
         if (copy := names.find(target, readings.tags)) is not None:
             notes.name("The target's own column, not used as an input", [readings.tags[copy]])
             readings = split_off(readings, readings.tags[copy])[0]
 
+    readings = with_lab_grades(readings, results.grades, options, notes)
     row = reading_gap(readings)
     layout = layout_of(results, row, options)
     results, held = without_lines(results, layout, lab_notes), layout.held
     delay = choose_delay(results, held, clock, row, options, lab_notes)
     results_lab = to_lab(results, held, delay, lab_notes)
     _check_overlap(readings, results_lab.sampled)
+    results_lab = with_a_grade(results_lab, readings, lab_notes)
     other_lab = lab_values(readings, results_lab, options)
     if len(other_lab) < len(readings.tags):
         notes.name("Lab values, not used as inputs unless tags names them", other_lab)
@@ -118,6 +124,7 @@ def join(
         describe_readings(record.readings),
         *notes.sentences(),
         _describe_lab(record),
+        *describe_grades(record),
         *lab_notes.sentences(),
         *copies(record),
         *shutdowns,

@@ -19,6 +19,7 @@ from softsensor.io import trajectories
 from softsensor.io.batch import assemble
 from softsensor.io.continuous import split_off
 from softsensor.io.historian.batch_trends import read_runs
+from softsensor.io.historian.grades import with_lab_grades
 from softsensor.io.historian.process import read_process
 from softsensor.io.historian.readings import Request
 from softsensor.io.lab.batch_results import read_batch_results
@@ -52,6 +53,9 @@ def read_continuous(
     running: Running | None = None,
 ) -> NewData:
     options, notes = recall(options, file_options)
+    options = replace(
+        options, grade=file_options.get("grade") and (options.grade or file_options["grade"])
+    )
     lab = given(lab)
     inside = [target.name] if lab is None and target.name not in tags else []
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
@@ -69,6 +73,7 @@ def read_continuous(
     if readings.tags != tuple(tags):
         columns = [readings.tags.index(tag) for tag in tags]
         readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
+    readings = with_lab_grades(readings, results.grades, options, notes)
     new_lab = _lab(results, lab is None, readings, lab_delay, options, notes)
     new_lab = new_lab[np.isfinite(within_bounds(new_lab.values, target, notes, training=False))]
     if running:

@@ -8,12 +8,15 @@ import numpy as np
 import polars as pl
 
 from softsensor.data import names
+from softsensor.data.grades import grade_name
 from softsensor.data.notes import Notes
+from softsensor.io.lab.columns import SHIFT
 from softsensor.io.tables.labels import label_text, plain_name
 from softsensor.io.tables.table import Table
+from softsensor.io.values.spelling import STATES
 
 LIKE_GRADES = "Columns that may say what is being made, to name with grade="
-_GRADE = re.compile(r"grade|produ[ck]t|recipe|rezept|sorte|\bsku\b", re.IGNORECASE)
+GRADE = re.compile(r"grade|produ[ck]t|recipe|rezept|sorte|\bsku\b", re.IGNORECASE)
 _MOST_SUGGESTED = 12  # values; a column with more is rather an id
 _MOST_TABLES = 30  # that are searched for a suggestion
 
@@ -31,12 +34,24 @@ def suggest_grade(tables: Sequence[Table], used: Collection[str], most_changes: 
     for table in tables[:: len(tables) // _MOST_TABLES + 1]:
         others = {*table.named(names.REMARK), *table.named(names.QUALITY), *table.named(names.TAG)}
         for at, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
-            if (kind == "text" or _GRADE.search(name)) and at not in others and name not in used:
-                cells[name].append(table.collect()[str(at)].cast(pl.String).drop_nulls())
-    columns = {name: label_text(pl.concat(parts)) for name, parts in cells.items()}
+            if (kind == "text" or GRADE.search(name)) and at not in others and name not in used:
+                cells[name].append(
+                    table.frame.select(pl.col(str(at)).cast(pl.String)).collect().to_series()
+                )
     return [
         name
-        for name, labels in columns.items()
-        if 1 < len({*labels}) <= min(_MOST_SUGGESTED, most_changes / 3)
-        and np.sum(labels[1:] != labels[:-1]) <= most_changes
+        for name, parts in cells.items()
+        if looks_like_grades(name, pl.concat(parts).drop_nulls(), most_changes)
     ]
+
+
+def looks_like_grades(name: str, cells: pl.Series, most_changes: int) -> bool:
+    """Whether a few values seldom change, and are not the states of a switch, or shifts."""
+    most = min(_MOST_SUGGESTED * (4 if GRADE.search(name) else 1), most_changes / 3)
+    cells = cells.rle().struct.field("value")
+    if not 1 < cells.n_unique() <= 4 * most or SHIFT.search(name):
+        return False
+    labels = np.array([label for label in label_text(cells) if grade_name(label)], object)
+    found = {label.lower() for label in labels}
+    is_few = 1 < len(found) <= most and not found <= STATES.keys()
+    return is_few and np.sum(labels[1:] != labels[:-1]) <= most_changes

@@ -31,9 +31,15 @@ class FailureLimits(Stored, id="failure_limits"):
     zero: np.ndarray  # readings smaller in size than this have failed
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
-        """From the training readings (rows x tags) of a running unit, failures among them."""
+    def of(cls, values: np.ndarray, *grades: np.ndarray) -> Self:
+        """From the training readings (rows x tags) of a running unit, failures among them.
+
+        The range also holds the medians of these parts of them, however few rows each has.
+        """
         low, high, analogue = np.array([_usual_range(column) for column in values.T]).T
+        for part in grades:
+            middle = np.ma.median(np.ma.masked_invalid(part[:: len(part) // _SAMPLE + 1]), axis=0)
+            low, high = np.fmin(low, middle.filled(np.nan)), np.fmax(high, middle.filled(np.nan))
         width = np.where(high > low, high - low, np.inf)  # a constant tag has no effect
         reach, clearance = _wild_reach(low, high, width), np.maximum(low, -high)
         zero = analogue * (clearance > _CLEAR_OF_ZERO * width) * _NEAR_ZERO * clearance
@@ -47,10 +53,17 @@ class FailureLimits(Stored, id="failure_limits"):
     def is_wild(self, values: np.ndarray) -> np.ndarray:
         return (values < self.wild[0]) | (values > self.wild[1])
 
-    def failed(self, values: np.ndarray, last: np.ndarray, had_failed: np.ndarray) -> np.ndarray:
+    def failed(
+        self,
+        values: np.ndarray,
+        last: np.ndarray,
+        had_failed: np.ndarray,
+        trusted: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Whether each tag's newest reading has failed, at each row (rows x tags).
 
-        `last` is each tag's reading before these, and `had_failed` says whether that one had.
+        `last` is each tag's reading before these, and `had_failed` says whether that one had. In
+        `trusted` rows, only a wild reading fails.
         """
         doubtful = (values < self.calm[0]) | (values > self.calm[1])
         failed = np.zeros(values.shape, bool)
@@ -59,9 +72,11 @@ class FailureLimits(Stored, id="failure_limits"):
             read, jump = values[rows, tag], self.jump[tag]
             changes = np.abs(np.diff(read, prepend=last[tag]))
             beyond = np.maximum(self.far[0, tag] - read, read - self.far[1, tag])
-            fails = (read < self.wild[0, tag]) | (read > self.wild[1, tag])
-            fails |= (np.abs(read) < self.zero[tag]) | ((beyond > 0) & ~(changes <= jump))
+            fails = (np.abs(read) < self.zero[tag]) | ((beyond > 0) & ~(changes <= jump))
             sound = (changes != 0) & (beyond <= jump * (_LOST / _JUMP - 1))
+            if trusted is not None:
+                fails, sound = fails & ~trusted[rows], sound | trusted[rows]
+            fails |= (read < self.wild[0, tag]) | (read > self.wild[1, tag])
             rows, fails = rows[fails | sound], fails[fails | sound]  # the rest keep the verdict
             verdicts = np.append(had_failed[tag], fails)
             failed[:, tag] = verdicts[rows.searchsorted(np.arange(len(values)), "right")]

@@ -60,16 +60,21 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         return replace(self, resampler=replace(self.resampler))
 
     def push(
-        self, times: np.ndarray, values: np.ndarray, wanted: np.ndarray | None = None
+        self,
+        times: np.ndarray,
+        values: np.ndarray,
+        wanted: np.ndarray | None = None,
+        trusted: np.ndarray | None = None,
     ) -> Points | None:
         """The grid points that these rows complete, and the provisional ones of the `wanted` rows.
 
-        By default those are all the rows that `needs_provisional` marks.
+        By default those are all the rows that `needs_provisional` marks. In `trusted` rows, such as
+        those of a new grade, the tags may stand anywhere, so only a wild reading has failed.
         """
         wanted = self.needs_provisional(times) if wanted is None else wanted
         if self.limits is None or self.read is None or self.failed is None:
             return self._points(times, values, wanted)
-        failed = self.limits.failed(values, self.read, self.failed)
+        failed = self.limits.failed(values, self.read, self.failed, trusted)
         before, self.read, self.failed = self.failed, _newest(self.read, values), failed[-1].copy()
         if not (failed.any() or before.any()):
             return self._points(times, values, wanted)

@@ -15,7 +15,7 @@ from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints, continuity
 from softsensor.sensor.predictions import Predictions, Status
 from softsensor.sensor.quantiles import check_level
-from softsensor.sensor.snapshot import Snapshot, example_windows
+from softsensor.sensor.snapshot import Snapshot, example_grades, example_windows
 from softsensor.sensor.state import SensorState, step
 from softsensor.storage import Stored
 
@@ -37,6 +37,7 @@ class FittedSensor(Stored, id="fitted_sensor"):
     fingerprints: RowFingerprints
     notes: tuple[str, ...] = ()
     shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
+    grade: str | None = None  # the name of the column that says what is being made
 
 
 @dataclass(eq=False)
@@ -49,6 +50,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     metrics: dict[str, Any] = field(default_factory=dict)
 
     tags = property(attrgetter("fitted.tags"))
+    grade = property(attrgetter("fitted.grade"))
     units = property(attrgetter("fitted.units"))
     lab_delay = property(attrgetter("fitted.lab_delay"))
     file_options = property(attrgetter("fitted.file_options"))
@@ -75,10 +77,20 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         return replace(self, state=self.state.restarted(time))
 
     def advance(
-        self, times: np.ndarray, values: np.ndarray, lab: Lab | None = None, level: Levels = 0.95
+        self,
+        times: np.ndarray,
+        values: np.ndarray,
+        lab: Lab | None = None,
+        level: Levels = 0.95,
+        grades: np.ndarray | None = None,
     ) -> Predictions:
-        """Predicts for rows later than `latest`. Each result in `lab` is used once it is known."""
+        """Predicts for rows later than `latest`. Each result in `lab` is used once it is known.
+
+        A sensor with grades needs each row's, as in `Readings`. A blank one holds the last.
+        """
         levels = _levels(level)
+        if self.grade and (grades is None or len(grades) != len(times)):
+            raise SoftSensorError(f"The sensor needs each row's grade, from {self.grade!r}.")
         times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
         if values.shape != (len(times), len(self.tags)):
             raise SoftSensorError(f"Give one time and {len(self.tags)} readings for each row.")
@@ -87,8 +99,8 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         if lab and self.corrector:
             self.corrector.expect(lab)
         parts = [
-            step(self.model, self.state, times[row:][:_ROWS], values[row:][:_ROWS], levels)
-            for row in range(0, len(times), _ROWS)
+            step(self.model, self.state, times[rows], values[rows], levels, _part(grades, rows))
+            for rows in (slice(row, row + _ROWS) for row in range(0, len(times), _ROWS))
         ]
         if len(times) > _ROWS // 8:
             self.history.forget()
@@ -109,18 +121,24 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         lab = Lab(lab.sampled + shift, lab.known + shift, lab.values) if lab else None
         past = int(times.searchsorted(self.latest, "right"))
         parts = []
+
+        def run(sensor: Self, rows: slice, lab: Lab | None) -> Predictions:
+            return sensor.advance(
+                times[rows], values[rows], lab, level, _part(readings.grades, rows)
+            )
+
         if past:
-            parts.append(self.restarted(times[0]).advance(times[:past], values[:past], lab, level))
+            parts.append(run(self.restarted(times[0]), slice(past), lab))
             start, end = self.fitted.training_period
             seen = (times[:past] >= start) & (times[:past] <= end) & (parts[0].status != "off")
             parts[0].status[seen] = Status.in_sample.name
         unplaced = shift and not past  # a file without times that repeats no training row
         link = continuity(self.history, self.model.health, values[0]) if unplaced else "sure"
         sensor = self.restarted(times[0]) if link == "none" else self.copy()
-        parts.append(sensor.advance(times[past:], values[past:], lab, level))
+        parts.append(run(sensor, slice(past, None), lab))
         if link == "possible":
             first = slice(self.grid.window * self.grid.step)
-            cold = self.restarted(times[0]).advance(times[first], values[first]).status
+            cold = run(self.restarted(times[0]), first, None).status
             parts[0].status[first][cold == "warming_up"] = "warming_up"
         return Predictions.join(parts, len(_levels(level)))
 
@@ -157,7 +175,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
     def export_inputs(self) -> dict[str, np.ndarray]:
         """Examples of the snapshot's inputs, by name."""
-        return {"readings": example_windows(self.model.health, self.history, self.tags)}
+        inputs = {"readings": example_windows(self.model.health, self.history, self.tags)}
+        if grades := self.state.grades:
+            inputs["grade"] = example_grades(len(grades.names), self.grid.window)
+        return inputs
 
     def export_metadata(self) -> dict[str, Any]:
         """What a program needs to know to feed the snapshot, and to make an interval."""
@@ -171,6 +192,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             ),
             "as_of": str(format_times(np.array([self.latest]), self.clock)[0]),
             "factor95": float(factor),
+            **({"grades": self.state.grades.names} if self.state.grades else {}),
         }
 
     @property
@@ -179,6 +201,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             "It holds the lab correction as it stands now. Later lab feedback, the averaging of "
             "readings onto the grid, the status and the interval's bounds stay outside it."
         )
+
+
+def _part(grades: np.ndarray | None, rows: slice) -> np.ndarray | None:
+    return None if grades is None else grades[rows]
 
 
 def _levels(level: Levels) -> tuple[float, ...]:

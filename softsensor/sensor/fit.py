@@ -13,6 +13,8 @@ from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
+from softsensor.sensor.grades.training import TrainingGrades
+from softsensor.sensor.model import Model
 from softsensor.sensor.state import SensorState
 from softsensor.sensor.training_rows import HORIZON, prepare_rows, wrap_predictor
 from softsensor.sensor.transform import choose_logarithm
@@ -38,7 +40,10 @@ def fit_sensor(
     later = lab[~matched & (lab.sampled > grid.times(data.stream.step))]
     lab, places = lab[matched], places[matched]
     typos, tags = np.zeros(len(lab), bool), varying_tags(data.readings)
-    if len(lab) >= LEAST_LABELS and not paper:
+    grades = None if paper or record.readings.grades is None else TrainingGrades(record, data)
+    if len(lab) >= LEAST_LABELS and grades:
+        typos = grades.typos(lab, places)
+    elif len(lab) >= LEAST_LABELS and not paper:
         typos = find_typos(lab.values, data.readings[places][:, tags].numpy(), record.target)
     good = lab.values[~typos]
     rows, slots = np.unique(places[~typos], return_inverse=True)  # averaged at each point
@@ -61,20 +66,24 @@ def fit_sensor(
         last_rows=last_rows,
         delay=None if paper else -(-record.lab_delay // grid.step),
     )
-    logarithm = None
-    if not paper and not getattr(method, "in_plant_units", False):
-        logarithm = choose_logarithm(with_tags(task, tags), record.target)
-    scale = fit_target_scale(record.target, good, not paper, logarithm)
-    task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
-    fit = fit_narrowed(method, task, tags, task.window)
-    model = wrap_predictor(fit, task, data.health, scale)
+    model: Model
+    if grades:
+        fit, task, model = grades.fit(method, task, lab[~typos], places[~typos])
+    else:
+        logarithm = None
+        if not paper and not getattr(method, "in_plant_units", False):
+            logarithm = choose_logarithm(with_tags(task, tags), record.target)
+        scale = fit_target_scale(record.target, good, not paper, logarithm)
+        task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
+        fit = fit_narrowed(method, task, tags, task.window)
+        model = wrap_predictor(fit, task, data.health, scale)
     history, corrector, notes = data.history.copy(), None, fit.notes
     if not paper:
-        scaled = replace(lab, values=scale.forward(lab.values))
+        scaled = replace(lab, values=model.scale.forward(lab.values))
         corrector = fit_corrector(fit, task, model, grid, scaled, places, typos)
         corrector.expect(later)
         history.horizon = max(HORIZON, 4 * corrector.overdue_after)
-    if logarithm and not record.target.log:
+    if model.scale.logarithm and not record.target.log:
         notes += ("The target is modelled on a logarithmic scale, which erred less in training.",)
     if typos.any():
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
@@ -89,6 +98,9 @@ def fit_sensor(
         fingerprints=data.fingerprints,
         notes=notes,
         shares=fit.shares,
+        grade=record.file_options.get("grade", "grade") if grades else None,
     )
     state = SensorState(data.stream.copy(), history, corrector)
-    return ContinuousSensor(fitted, state, record.readings.clock)
+    return ContinuousSensor(
+        fitted, grades.running(state) if grades else state, record.readings.clock
+    )

@@ -92,13 +92,14 @@ class History(Stored, id="history"):
         times = self["times"]
         return self.grid_rows.searchsorted(times.searchsorted(times[rows]))
 
-    def windows(self, rows: np.ndarray) -> Tensor:
+    def windows(self, rows: np.ndarray, tags: slice | None = None) -> Tensor:
         """Cases x window x tags, oldest first: the grid points before each row, then the row."""
-        if len(self.grid_rows) == self.count:
+        if len(self.grid_rows) == self.count and not tags:
             return cut_windows(self["readings"], rows, self["ages"][rows], self.window)
         lags = self._lags(rows)
         earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
-        return torch.from_numpy(self["readings"].take(np.where(lags, earlier, rows[:, None]), 0))
+        readings, places = self["readings"], np.where(lags, earlier, rows[:, None])
+        return torch.from_numpy(readings[places, tags] if tags else readings.take(places, 0))
 
     def with_errors(self, count: int, errors: np.ndarray | None) -> np.ndarray:
         """Takes the errors of the last `count` rows, and returns them after the `window` before."""

@@ -43,7 +43,7 @@ def nudge(predictor: Predictor, windows: Tensor, tags: Tensor, changes: Tensor) 
 def sensitivity(predictor: Predictor, windows: Tensor, spreads: np.ndarray) -> np.ndarray:
     """The mean square effect of each tag's being wrong by its spread over the newer half of the
     window, or over all of it, whichever is larger."""
-    window, tags = windows.shape[1:]
+    window, tags = windows.shape[1], len(spreads)
     shapes = torch.stack([torch.ones(window), torch.arange(window) >= window // 2]).unique(dim=0)
     changes = (shapes[:, None] * torch.from_numpy(spreads).float()[:, None]).flatten(0, 1)
     effects = nudge(predictor, windows, torch.arange(tags).repeat(len(shapes)), changes)

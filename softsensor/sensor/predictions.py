@@ -27,11 +27,12 @@ class Status(IntEnum):
     off = 8
     lab_disagrees = 9
     degraded = 10
+    unknown_grade = 11
 
     @classmethod
     def by_priority(cls) -> list["Status"]:
         """Of two causes of like effect, a row's status names the earlier."""
-        failures = [cls.off, cls.in_sample, cls.input_missing, cls.input_stuck]
+        failures = [cls.off, cls.in_sample, cls.input_missing, cls.input_stuck, cls.unknown_grade]
         doubts = [cls.degraded, cls.lab_disagrees, cls.outside_training, cls.warming_up]
         return [*failures, *doubts, cls.lab_overdue, cls.few_labels, cls.ok]
 
@@ -87,4 +88,7 @@ class Predictions:
         times = to_pandas(readings.times, readings.clock)
         names = ("prediction", "std", "lower", "upper", "status")
         columns = {name: getattr(self, name) for name in names}
-        return pd.DataFrame({times.name: times, "measured": measured, **columns, "blame": blame})
+        first = {times.name: times} | (
+            {} if readings.grades is None else {"grade": readings.grades}
+        )
+        return pd.DataFrame({**first, "measured": measured, **columns, "blame": blame})

@@ -35,7 +35,9 @@ def checked_sensor(saved: Any, file: Path) -> AnySensor:
             saved.check()
         else:
             row = np.full((1, len(saved.tags)), np.nan)
-            saved.copy().advance(np.array([saved.latest + saved.grid.step]), row)
+            saved.copy().advance(
+                np.array([saved.latest + saved.grid.step]), row, grades=np.array([""])
+            )
     return saved
 
 

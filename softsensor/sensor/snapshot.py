@@ -12,6 +12,7 @@ from softsensor.data.notes import listed
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.feedback.journal import Feedback
 from softsensor.sensor.feedback.kalman import OFFSETS
+from softsensor.sensor.grades.model import GradedModel
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.health import Health
@@ -37,22 +38,33 @@ class Snapshot:
             arrays |= _open_loop(feedback, step)
         return cls(model, {name: torch.tensor(array).float() for name, array in arrays.items()})
 
-    def __call__(self, readings: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, readings: Tensor, grade: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The prediction and its spread from cases x window x tags, all in plant units.
 
-        A reading of NaN counts as the tag's training mean.
+        A reading of NaN counts as the tag's training mean. `grade` is cases x window: the number
+        of each row's grade, or -1 for one that the sensor has not met.
         """
         t = self.tensors
         windows = (readings - t["centre"]) / t["scale"]
         windows = torch.where(windows.isnan(), 0.0, windows).maximum(t["low"]).minimum(t["high"])
         if not self.model.health.standardise:
             windows = windows * t["scale"] + t["centre"]
+        if grade is not None:
+            places = len(t["grade_noise"])
+            numbers = torch.where(grade < 0, places, grade).clamp(max=places)
+            windows = torch.cat([windows, numbers[..., None].float()], dim=2)
         mean, variance, stretch, basis = self.model.expand(windows)
         if "correction" in t:
             h = torch.cat([torch.ones_like(mean[:, None]), basis], dim=1)
             mean = mean + h @ t["correction"]
             variance = (h @ t["covariance"] * h).sum(dim=1).minimum(t["most_variance"])
             variance = (variance + (h @ t["fading"]) ** 2) * stretch * t["calibration"]
+        if isinstance(self.model, GradedModel):
+            shares = self.model.predictor.shares(windows)
+            variance = (
+                variance * (1 + shares @ (t["grade_noise"] - 1)) + shares**2 @ t["grade_doubt"]
+            )
+            variance = variance + self.model.predictor.change_variance(windows)
         std = variance.clamp(min=0).sqrt() + t.get("margin", 0.0)
         return self.model.scale.back(mean), self.model.scale.back_std(mean, std)
 
@@ -73,7 +85,11 @@ def _open_loop(feedback: Feedback, step: int) -> dict[str, np.ndarray]:
     merge = np.eye(len(now))[OFFSETS - 1 :]  # adds up the offsets, and keeps the weights
     merge[0, :OFFSETS] = 1
     noise = np.diag([offset_noise + model.step_variance * span, *weight_noise])
-    return {
+    grades = {}
+    if state.grades:
+        levels = kalman.covariance.diagonal()[OFFSETS:][model.residual.grades]
+        grades = {"grade_noise": state.grades.noise, "grade_doubt": levels * state.grades.unknown()}
+    return grades | {
         "correction": merge @ (now * kalman.mean),
         "fading": merge @ ((now - later) * kalman.mean),
         "covariance": (merge * later) @ kalman.covariance @ (merge * later).T + noise,
@@ -93,7 +109,7 @@ def example_windows(health: Health, history: History, tags: Sequence[str]) -> np
         )
     first = min(history.window, history.count) - 1
     rows = np.linspace(first, history.count - 1, EXAMPLES).astype(int)
-    windows = history.windows(rows).double().numpy()
+    windows = history.windows(rows)[..., : len(tags)].double().numpy()
     if health.standardise:
         windows = windows * health.scale + health.centre
     # A tree's thresholds are training values, where the last digit would decide the branch.
@@ -101,3 +117,12 @@ def example_windows(health: Health, history: History, tags: Sequence[str]) -> np
     windows[0, -1, 0] = np.nan
     windows[1] += 10 * health.scale
     return windows.astype(np.float32)
+
+
+def example_grades(count: int, window: int) -> np.ndarray:
+    """To go with those windows: any two of so many grades, or -1, with a change between them."""
+    random = np.random.default_rng(0)
+    before, after = random.integers(-1, count, (2, EXAMPLES, 1))
+    return np.where(
+        np.arange(window) < random.integers(-window, window, (EXAMPLES, 1)), before, after
+    )

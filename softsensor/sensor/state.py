@@ -7,6 +7,8 @@ import numpy as np
 
 from softsensor.preprocessing.stream import StreamPreprocessor
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
+from softsensor.sensor.grades.model import GradedModel
+from softsensor.sensor.grades.tracker import GradeTracker
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.effects import chosen_status
@@ -24,10 +26,12 @@ class SensorState(Stored, id="sensor_state"):
     stream: StreamPreprocessor
     history: History
     corrector: LabCorrector | None  # None: no lab feedback, and the spread is the model's own
+    grades: GradeTracker | None = None
 
     def copy(self) -> Self:
         corrector = self.corrector and self.corrector.copy()
-        return type(self)(self.stream.copy(), self.history.copy(), corrector)
+        grades = self.grades and self.grades.copy()
+        return type(self)(self.stream.copy(), self.history.copy(), corrector, grades)
 
     def restarted(self, time: int) -> Self:
         """A cold start at this time, which keeps only the intervals' calibration."""
@@ -36,7 +40,8 @@ class SensorState(Stored, id="sensor_state"):
             feedback = corrector.feedback.restarted(corrector.grid.floor(int(time)))
             corrector = replace(corrector, feedback=feedback, waiting=NO_LAB)
         history = History(self.history.window, self.history.horizon, {})
-        return type(self)(self.stream.restarted(), history, corrector)
+        grades = self.grades and self.grades.restarted()
+        return type(self)(self.stream.restarted(), history, corrector, grades)
 
     def factors(self, levels: tuple[float, ...]) -> list[float]:
         """Half widths of intervals, in stds; negative where too few results stand behind one."""
@@ -51,6 +56,7 @@ def step(
     times: np.ndarray,
     values: np.ndarray,
     levels: tuple[float, ...],
+    grades: np.ndarray | None = None,
 ) -> Predictions:
     """Moves the state over rows of readings (rows x tags), and predicts for each.
 
@@ -62,8 +68,12 @@ def step(
     if grid.last_row == "point" and grid.floor(times[0]) == stream.step:
         is_new = np.isnan(history["predicted"][-1, 0])  # training predicts nothing
         factors = _predict(model, state, 1, levels) if is_new else np.array([state.factors(levels)])
-    if points := stream.push(times, values):
-        checked = model.health.check(points)
+    if isinstance(model, GradedModel) and state.grades and grades is not None:
+        taken = model.push(stream, times, values, state.grades.push(times, grades))
+    else:
+        taken = (new, model.health.check(new)) if (new := stream.push(times, values)) else None
+    if taken:
+        points, checked = taken
         history.append(points, checked.rows)
         model.effects.weigh(history, len(points.times), checked.errors)
         factors = np.concatenate([factors, _predict(model, state, len(points.times), levels)])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from softsensor.data.grades import by_grade
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.task import Fit, Task
@@ -79,7 +80,8 @@ def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> Training
     key = ("prepared", paper, grid.step, grid.window, grid.last_row, np.packbits(wanted).tobytes())
     key += (len(readings),)
     if key not in cache:
-        stream.limits = None if paper else FailureLimits.of(stream.while_running(readings.values))
+        parts = [readings.values, *(readings.values[rows] for rows in by_grade(readings.grades))]
+        stream.limits = None if paper else FailureLimits.of(*map(stream.while_running, parts))
         points = stream.push(readings.times, readings.values, wanted)
         if points is None or (points.idle | points.provisional).all():
             mend = "Check running." if record.running else "Give a later start, or other tags."

@@ -12,9 +12,11 @@ from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Readings
 from softsensor.errors import SoftSensorError
+from softsensor.io.grades import LIKE_GRADES
 from softsensor.io.historian.agreement import harmonise
 from softsensor.io.historian.collisions import check_replicates
 from softsensor.io.historian.fragment import REPLICATES, Fragment, as_slice, merge
+from softsensor.io.historian.grades import like_grades, with_grades
 from softsensor.io.historian.layout import lone_value
 from softsensor.io.historian.readings import Request, read_parts, sound_times
 from softsensor.io.tables.sources import open_tables
@@ -74,8 +76,12 @@ def read_process(
                 table, names=[*table.names[:value], table.stem, *table.names[value + 1 :]]
             )
         if table.rows or len(tables) == 1:
-            parts += read_parts(table, request, options, notes)
-    if not any(map(len, parts)):
+            at = table.find(options.grade) if options.grade else None
+            own = replace(request, labels={} if at is None else {"grade": at}, grade=options.grade)
+            parts += read_parts(table, own, options, notes)
+    if not options.grade and not request.only_wanted:
+        notes.name(LIKE_GRADES, like_grades(tables, parts, request.wanted))
+    if not any(len(part) and (part.tags or not part.labels) for part in parts):
         of_tag = f" of {request.wanted[0]!r}" if request.only_wanted else ""
         raise SoftSensorError(
             f"{tables[0].source} has no rows of readings{of_tag}. Check time and header_row."
@@ -99,6 +105,10 @@ def _in_time(
 ) -> tuple[Readings, np.ndarray]:
     parts = list(parts)
     times, clock = place(parts, options, notes, clock)
+    named = [(own, p.labels["grade"]) for p, own in zip(parts, times, strict=True) if p.labels]
+    if named:  # a table of grades alone makes no rows
+        times = [own for part, own in zip(parts, times, strict=True) if part.tags]
+        parts = [part for part in parts if part.tags]
     row_times = _row_times(parts, times)
     sound = sound_times(np.concatenate(times), clock, notes)
     for at, own in enumerate(np.split(sound, np.cumsum([len(part) for part in parts])[:-1])):
@@ -117,7 +127,7 @@ def _in_time(
     readings = Readings(*merge(parts, times, tags, notes), tags, clock)
     if notes.total(REPLICATES) and not coarsen:
         check_replicates(parts, times, readings, options.exclude)
-    return readings, row_times
+    return with_grades(readings, named, notes), row_times
 
 
 def _row_times(parts: list[Fragment], times: list[np.ndarray]) -> np.ndarray:

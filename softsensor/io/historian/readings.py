@@ -14,6 +14,7 @@ from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.historian.collisions import are_names, telling_columns, told_apart_by
 from softsensor.io.historian.fragment import Fragment, as_slice
+from softsensor.io.historian.grades import grade_series
 from softsensor.io.historian.layout import (
     has_a_time_for_each_tag,
     is_no_tag,
@@ -50,6 +51,7 @@ class Request:
     only_wanted: bool = False
     target: str | None = None  # one of them, which holds lab results
     labels: Mapping[str, int] = field(default_factory=dict)  # columns to keep as text, by role
+    grade: str | None = None  # in a long table, the series that is kept as text, with no tag
 
 
 def read_parts(
@@ -69,7 +71,7 @@ def read_parts(
         return [
             part
             for own, end in zip(times, ends, strict=True)
-            for part in _read_wide(table, own, [*range(own[-1] + 1, end)], request, options, notes)
+            for part in _read_beside(table, own, range(own[-1] + 1, end), request, options, notes)
         ]
     if time is None:
         if not times:
@@ -84,6 +86,15 @@ def read_parts(
         return _read_long(table, time, free, *columns, request, options, notes)
     notes.name("Other columns of times, not used", [table.names[at] for at in others])
     return _read_wide(table, time, free, request, options, notes)
+
+
+def _read_beside(
+    table: Table, time: Columns, own: range, request: Request, options: DataOptions, notes: Notes
+) -> list[Fragment]:
+    """The columns that go with one of many columns of times."""
+    taken = {role: at for role, at in request.labels.items() if role != "grade" or at in own}
+    free = [at for at in own if at != taken.get("grade")]
+    return _read_wide(table, time, free, replace(request, labels=taken), options, notes)
 
 
 def _main_time(table: Table, times: list[Columns]) -> Columns:
@@ -185,7 +196,10 @@ def _read_long(
     notes.count("Rows that name no tag, left out", unnamed.sum(), found.filter(no_tag))
     keep &= ~unnamed
     units = cells.kept[str(unit[0])].cast(pl.String) if unit else None
-    parts = []
+    parts, grades = [], []
+    if request.grade and (code := names.find(request.grade, found.to_list())) is not None:
+        rows, keep = keep & (codes == code), keep & (codes != code)
+        grades.append(grade_series(table, part, rows, valued, quality, options, notes))
     for column in value_columns(table, valued, cells, options):
         series = [f"{name}/{column.name}" if column.name else name for name in found]
         own = replace(part, values=column.values[:, None], tags=tuple(series), keys=codes)
@@ -194,7 +208,7 @@ def _read_long(
         bad = bad_rows(cells.kept[str(at)].filter(keep), options, notes)
         for own in parts:
             own.values[bad] = np.nan
-    return [own[own.keys >= 0] for own in parts if own.keys is not None]
+    return [own[own.keys >= 0] for own in parts if own.keys is not None] + grades
 
 
 def _by_series(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from softsensor.io.lab.records import read_results, target_tables
 from softsensor.io.lab.sample_ids import times_by_id
 from softsensor.io.lab.streams import check_one_stream
 from softsensor.io.lab.validity import rejected_rows
+from softsensor.io.tables.labels import label_text
 from softsensor.io.tables.table import Source, Table
 from softsensor.io.times.stamps import (
     MISSING,
@@ -45,6 +46,7 @@ class Results:
     reported: np.ndarray | None = None  # `MISSING` where the file does not say
     unit: str = ""
     latest: np.ndarray | None = None  # the end of its day, for a sample that has only a date
+    grades: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # sample times, and the grades named
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         reported, latest = (
@@ -100,6 +102,7 @@ def read_lab_tables(
         "Results with no time of day, placed at midnight and delayed from the day's end",
         day_only.sum(),
     )
+    grades: list[Any] = [sheet.part.labels.get("grade") for sheet in sheets]
     repeats = (np.diff(means[:, 0]) == 0).any()  # else each row is a result, even if held
     return Results(
         sample_times,
@@ -108,6 +111,7 @@ def read_lab_tables(
         reported=last(known) if (known[used] != MISSING).any() else None,
         unit=next((sheet.unit for sheet in reversed(sheets) if sheet.unit), ""),
         latest=last(times + DAY * day_only) if day_only.any() else None,
+        grades=[(times, np.concatenate(grades))] if all(g is not None for g in grades) else (),
     )
 
 
@@ -151,10 +155,12 @@ class Sheet:
             known = replace(known, nanos=known.nanos + DAY * late)[valid]
         table = table.with_rows(whole.filter(valid))
         values = read_results(table, column, options, notes, TARGET) if table.rows else np.empty(0)
+        grade = table.find(options.grade) if options.grade else None
+        labels = {} if grade is None else {"grade": label_text(table.collect()[str(grade)])}
         return cls(
             table,
-            (column, *sampled, *reported),
-            Fragment(table.source, stamps[valid], values[:, None], (target,)),
+            (column, *sampled, *reported, *([] if grade is None else [grade])),
+            Fragment(table.source, stamps[valid], values[:, None], (target,), labels=labels),
             day_only[valid],
             known,
             None if by_id is None else by_id[valid],

@@ -34,6 +34,14 @@ class Residual(Stored, id="residual"):
     gain_time: float = 1.0
     drivers: int = 0  # the first columns of the basis; the model's own follow
     wander: float = 0.0  # of each weight on the model's own basis, in one step
+    # With grades, the drivers are followed by each one's share, whose weight is a random walk.
+    grade_levels: tuple[float, ...] = ()  # its variance at first
+    grade_wander: float = 0.0
+
+    @property
+    def grades(self) -> slice:
+        """The columns of the basis that hold the grades' shares."""
+        return slice(self.drivers, self.drivers + len(self.grade_levels))
 
     def independence(self, wait: int) -> float:
         """From 0 to 1: about how much of an independent result one is after this wait."""
@@ -78,10 +86,12 @@ def fit_residual(
     basis: np.ndarray,
     window: int,
     period: int | None = None,
+    shares: np.ndarray | None = None,
 ) -> Residual:
     """The most probable residual, given a model's out-of-sample errors at these steps.
 
     The prior's time constants are shares of the steps' span, or of `period` if there is one.
+    With the `shares` of the grades in each result, each grade also drifts by itself.
     """
     unit, span = max(float(np.mean(errors**2)), 1e-8), max(float(np.ptp(steps)), 1.0)
     sets = _stretches(len(errors))
@@ -100,14 +110,20 @@ def fit_residual(
         return minimise(loss, torch.zeros(count), steps=25)
 
     driven, drivers_size = products(drivers)
-    units = most_probable(lambda u: residual_covariance(centre + spread * u, gaps, driven), 7)
-    logs = centre + spread * units
+    own = None if shares is None else products(shares)[0] * (-gaps / span).exp()
+
+    def covariance(units: Tensor) -> Tensor:
+        total = residual_covariance(centre + spread * units[:7], gaps, driven)
+        return total if own is None else total + _grade_drift(units[7]) * own
+
+    fitted = most_probable(covariance, 7 + (own is not None))
+    logs = centre + spread * fitted[:7]
     noise, short, short_time, drift, drift_time, gain, gain_time = logs.exp().tolist()
     wander = 0.0
     if basis.size:
         # Over the whole record, the weights' random walk is a share of the errors' variance.
         walk, basis_size = products(basis)
-        rest, walk = residual_covariance(logs, gaps, driven), walk * (-gaps / span).exp()
+        rest, walk = covariance(fitted), walk * (-gaps / span).exp()
         units = most_probable(lambda u: u[0].exp() * rest + (2 * u[1] - 3).exp() * walk, 2)
         # Half of the rate that this implies: the folds' own errors also look like wandering.
         wander = math.exp(2 * units[1] - 3) * unit / (span * basis_size)
@@ -121,7 +137,13 @@ def fit_residual(
         gain_time=gain_time,
         drivers=drivers.shape[1],
         wander=wander,
+        grade_wander=0.0 if own is None else 2 * float(_grade_drift(fitted[7])) * unit / span,
     )
+
+
+def _grade_drift(units: Tensor) -> Tensor:
+    """A grade's own drift, as a share of the errors' variance, from a standard normal prior."""
+    return 0.15 * (1.5 * units).exp()
 
 
 def unforeseen(errors: np.ndarray, steps: np.ndarray, delay: int | None) -> np.ndarray:

@@ -80,6 +80,7 @@ class LabCorrector(Stored, id="lab_corrector"):
         unit = np.ones(count) if outputs.unit is None else outputs.unit
         extra_variance = (outputs.failed + outputs.beyond) / unit**2
         blind = history["idle"][-count:] & (outputs.failed > 0)  # no tag has a reading
+        numbers = history["readings"][-count:, -1]  # of the grades, if there are any
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def predict(span: slice) -> None:
@@ -88,17 +89,25 @@ class LabCorrector(Stored, id="lab_corrector"):
             )
             variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
             predicted[span, 0] = outputs.mean[span] + correction * unit[span]
-            if blind[span].any() and len(self.feedback.journal):
+            state, unknown = self.feedback.state, np.False_
+            if state.grades:
+                unknown, added = self.feedback.unknown_grades(numbers[span], outputs.basis[span])
+                variance, shares = (
+                    variance + added,
+                    outputs.basis[span, self.feedback.model.residual.grades],
+                )
+                predicted[span, 0][blind[span]] = shares[blind[span]] @ state.grades.means
+            elif blind[span].any() and len(self.feedback.journal):
                 # The correction was learnt at real readings, and does not fit their stand-ins.
                 level = self.feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
                 predicted[span, 0][blind[span]] = level
             predicted[span, 1], predicted[span, 2] = np.sqrt(variance) * unit[span], inflation
-            state = self.feedback.state
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
             overdue = steps[span] > state.kalman.step + self.overdue_after
             status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
             status[span] = np.maximum(status[span], self.feedback.status(steps[span]))
+            status[span][unknown] = Status.unknown_grade.value
 
         start = 0
         if due := int(self.waiting.known.searchsorted(history["times"][-1], "right")):

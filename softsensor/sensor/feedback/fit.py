@@ -11,6 +11,7 @@ from softsensor.models.gp.residual import Residual, fit_residual
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
+from softsensor.sensor.feedback.grades import GradeRecord
 from softsensor.sensor.feedback.journal import JOURNAL, Feedback
 from softsensor.sensor.feedback.model import (
     BASIS,
@@ -21,6 +22,7 @@ from softsensor.sensor.feedback.model import (
     FeedbackModel,
 )
 from softsensor.sensor.feedback.steps import find_steps, usual_change
+from softsensor.sensor.grades.model import GradedModel
 from softsensor.sensor.model import Model
 
 _FEEDBACK_LABELS = 20_000  # the last ones, which the feedback is fitted to
@@ -41,9 +43,11 @@ class TrainingErrors:
     fitted: np.ndarray  # by the final model
     held_out: np.ndarray  # by one that did not see the result; NaN if none
     typos: np.ndarray
-    drivers: np.ndarray  # (n, drivers)
+    drivers: np.ndarray  # (n, drivers), and then the shares of the grades' places
     basis: np.ndarray  # (n, the model's own)
     window: int
+    grades: GradeRecord | None = None
+    grade_levels: tuple[float, ...] = ()  # the variance of each place's level
 
 
 def fit_corrector(
@@ -54,12 +58,18 @@ def fit_corrector(
     lab, rows, typos, steps = lab[last], rows[last], typos[last], task.steps[rows[last]]
     with torch.inference_mode():
         outputs = task.apply(lambda windows: torch.column_stack(model.expand(windows)), rows)
-    fitted, (drivers, basis) = outputs[:, 0], np.hsplit(outputs[:, 3:], [len(model.drivers)])
+    grades, levels = None, tuple[float, ...]()
+    if isinstance(model, GradedModel):
+        means, levels = model.predictor.means[:-1].double().numpy(), model.level_variances
+        grades = GradeRecord.start(model.predictor.trained, means)
+    fitted = outputs[:, 0]
+    drivers, basis = np.hsplit(outputs[:, 3:], [len(model.drivers) + len(levels)])
     held_out = fit.held_out[task.rows.searchsorted(rows).clip(max=len(task.rows) - 1)]
     if np.isfinite(held_out[~typos]).sum() < 2:
         held_out = fitted
     times = np.column_stack([lab.sampled, steps, grid.ceil(lab.known)])
     errors = TrainingErrors(times, lab.values, fitted, held_out, typos, drivers, basis, task.window)
+    errors = replace(errors, grades=grades, grade_levels=levels)
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
     feedback = fit_feedback(errors, gap, fit.residual, model.scale.target.keep_typos)
     overdue_after = int(2 * long_gap) + (task.delay or 0) + 1
@@ -77,17 +87,22 @@ def fit_feedback(
     """
     fair = np.isfinite(data.held_out) & ~data.typos
     steps, errors = data.times[fair, 1], (data.values - data.held_out)[fair]
+    count = data.drivers.shape[1] - len(data.grade_levels)
 
     def residual_of(errors: np.ndarray) -> Residual:
-        return fit_residual(steps, errors, data.drivers[fair], data.basis[fair], data.window)
+        shares = data.drivers[fair, count:] if data.grades else None
+        drivers, basis = data.drivers[fair, :count], data.basis[fair]
+        found = fit_residual(steps, errors, drivers, basis, data.window, shares=shares)
+        return replace(found, grade_levels=data.grade_levels)
 
     def issued_error(feedback: Feedback) -> float:
         errors = feedback.journal[:, VALUE] - feedback.journal[:, ISSUED.start]
         return math.sqrt(np.nansum(errors**2) / max(np.isfinite(errors).sum(), 1))
 
     if residual:
-        residual = replace(residual, drivers=data.drivers.shape[1])
-        return warm_start(FeedbackModel(residual, False, gap, _ENOUGH_SCORES), data, fair)
+        residual = replace(residual, drivers=count, grade_levels=data.grade_levels)
+        plain = FeedbackModel(residual, False, gap, _ENOUGH_SCORES, grades=data.grades)
+        return warm_start(plain, data, fair)
     residual = residual_of(errors)
     model = FeedbackModel(
         residual,
@@ -99,6 +114,7 @@ def fit_feedback(
         typo_size=max(usual_change(errors), _DENSE_TYPO * (1 - residual.independence(int(gap)))),
         keep_typos=keep_typos,
         provisional=True,
+        grades=data.grades,
     )
     feedback = warm_start(model, data, fair)
     jumps = find_steps(errors, (data.values - data.fitted)[fair], issued_error(feedback))

@@ -36,7 +36,8 @@ class Feedback(Stored, id="feedback"):
 
     @classmethod
     def start(cls, model: FeedbackModel, size: int, step: int) -> Self:
-        state = FeedbackState(KalmanState.prior(model.residual, size, step), Calibration())
+        kalman = KalmanState.prior(model.residual, size, step)
+        state = FeedbackState(kalman, Calibration(), grades=model.grades)
         return cls(model, state, np.empty((0, 3), np.int64), np.empty((0, BASIS.start + size)))
 
     def copy(self) -> Self:
@@ -47,7 +48,8 @@ class Feedback(Stored, id="feedback"):
     def restarted(self, step: int) -> Self:
         """For another period: the same calibration, and no memory of the results."""
         fresh = self.start(self.model, len(self.settled.kalman.mean) - OFFSETS, step)
-        fresh.settled = replace(fresh.settled, calibration=self.state.calibration)
+        grades = self.state.grades and self.state.grades.restarted()
+        fresh.settled = replace(fresh.settled, calibration=self.state.calibration, grades=grades)
         return fresh
 
     @property
@@ -75,6 +77,16 @@ class Feedback(Stored, id="feedback"):
         state = self.state
         status = Status.lab_disagrees if state.doubt else Status.ok
         return np.full(len(steps), Status.degraded if state.tracking.degraded else status, np.int8)
+
+    def unknown_grades(self, numbers: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Whether the grade at each of k points is still unknown, and the variance that this adds
+        before the product shows it. `numbers` holds the points' grades."""
+        grades, columns = self.state.grades, self.model.residual.grades
+        assert grades
+        own, shares = numbers[:, None] == np.arange(len(grades.means)), basis[:, columns]
+        levels = self.state.kalman.covariance.diagonal()[OFFSETS:][columns] * grades.unknown()
+        unknown = grades.holds_unknown(own + shares) | ~own.any(axis=1)
+        return unknown, (own * (1 - shares**2)) @ levels
 
     def recent_level(self, steps: int, least: int) -> float:
         """The mean result of so many steps before the newest, or of the `least` newest ones."""

@@ -22,6 +22,7 @@ from softsensor.storage import Stored
 OFFSETS = 4  # states before the weights
 _SHORT, _DRIFT, _LEVEL = 0, 2, 3
 _OBSERVED = np.array([1.0, 0.0, 1.0, 1.0])  # h, for those states
+_OWN_STEP = 0.75  # of a step's variance is the grade's own, until another grade shows it too
 _CACHED_STEPS = 100  # forecasts of up to this many steps recur, as a lab keeps its rhythm
 
 
@@ -34,7 +35,8 @@ class KalmanState(Stored, id="kalman_state"):
     @classmethod
     def prior(cls, residual: Residual, size: int, step: int) -> Self:
         """Before any result, for a basis of this size."""
-        weights = [residual.gain] * residual.drivers + [1.0] * (size - residual.drivers)
+        weights = [residual.gain] * residual.drivers + [*residual.grade_levels]
+        weights += [1.0] * (size - len(weights))
         variances = np.array([residual.short, residual.short, residual.drift, 0.0, *weights])
         return cls(step, np.zeros(len(variances)), np.diag(variances))
 
@@ -89,10 +91,21 @@ class KalmanState(Stored, id="kalman_state"):
         covariance[_SHORT, _SHORT] += variance
         return KalmanState(self.step, self.mean, covariance)
 
-    def allow_step(self, residual: Residual, variance: float) -> "KalmanState":
-        """Allows for a lasting step in the level, which takes over the short residual."""
+    def allow_step(
+        self, residual: Residual, variance: float, shares: np.ndarray | None = None
+    ) -> "KalmanState":
+        """Allows for a lasting step in the level, which takes over the short residual.
+
+        With the grades' `shares` in the result, most of the step is in their own levels.
+        """
         mean, covariance = self.mean.copy(), self.inflate_covariance(residual.short).covariance
         mean[_SHORT], mean[_LEVEL] = 0.0, self.offset
+        if shares is not None and shares.any():
+            own, along = OFFSETS + np.r_[residual.grades], shares / (shares @ shares)
+            mean[own] += _OWN_STEP * self.mean[_SHORT] * along
+            mean[_LEVEL] -= _OWN_STEP * self.mean[_SHORT]
+            covariance[np.ix_(own, own)] += _OWN_STEP * variance * np.outer(along, along)
+            variance *= 1 - _OWN_STEP
         covariance[_LEVEL, _LEVEL] += variance
         return KalmanState(self.step, mean, covariance)
 
@@ -107,6 +120,7 @@ def _transition(residual: Residual, size: int, wait: int) -> tuple[np.ndarray, .
     diagonal[_DRIFT], variances[_DRIFT] = math.exp(-far), -residual.drift * math.expm1(-2 * far)
     diagonal[gains], variances[gains] = decay, residual.gain * (1 - decay * decay)
     variances[gains.stop :] = residual.wander * wait
+    variances[OFFSETS:][residual.grades] = residual.grade_wander * wait
     noise = np.diag(variances)
     noise[:2, :2] = residual.short * (np.eye(2) - block @ block.T)
     return block, diagonal, np.outer(diagonal, diagonal), noise
@@ -124,6 +138,7 @@ def _forecast_terms(residual: Residual, size: int, packed_waits: bytes) -> tuple
     weight_noise = np.empty((len(waits), size - OFFSETS))
     weight_noise[:, : residual.drivers] = residual.gain * (1 - decay * decay)
     weight_noise[:, residual.drivers :] = residual.wander * waits[:, None]
+    weight_noise[:, residual.grades] = residual.grade_wander * waits[:, None]
     return loadings, residual.noise + short - residual.drift * np.expm1(-2 * far), weight_noise
 
 

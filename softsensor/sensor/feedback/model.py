@@ -8,6 +8,7 @@ import numpy as np
 from softsensor.models.gp.residual import Residual
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.feedback.calibration import Calibration
+from softsensor.sensor.feedback.grades import GradeRecord
 from softsensor.sensor.feedback.kalman import KalmanState
 from softsensor.sensor.feedback.tracking import ALARM, Tracking, cusum, loss
 from softsensor.sensor.quantiles import interval_factor
@@ -45,6 +46,7 @@ class FeedbackState(Stored, id="feedback_state"):
     tracking: Tracking = Tracking()
     fallback: "FeedbackState | None" = None  # from before the present run of large errors
     agreement: float = 0.0  # a CUSUM of the evidence that the fallback fits the results again
+    grades: GradeRecord | None = None
 
     @property
     def doubt(self) -> float:
@@ -54,7 +56,7 @@ class FeedbackState(Stored, id="feedback_state"):
 
 @dataclass(frozen=True)
 class FeedbackModel(Stored, id="feedback_model"):
-    """It holds no state, so one fit can serve several journals, such as one for each grade.
+    """It holds no state, so one fit can serve several journals.
 
     The defaults are what formats 1 and 2 did.
     """
@@ -69,6 +71,7 @@ class FeedbackModel(Stored, id="feedback_model"):
     keep_typos: bool = False  # none is
     step_variance: float = 0.0  # that steps add in one grid step, where they are usual
     provisional: bool = False  # whether doubt widens the interval, and a bad run can be undone
+    grades: GradeRecord | None = None  # before any result
 
     def interval_factor(self, state: FeedbackState) -> float:
         """The half width of the 95% interval, in spreads."""
@@ -84,7 +87,11 @@ class FeedbackModel(Stored, id="feedback_model"):
             variance += self.step_variance * waits
         if variance.max() > self.most_variance:
             share = -_OVERDUE_SHARE * np.expm1(-waits / (_OVERDUE * self.gap))
+            if state.grades:  # nothing bounds the error of a grade that is still unknown
+                share[state.grades.holds_unknown(basis[:, self.residual.grades])] = 1
             variance = np.minimum(variance, np.maximum(self.most_variance, share * variance))
+        if state.grades:
+            variance = variance * state.grades.noise_of(basis[:, self.residual.grades])
         inflation = state.calibration.inflation(waits / self.gap)
         if margin := self.margin(state):
             variance = (np.sqrt(variance) + margin / inflation) ** 2
@@ -109,7 +116,14 @@ class FeedbackModel(Stored, id="feedback_model"):
             if agreement >= ALARM:
                 state, tracking, fallback, weight = fallback, fallback.tracking, None, 0.0
         kalman, calibration, typo, innovation, run = self._filter(state, step, entry)
-        if self.guarded and weight and math.isfinite(issued + extra_variance):
+        grades, shares, is_settled = state.grades, entry[BASIS][self.residual.grades], True
+        if grades and then.grades:  # results are compared with their own grade's level and noise
+            noise, level = then.grades.noise_of(shares), shares @ grades.means
+            is_settled, square = grades.is_settled(shares), ((value - issued) / spread) ** 2
+            if not typo:
+                grades = grades.updated(shares, value, square * noise / inflation**2, weight)
+            value, issued, spread = np.array([value - level, issued - level, spread]) / noise**0.5
+        if self.guarded and weight and is_settled and math.isfinite(issued + extra_variance):
             std, judged = spread * inflation, len(then.calibration.scores) >= _LEAST_SCORES
             score = abs(value - issued) / std
             missed = typo or (judged and score > 1 and score > self.interval_factor(then))
@@ -133,6 +147,7 @@ class FeedbackModel(Stored, id="feedback_model"):
             tracking,
             fallback,
             agreement,
+            grades,
         )
 
     def _evidence(self, fallback: FeedbackState, step: int, entry: np.ndarray) -> float:
@@ -141,7 +156,8 @@ class FeedbackModel(Stored, id="feedback_model"):
             replace(fallback, typo=False), np.array([step]), entry[None, BASIS]
         )
         error = entry[VALUE] - entry[MODEL] - correction
-        constant = loss(entry[VALUE] - fallback.constant, 1.0)
+        level = entry[BASIS][self.residual.grades] @ fallback.grades.means if fallback.grades else 0
+        constant = loss(entry[VALUE] - level - fallback.constant, 1.0)
         return float(constant - loss(error, math.sqrt(variance) * inflation))
 
     def _filter(
@@ -151,27 +167,38 @@ class FeedbackModel(Stored, id="feedback_model"):
         value, model, extra_variance, issued, spread, inflation = entry[: BASIS.start].tolist()
         residual, calibration, run = self.residual, state.calibration, 0.0
         known_typo = math.isinf(extra_variance)
-        noise = residual.noise + (extra_variance if self.guarded and not known_typo else 0.0)
+        shares, own_noise, is_first = entry[BASIS][residual.grades], 1.0, False
+        if state.grades:  # nothing can tell that the first result of a new grade is a typo
+            own_noise, is_first = (
+                state.grades.noise_of(shares),
+                state.grades.holds_unknown(shares, 0.5),
+            )
+        wider = max(own_noise, 1.0)
+        noise = residual.noise * own_noise + (
+            extra_variance if self.guarded and not known_typo else 0.0
+        )
         kalman = state.kalman.predict(residual, step)
         innovation, variance = kalman.innovation(value - model, entry[BASIS], noise)
         if known_typo:  # at the end of training, it may yet prove to be a step
             return state.kalman, calibration, True, innovation * self.provisional, state.run
         if self.guarded:
-            limit = max(_TYPO_SPREADS * math.sqrt(variance * calibration.recent), self.typo_size)
+            limit = max(
+                _TYPO_SPREADS * math.sqrt(variance * wider * calibration.recent), self.typo_size
+            )
             confirms = innovation != 0 and 1 / _ALIKE < state.innovation / innovation < _ALIKE
             outlier = abs(innovation) > limit or (confirms and state.typo and self.provisional)
             undoes_step = abs(innovation + kalman.offset) < abs(innovation) / 4
-            if outlier and not (confirms or undoes_step or self.keep_typos):
+            if outlier and not (confirms or undoes_step or self.keep_typos or is_first):
                 return state.kalman, calibration, True, innovation, state.run
             # A step must outlast the short residual, so results close together count for less.
             weight = residual.independence(step - state.kalman.step)
             size = innovation + float(kalman.mean[0])
             usual = variance - kalman.covariance[0, 0] + residual.short
-            score = size / math.sqrt(max(usual, variance) * calibration.usual)
+            score = size / math.sqrt(max(usual, variance) * wider * calibration.usual)
             run = _RUN_MEMORY**weight * state.run + weight * min(max(score, -_RUN_CLIP), _RUN_CLIP)
             usual_step = self.step_variance and innovation**2 > _STEP_SPREADS**2 * variance
-            if usual_step or abs(run) > _RUN_LIMIT or (outlier and weight > 0.5):
-                kalman, run = kalman.allow_step(residual, size**2), 0.0
+            if usual_step or abs(run) > _RUN_LIMIT or (outlier and (weight > 0.5 or is_first)):
+                kalman, run = kalman.allow_step(residual, size**2, shares), 0.0
                 variance += size**2 + residual.short
             elif outlier:
                 kalman = kalman.inflate_covariance(innovation**2)

@@ -58,7 +58,9 @@ def continuity(
     tags = np.isfinite(row) & (health.spreads > 0)
     if health.standardise:
         row = (row - health.centre) / health.scale
-    past = history["readings"][history.grid_rows[-_MOST:]][:, tags] / health.spreads[tags]
+    past = (
+        history["readings"][history.grid_rows[-_MOST:], : len(tags)][:, tags] / health.spreads[tags]
+    )
     if len(past) <= 2 * history.window:
         return "possible"
     distance = np.linalg.norm(past[-1] - row[tags] / health.spreads[tags])

@@ -1,0 +1,1 @@
+"""Models for a plant that makes several grades: what they share, and what is each one's own."""

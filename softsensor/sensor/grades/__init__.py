@@ -1,0 +1,1 @@
+"""What a continuous sensor adds for a plant that makes several grades."""
