@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from softsensor.data.knowledge.named_keys import NAMED_KEYS, gathered
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.experiments.request import Request
@@ -25,16 +26,20 @@ def parse(
     for word in remaining:
         key, equals, value = word.partition("=")
         name = key.lstrip("+")
+        group = name.partition(".")[0]
+        is_named = group in NAMED_KEYS and group in text_keys
+        if is_named and group == "dead_time":  # a tag may hold "=", and a duration cannot
+            name, _, value = word.lstrip("+").rpartition("=")
         if key in ("--config-dir", "-cd"):
             arguments.config_dir = Path(value if equals else next(remaining, ""))
         elif word in ("-m", "--multirun"):
             continue
         elif word.startswith("-") or not (equals or word.startswith("~")):
             raise SoftSensorError(f"Expected key=value, not {word!r}. See --help.")
-        elif name in text_keys:
-            swept = arguments.multirun and name not in never_swept
+        elif name in text_keys or is_named:
+            swept = arguments.multirun and name not in never_swept and group != "derived"
             items = _ITEM.findall(value) if swept else [value]
-            arguments.texts[name] = [_value(item, text_keys[name]) for item in items]
+            arguments.texts[name] = [_value(item, text_keys[group]) for item in items]
         else:
             arguments.overrides.append(word)
     return arguments
@@ -47,7 +52,8 @@ def parse_text(words: Sequence[str], keys: Mapping[str, bool]) -> dict[str, Any]
         raise SoftSensorError("Only `softsensor train` takes -m and --config-dir.")
     for override in arguments.overrides:
         raise unknown_name("key", override.partition("=")[0], keys)
-    return {key: value for key, (value,) in arguments.texts.items() if value is not None}
+    given = {key: value for key, (value,) in arguments.texts.items() if value is not None}
+    return gathered(given)
 
 
 def _value(text: str, is_list: bool) -> str | tuple[str, ...] | None:

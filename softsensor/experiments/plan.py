@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from softsensor import config
 from softsensor.config import Settings
 from softsensor.data.kinds import Dataset
+from softsensor.data.knowledge.named_keys import gathered
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, describe
 from softsensor.experiments.request import Request, read_yaml
@@ -65,7 +66,7 @@ def plan_jobs(request: Request, saved_file: str | None = None) -> list[JobPlan]:
             for texts in _product(request.texts):
                 given = chosen | values | numbers | texts
                 labels = {key.lstrip("+"): given[key] for key in given if key in swept}
-                jobs.append(JobPlan(settings | saved_texts | texts, labels))
+                jobs.append(JobPlan(gathered(settings | saved_texts | texts), labels))
     return jobs
 
 
