@@ -42,6 +42,15 @@ class BatchSet:
     def dated(self) -> bool:
         return all(np.isfinite(batch.end) for batch in self.batches)
 
+    @property
+    def in_order(self) -> bool:
+        """Whether they are known to be in the order in which they ran.
+
+        A file without dates may be sorted by quality, which would pass for drift. Giving a
+        `lab_delay` vouches for its order.
+        """
+        return self.dated or self.lab_delay is not None
+
     def with_inputs(self, tags: tuple[str, ...], conditions: tuple[str, ...]) -> Self:
         """With just these inputs, which are matched by name."""
         if (tags, conditions) == (self.tags, self.conditions):

@@ -50,7 +50,7 @@ def evaluate_batches(
     traces = cache["traces"]
     job = _Job(batches, options, traces, label_fraction, seed, cache)
     training = job.labelled(np.arange(len(traces)))
-    drifts = batches.dated and bool(training.levels.drift.any())
+    drifts = bool(training.levels.drift.any())
     folds = make_folds(traces, options, drifts, batches.lab_delay or 0.0)
     shared = options.share_encoder and isinstance(method, LatentModel) and len(folds.held) > 1
     table, sensor, split_sensor = job.score(method, folds, training, shared)

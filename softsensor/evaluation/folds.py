@@ -35,7 +35,7 @@ class Folds:
 def make_folds(
     traces: Sequence[Trace], options: BatchOptions, drifts: bool = False, delay: float = 0.0
 ) -> Folds:
-    """`drifts`: the batches are dated and their results drift. `delay` is that of the lab."""
+    """`drifts`: the results drift from run to run. `delay` is that of the lab."""
     campaigns = np.array([trace.batch.campaign for trace in traces])
     labelled = np.isfinite([trace.quality for trace in traces])
     ends = np.array([trace.end for trace in traces])

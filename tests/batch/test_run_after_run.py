@@ -202,6 +202,14 @@ def test_drifting_batches_are_scored_in_time_order_as_the_split_sensor_would_run
     assert "cross-validation" in steady.notes[0]
 
 
+def test_undated_batches_follow_drift_only_if_a_delay_vouches_for_their_order():
+    undated = edited(coater(160, products=["Clear"]), lambda *_: {"end": np.nan})
+    past, new = part(undated, slice(100)), part(undated, slice(100, None))
+    by_quality = replace(past, batches=tuple(sorted(past.batches, key=lambda one: one.quality)))
+    assert not fit(by_quality).feedback.drift.variances.any()
+    assert rmse(fit(replace(past, lab_delay=1.0)).predict(new)) < 0.8 * rmse(fit(past).predict(new))
+
+
 def test_the_drift_fit_has_the_gaussian_likelihood_and_the_leave_one_out_drift():
     random = np.random.default_rng(0)
     ends, groups = np.sort(random.uniform(0, 50, 50)), random.integers(2, size=50)

@@ -62,7 +62,7 @@ class Training:
         used &= ~find_batch_typos(self.prepared, results, fit_target_scale(target, results[used]))
         scale = fit_target_scale(target, results[used])
         labels = np.where(used, scale.forward(results), np.nan)
-        levels = fit_levels(self.prepared, self.ends, labels)
+        levels = fit_levels(self.prepared, self.ends, labels, self.batches.in_order)
         scale = replace(scale, scale=scale.scale * levels.unit)
         departures = labels / levels.unit - levels.means[self.prepared.groups]
         return LabelledTraining(

@@ -17,7 +17,7 @@ from softsensor.sensor.batch.stage import Stage
 # A new grade may lie well beyond the few that are known. Its level has this many times their
 # variance, plus this many times the variance within one.
 UNSEEN = 4.0
-# Where dated batches show no drift, some is still allowed for, so that later results can reveal it.
+# Where batches show no drift, some is still allowed for, so that later results can reveal it.
 # It costs about 1% of the error. It is a share of the noise, and lasts at least so many batches.
 DORMANT_SHARE, DORMANT_BATCHES = 0.1, 100
 LEAST_UNIT = 1e-4  # for results that are the same throughout each group
@@ -44,7 +44,7 @@ class Levels:
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-12) @ prepared.rows
 
 
-def fit_levels(prepared: Prepared, ends: np.ndarray, values: np.ndarray) -> Levels:
+def fit_levels(prepared: Prepared, ends: np.ndarray, values: np.ndarray, in_order: bool) -> Levels:
     """`values` are standardised results, or NaN.
 
     Departures from a group's plain mean add up to zero, so the others would give away a result
@@ -71,12 +71,15 @@ def fit_levels(prepared: Prepared, ends: np.ndarray, values: np.ndarray) -> Leve
         means = np.where(seen, np.bincount(groups, weights[known] * y, count), means[seen].mean())
 
     y, drift = y - means[groups], np.zeros(len(values))
-    segments = even_segments(prepared.inputs.scaling.layout, 10).standardised(prepared.rows)
-    x = segments.of(prepared.rows)[known]
-    results = ResultSeries(ends[known], groups, y, x / (np.median(np.linalg.norm(x, axis=1)) or 1))
-    unexplained = replace(results, values=y - fit_ridge(x, y).held_out)
-    if results.hints_at_drift() or unexplained.hints_at_drift():
-        drift[known] = fit_drift(results, count).of_others(results)
+    if in_order:
+        segments = even_segments(prepared.inputs.scaling.layout, 10).standardised(prepared.rows)
+        x = segments.of(prepared.rows)[known]
+        series = ResultSeries(
+            ends[known], groups, y, x / (np.median(np.linalg.norm(x, axis=1)) or 1)
+        )
+        unexplained = replace(series, values=y - fit_ridge(x, y).held_out)
+        if series.hints_at_drift() or unexplained.hints_at_drift():
+            drift[known] = fit_drift(series, count).of_others(series)
     unit = float(np.std(y - drift[known])) if count > 1 or drift.any() else 1.0
     unit = max(unit, LEAST_UNIT)
     scaled = means / unit, variances / unit**2, unseen / unit**2, drift / unit
@@ -94,10 +97,10 @@ def fit_feedback(
     """From the held-out residuals, which still hold the drift. `follow`: it may follow drift.
 
     The stage's scores become those of a replay, in which only earlier results correct a batch.
-    One undated product without drift gets no feedback, as its order may mean nothing.
+    Batches in an unknown order get their groups' levels only, and one such group no feedback.
     """
-    count, dormant = len(levels.means), follow and batches.dated
-    search = follow and results.hints_at_drift()
+    count, dormant = len(levels.means), follow and batches.in_order
+    search = dormant and results.hints_at_drift()
     noises, drift = np.full(count, stage.spread**2), None
     if search or count > 1:
         found = fit_drift(results, count, search)
