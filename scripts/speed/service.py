@@ -46,7 +46,9 @@ def plant(end: pd.Timestamp) -> tuple[pd.DataFrame, pd.Series]:
     return process, (quality + random.normal(0, 0.1, rows))[60::LAB_EVERY].rename("Quality")
 
 
-def month(file: Path, out: Path, process: pd.DataFrame, lab: pd.Series) -> list[tuple[float, ...]]:
+def month(
+    file: Path, out: Path, process: pd.DataFrame, lab: pd.Series
+) -> list[tuple[float, float, float]]:
     """For the two timed stretches: the CPU's share, the memory and the size of the state, in MB."""
     keys = {"sensor": file, "out": out, "opcua.nodes": "{tag}"}
     live = LiveSensor(read_config(keys)[1][0], SENSORS)

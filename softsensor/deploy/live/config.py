@@ -11,6 +11,7 @@ from softsensor.errors import SoftSensorError, printable, unknown_name
 
 _LISTS = ("plugins", "lab", "lab_time", "lab_where", "lab_sheet", "lab_batch_id")
 _SENSORS = "sensors"
+_NOTHING = (None, "", "null")
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ def read_config(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], list[Entry]
     for layer in layers:
         named = layer.get(_SENSORS, {})
         if not isinstance(named, Mapping) or not all(
-            isinstance(own, Mapping) or not own for own in named.values()
+            isinstance(own, Mapping) or own in _NOTHING for own in named.values()
         ):
             raise SoftSensorError(
                 "Under sensors, give each sensor's name, and its keys below that."
             )
         for name, own in named.items():
-            sensors.setdefault(str(name), {}).update(_flat(own or {}))
+            sensors.setdefault(str(name), {}).update(_flat(own if isinstance(own, Mapping) else {}))
         for key, value in _flat({key: layer[key] for key in layer if key != _SENSORS}):
             if key.startswith(f"{_SENSORS}."):
                 rest = key.removeprefix(f"{_SENSORS}.")
@@ -104,7 +105,7 @@ def _flat(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
         key = f"{prefix}{name}"
         if isinstance(value, Mapping):
             yield from _flat(value, f"{key}.")
-        elif value in (None, "", "null"):
+        elif value in _NOTHING:
             yield key, None
         elif isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__"):
             yield key, (str(value),) if takes_list(key) else str(value)

@@ -12,11 +12,11 @@ from softsensor import storage
 from softsensor.deploy.live import logs
 from softsensor.deploy.live.engines.base import Engine, Output, Receipt
 from softsensor.deploy.live.logs import HANDOVERS, LAB, PREDICTIONS, utc_text
-from softsensor.deploy.live.state import PUBLISHING, AnySensor, FolderRecord, LiveState
+from softsensor.deploy.live.state import PUBLISHING, FolderRecord, LiveState
 from softsensor.errors import SoftSensorError, argument
 from softsensor.evaluation.run_folder import SENSORS
-from softsensor.sensor.batch.sensor import BatchSensor
-from softsensor.sensor.saved import checked_sensor
+from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.saved import AnySensor, checked_sensor
 
 STATE = SENSORS["final"]
 # A restart replays the readings that were logged since the last save, so saves can be seldom:
@@ -30,7 +30,7 @@ class Folder:
     def __init__(self, path: Path, saved: LiveState, log: logging.Logger, sensors: int = 1) -> None:
         self.path, self.log = path, log
         self.states, self.record = states_in(saved)
-        self.is_batch = isinstance(saved.sensor, BatchSensor)
+        self.is_batch = not isinstance(saved.sensor, ContinuousSensor)
         self.least_pause = _SAVING_TURN * (sensors - 1)
         self.next_save = time.monotonic() + self.least_pause * (hash(path) % 100) / 100
         self.failing: set[Path] = set()

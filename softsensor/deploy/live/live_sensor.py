@@ -15,8 +15,9 @@ from softsensor.data.clock import SECOND
 from softsensor.deploy.live import handover, logs
 from softsensor.deploy.live.config import Entry
 from softsensor.deploy.live.engines.base import Engine, Output, Result, Sample
-from softsensor.deploy.live.engines.batch import BatchEngine
 from softsensor.deploy.live.engines.continuous import ContinuousEngine
+from softsensor.deploy.live.engines.final import FinalEngine
+from softsensor.deploy.live.engines.trajectory import TrajectoryEngine
 from softsensor.deploy.live.folder import Folder, earlier_state, load_state, load_trained, states_in
 from softsensor.deploy.live.lab_files import LabFiles
 from softsensor.deploy.live.settings import NODE, LiveSettings, has_times, read_settings, unfit_keys
@@ -24,6 +25,7 @@ from softsensor.deploy.live.state import PREVIOUS, PUBLISHING, SHADOW, LiveState
 from softsensor.errors import SoftSensorError, describe, printable
 from softsensor.evaluation.run_folder import sensor_path
 from softsensor.sensor.batch.sensor import BatchSensor
+from softsensor.sensor.continuous import ContinuousSensor
 
 RETRY_POLLS = 60  # after which whatever has failed is tried again
 _TREND = 120  # logged predictions that the page shows
@@ -106,8 +108,10 @@ class LiveSensor:
         if state.unit not in (0, settings.unit):
             raise SoftSensorError("The folder's state has another row_time. Choose another out.")
         state.unit = settings.unit
-        kind = BatchEngine if isinstance(state.sensor, BatchSensor) else ContinuousEngine
-        return kind(state, settings)
+        if isinstance(state.sensor, ContinuousSensor):
+            return ContinuousEngine(state, settings)
+        is_final = isinstance(state.sensor, BatchSensor)
+        return FinalEngine(state, settings) if is_final else TrajectoryEngine(state, settings)
 
     def roles_at_work(self) -> list[str]:
         return [role for role in self.engines if role not in self.resting]
@@ -140,7 +144,9 @@ class LiveSensor:
         for role in self._behind.intersection(self.roles_at_work()):
             self._behind.remove(role)
             with self.guard(role) as engine:
-                readings = logs.daily_readings(self.folder.of(role), engine.logged_from(now))
+                readings = logs.daily_readings(
+                    self.folder.of(role), engine.logged_from(now), engine.labels
+                )
                 engine.replay(now, readings, None)
 
     def take_results(self, results: Sequence[Result], after_outage: bool) -> None:
@@ -172,7 +178,7 @@ class LiveSensor:
     def warm(self, engine: Engine, only_tail: bool = False) -> None:
         """Replays the publishing sensor's logs to one that is not in the folder yet."""
         now, path = self.now, self.folder.path
-        readings = logs.daily_readings(path, engine.logged_from(now))
+        readings = logs.daily_readings(path, engine.logged_from(now), engine.labels)
         engine.replay(now, readings, logs.read_results(path, only_tail))
 
     def answer(self, request: handover.Request, engine: Engine | None, refusal: str = "") -> None:
@@ -203,7 +209,7 @@ class LiveSensor:
         return Output(self.now, "stopped")
 
     def _take_lab_files(self, files: LabFiles) -> None:
-        batches = [batch.name for batch in self.folder.states[PUBLISHING].batches]
+        batches = [(batch.name, batch.start) for batch in self.folder.states[PUBLISHING].batches]
         if files.update(self.now, batches):
             self._to_offer = set(self.engines)
         for role in self._to_offer.intersection(self.roles_at_work()):

@@ -75,16 +75,16 @@ def append_readings(
         append(path, ("time", *columns), [[utc_text(time), *cells] for time, cells in own])
 
 
-def daily_readings(folder: Path, since: int = 0) -> Iterator[pd.DataFrame]:
-    """The rows after `since`, day by day and by UTC time. Batches have `batch` in front."""
+def daily_readings(folder: Path, since: int, labels: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """The rows after `since`, day by day and by UTC time. The columns `labels` are text."""
     files = [path for path in _reading_files(folder) if path.name[:10] >= _day(since)]
     for _, paths in groupby(files, lambda path: path.name[:10]):
-        frame = pd.concat(map(_readings, paths)).sort_index(kind="stable")
+        frame = pd.concat(_readings(path, labels) for path in paths).sort_index(kind="stable")
         yield frame[frame.index.asi8 > since]
 
 
-def read_readings(folder: Path) -> pd.DataFrame:
-    days = list(daily_readings(folder))
+def read_readings(folder: Path, labels: Sequence[str] = _TEXT[:3]) -> pd.DataFrame:
+    days = list(daily_readings(folder, 0, labels))
     return pd.concat(days) if days else pd.DataFrame(index=pd.DatetimeIndex([], tz="UTC"))
 
 
@@ -108,7 +108,7 @@ def read_log(path: Path, only_tail: bool = False) -> pd.DataFrame:
 def read_results(folder: Path, only_tail: bool = False) -> pd.DataFrame:
     """The lab results as they stand now: corrected ones once, and withdrawn ones not at all."""
     lab = read_log(folder / LAB, only_tail)
-    lab = lab.drop_duplicates("batch" if "batch" in lab else "sampled", keep="last")
+    lab = lab.drop_duplicates(lab.columns.intersection(["sampled", "batch"]), keep="last")
     lab = lab[~lab["receipt"].isin(_NO_RESULTS) & lab["value"].notna()]
     return lab.sort_values("sampled").reset_index(drop=True)
 
@@ -173,9 +173,8 @@ def _times(cells: pd.Series) -> pd.Series:
     return pd.to_datetime(cells, utc=True, format="ISO8601", errors="coerce").dt.as_unit("ns")
 
 
-def _readings(path: Path) -> pd.DataFrame:
-    content = path.read_bytes()
-    frame = _frame(content, _TEXT[:3] if content.startswith(b"time,batch,phase,grade,") else ())
+def _readings(path: Path, labels: Sequence[str]) -> pd.DataFrame:
+    frame = _frame(path.read_bytes(), labels)
     frame.index = pd.DatetimeIndex(_times(frame.pop("time")))
     frame = frame.rename(columns={"time.1": "time"})  # a tag of that name
     return frame[frame.index.notna()]

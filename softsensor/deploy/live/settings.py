@@ -11,10 +11,12 @@ from softsensor.data.clock import DAY, SECOND, parse_duration, zone_of
 from softsensor.data.notes import listed
 from softsensor.data.options import DataOptions, parse_number
 from softsensor.data.record import Clock
-from softsensor.deploy.live.state import AnySensor
 from softsensor.errors import SoftSensorError, argument, unknown_name
 from softsensor.sensor.batch.sensor import BatchSensor
+from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.quantiles import check_level
+from softsensor.sensor.saved import AnySensor
+from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
 PASSWORD, KEY_PASSWORD = "SOFTSENSOR_OPCUA_PASSWORD", "SOFTSENSOR_OPCUA_KEY_PASSWORD"
 OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat", "batch")
@@ -46,6 +48,7 @@ LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _KEEP = 400 * DAY  # of logged readings: a year for `check` to judge, and a month to spare
 # A prediction between two grid points takes a few milliseconds, so the sensors share ten a second.
 _REFRESH = SECOND // 10
+_ROWS_A_STEP = 20  # at most, of a trajectory: enough to average a tag's noise as training did
 
 Keys = Mapping[str, Any]
 
@@ -83,6 +86,8 @@ class LiveSettings:
     lab_key: str | None  # the node that holds the sample's time, or the result's batch
     lab_files: DataOptions  # `lab`, and how to read it
     outputs: dict[str, str]
+    step: int  # of its grid, or between the rows of its training batches
+    row_gap: int  # the least time between the rows of a batch
     period: int
     refresh: int  # the least time between predictions within a step
     max_age: int | None
@@ -105,7 +110,7 @@ def read_service(keys: Keys) -> ServiceSettings:
 
 def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettings:
     """`sensors` is how many the service has."""
-    is_batch = isinstance(sensor, BatchSensor)
+    is_final = isinstance(sensor, BatchSensor)
     unit, step = _unit_and_step(keys, sensor)
     period = _duration(keys, "opcua.period") or min(SECOND, step)
     if period > step:
@@ -115,7 +120,7 @@ def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettin
     if "timezone" in keys:
         zone_of(keys["timezone"])
     labels = _labels(keys, sensor)
-    lab_key = _lab_key(keys, "opcua.lab_batch" if is_batch else "opcua.lab_time")
+    lab_key = _lab_key(keys, "opcua.lab_batch" if is_final else "opcua.lab_time")
     outputs = {name: keys.get(f"opcua.output.{name}") for name in OUTPUTS}
     return LiveSettings(
         inputs=(*_inputs(keys, tags_of(sensor)), *(keys[f"opcua.{name}"] for name in labels)),
@@ -125,6 +130,8 @@ def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettin
         lab_key=None if lab_key in ("sampled", "reported", "last") else lab_key,
         lab_files=_lab_files(keys, sensor),
         outputs={name: node for name, node in outputs.items() if node},
+        step=step,
+        row_gap=step if is_final else max(step // _ROWS_A_STEP, 1),
         period=period,
         refresh=_REFRESH * (sensors - 1),
         max_age=_duration(keys, "opcua.max_age"),
@@ -143,19 +150,28 @@ def tags_of(sensor: AnySensor) -> tuple[str, ...]:
 
 def unfit_keys(sensor: AnySensor) -> tuple[str, ...]:
     """Those that are for another kind of sensor."""
-    other_kind = _CONTINUOUS_KEYS if isinstance(sensor, BatchSensor) else _BATCH_KEYS
-    return (*other_kind, *["opcua.grade"] * (not _has_grades(sensor)))
+    other_kind = {
+        ContinuousSensor: _BATCH_KEYS,
+        BatchSensor: _CONTINUOUS_KEYS,
+        TrajectorySensor: ("opcua.lab_batch", "opcua.phase", "opcua.max_age"),
+    }
+    unfit = next(keys for kind, keys in other_kind.items() if isinstance(sensor, kind))
+    return (*unfit, *["opcua.grade"] * (not _has_grades(sensor)))
 
 
 def has_times(sensor: AnySensor) -> bool:
     """Whether its training data said how long a row lasts."""
     if isinstance(sensor, BatchSensor):
         return bool(sensor.file_options.get("in_seconds"))
-    return sensor.clock.dated
+    return sensor.axis.timed if isinstance(sensor, TrajectorySensor) else sensor.clock.dated
 
 
 def _has_grades(sensor: AnySensor) -> bool:
-    return any(getattr(sensor, "grades", ()))
+    return (
+        any((sensor.fitted.inputs if isinstance(sensor, TrajectorySensor) else sensor).grades)
+        if not isinstance(sensor, ContinuousSensor)
+        else False
+    )
 
 
 def _duration(keys: Keys, key: str) -> int | None:
@@ -177,14 +193,15 @@ def _unit_and_step(keys: Keys, sensor: AnySensor) -> tuple[int, int]:
         raise SoftSensorError(
             "row_time is for sensors trained on data without times. Leave it out."
         )
-    if isinstance(sensor, BatchSensor):
+    if not isinstance(sensor, ContinuousSensor):
         if not (row_time or has_times(sensor)):
             raise SoftSensorError(
                 "Say how long one unit of the training batches' time lasts: row_time=1min if they "
                 "had no times and a row each minute, 1h for times in hours, or 1s for dates."
             )
         unit = row_time or SECOND
-        return unit, max(round(sensor.sampling * unit), 1)
+        step = sensor.sampling if isinstance(sensor, BatchSensor) else sensor.grid.step / SECOND
+        return unit, max(round(step * unit), 1)
     if not (row_time or has_times(sensor)):
         raise SoftSensorError(
             "This sensor was trained on data without times. Say how long one row of it lasts, "
@@ -194,7 +211,7 @@ def _unit_and_step(keys: Keys, sensor: AnySensor) -> tuple[int, int]:
 
 
 def _labels(keys: Keys, sensor: AnySensor) -> tuple[str, ...]:
-    is_batch = isinstance(sensor, BatchSensor)
+    is_batch = not isinstance(sensor, ContinuousSensor)
     needed = {
         "batch": is_batch,
         "phase": isinstance(sensor, BatchSensor) and bool(sensor.alignment.phases),
@@ -227,7 +244,7 @@ def _lab_key(keys: Keys, key: str) -> str | None:
 
 def _lab_files(keys: Keys, sensor: AnySensor) -> DataOptions:
     zone = keys.get("timezone") or sensor.file_options.get("timezone")
-    if "lab" in keys and not isinstance(sensor, BatchSensor) and not (zone or sensor.clock.zone):
+    if "lab" in keys and isinstance(sensor, ContinuousSensor) and not (zone or sensor.clock.zone):
         raise SoftSensorError(
             "The server's times are UTC, so say which zone those of the lab's files are in, such "
             "as timezone=Europe/Berlin."

@@ -8,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.sensor.batch.sensor import BatchSensor
-from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.storage import Stored
 
 # A live folder's sensors: the one whose numbers are written, one on trial, and the one before.
 PUBLISHING, SHADOW, PREVIOUS = "publishing", "shadow", "previous"
-
-AnySensor = ContinuousSensor | BatchSensor
 
 _REMEMBERED = 1000  # lab results
 
@@ -64,12 +60,13 @@ class LiveBatch(Stored, id="live_batch"):
 
     name: str
     start: int
-    spacing: int  # between its rows
+    spacing: int  # between its rows, at least
     times: np.ndarray
     values: np.ndarray  # rows x the sensor's tags, then its initial conditions
     phases: list[str] = field(default_factory=list)
     grade: str = ""
     quality: float = np.nan
+    results: list[tuple[int, int, float]] = field(default_factory=list)  # sampled, known, value
     finished: bool = False
     partial: bool = False  # its start or its end was missed
 
@@ -91,7 +88,7 @@ class FolderRecord(Stored, id="live_folder_record"):
 
 @dataclass(eq=False)
 class LiveState(Stored, id="live_state"):
-    sensor: Any  # an `AnySensor`
+    sensor: Any  # of any kind
     trained: str  # the fingerprint of the sensor that it began as
     unit: int  # the sensor's time is (plant time - origin) // unit; 0 until it has run
     origin: int | None = None

@@ -7,10 +7,13 @@ import pytest
 import softsensor
 from scripts.demo_live import coatings
 from softsensor import SoftSensorError
+from softsensor.data.options import DataOptions
+from softsensor.data.simulated.fermenter import fermenter
 from softsensor.deploy.live import logs
 from softsensor.deploy.live.config import read_config
-from softsensor.deploy.live.engines import batch
+from softsensor.deploy.live.engines import batches
 from softsensor.deploy.live.engines.base import Result, Sample
+from softsensor.deploy.live.engines.final import FinalEngine
 from softsensor.deploy.live.live_sensor import LiveSensor
 
 NODES = {"opcua.nodes": "{tag}", "opcua.batch": "Run", "opcua.grade": "Product"}
@@ -57,7 +60,7 @@ def play(live, trends, lab, rows=slice(None)):
 
 
 def test_it_gives_the_numbers_of_predict_across_a_kill(line, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_REFRESH", 10 * 60 * 10**9)
+    monkeypatch.setattr(batches, "_REFRESH", 10 * 60 * 10**9)
     (file, trends, lab, expected), live = line, opened(line[0], tmp_path)
     early, late = trends[trends["Run"] < "R1063"], trends[trends["Run"] >= "R1063"]
     finals = play(live, early, lab)
@@ -113,12 +116,59 @@ def test_runs_in_an_outage_come_from_the_history_and_a_missed_end_is_flagged(lin
 
 
 def test_a_long_batch_takes_bounded_memory(line, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_MOST_ROWS", 16)
-    monkeypatch.setattr(batch, "_REFRESH", 10**15)
+    monkeypatch.setattr(FinalEngine, "most_rows", 16)
+    monkeypatch.setattr(batches, "_REFRESH", 10**15)
     live, first = opened(line[0], tmp_path), line[1][line[1]["Run"] == "R1061"]
     (final,) = play(live, first, line[2])
     assert len(live.folder.states["publishing"].batches[0].times) <= 16
     assert final.numbers[0] == pytest.approx(line[3]["prediction"][0], abs=2 * line[3]["std"][0])
+
+
+def test_the_quality_during_a_batch_is_that_of_predict(tmp_path):
+    plant, file = fermenter(DataOptions(), 7), tmp_path / "sensor.safetensors"
+    frames = [
+        pd.DataFrame(b.values, pd.to_datetime(b.times, utc=True), plant.tags).assign(Run=b.name)
+        for b in plant.batches
+    ]
+    labs = [
+        pd.DataFrame({"Run": b.name, "y": b.lab.values}, pd.to_datetime(b.lab.sampled, utc=True))
+        for b in plant.batches
+    ]
+    keys = {"target": "y", "batch_id": "Run", "lab_delay": "2h", "model": "ridge", "score": False}
+    sensor = softsensor.fit(pd.concat(frames[:-1]), pd.concat(labs[:-1]), **keys)
+    sensor.save(file)
+    rows, lab = frames[-1][:60], labs[-1]
+    pd.concat(labs).to_csv(tmp_path / "lab.csv", index_label="Sampled")
+    own = {"opcua.grade": None, "opcua.lab_batch": None, "opcua.lab_time": "sampled"}
+    live, outputs = opened(file, tmp_path / "live", **own), []
+    for number, (time, row) in enumerate(rows.iterrows()):
+        if number == 40:
+            live._lock.close()
+            live = opened(file, tmp_path / "live", **own)
+            live.replay_own_log(time.value)
+        known = lab["y"][: time - pd.Timedelta("2h")]
+        live.take_results([Result(at.value, value) for at, value in known.items()], False)
+        outputs.append(live.poll(time.value, samples_of(time, row, rows.index[0])))
+    expected = sensor.predict(rows, lab)
+    np.testing.assert_allclose(
+        [each.numbers for each in outputs], expected.loc[:, "prediction":"upper"], rtol=1e-5
+    )
+    assert len(known) > 1 and logs.read_results(tmp_path / "live")[
+        "value"
+    ].tolist() == pytest.approx(known.tolist())
+    assert (
+        live.poll(
+            time.value + 1, samples_of(time, row.replace(row["Run"], ""), time + pd.Timedelta(1))
+        ).status
+        == "off"
+    )
+
+    files = opened(
+        file, tmp_path / "other", **own | {"opcua.lab": None, "lab": tmp_path / "lab.csv"}
+    ).lab_files
+    for _ in range(2):
+        listed = files.look(lab.index[-1].value, ((row["Run"], rows.index[0].value),))
+    assert listed == pytest.approx({at.value: value for at, value in lab["y"].items()})
 
 
 @pytest.mark.parametrize(

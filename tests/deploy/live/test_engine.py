@@ -228,7 +228,7 @@ def test_a_config_file_gives_text_and_no_password(tmp_path):
 
 def test_sensors_share_the_keys_outside_them():
     shared = {"sensor": "runs/{sensor}", "out": "live", "ramp": "1h", "lab": ["a.csv", "b.csv"]}
-    sensors = {"c4": "", "v1.2": {"ramp": "null", "opcua": {"lab": "i={sensor}"}}}
+    sensors = {"c4": "null", "v1.2": {"ramp": "null", "opcua": {"lab": "i={sensor}"}}}
     words = read_keys(["sensors.v1.2.level=0.9", "sensors.c4.lab_where=[Point=Top,Unit=1]"])
     first, second = read_config(shared | {"sensors": sensors}, words)[1]
     assert first.shared | first.own == {

@@ -38,7 +38,7 @@ class Result(NamedTuple):
 class Receipt(NamedTuple):
     """What became of a lab result."""
 
-    sampled: int  # for a batch, its end
+    sampled: int  # for a batch's final result, its start
     value: float
     receipt: str
     batch: str = ""

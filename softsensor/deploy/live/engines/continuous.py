@@ -106,7 +106,9 @@ class ContinuousEngine(Engine):
             lab = lab[lab["sampled"].array.asi8 >= state.lab_from]
             sampled, known = (lab[name].array.asi8 for name in ("sampled", "reported"))
             known = np.where(lab["reported"].isna(), sampled + self.lab_delay, known)
-            results = Lab(*map(self._sensor_time, (sampled, known)), lab["value"].to_numpy(float))
+            results = Lab(
+                self._sensor_time(sampled), self._sensor_time(known), lab["value"].to_numpy(float)
+            )
             sensor.corrector.expect(results[sensor.target.admits(results.values)])
         for frame in readings:
             times, rows = np.unique(self._sensor_time(frame.index.asi8), return_index=True)

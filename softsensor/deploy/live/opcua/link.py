@@ -193,7 +193,7 @@ class Link:
         result, key = (poll.samples[text] for text in self.lab)
         if not key.value:
             pair = None
-        elif self.sensor.folder.is_batch:
+        elif not self.sensor.settings.lab_time:
             pair = Result(0, result.value, key.value)
         elif isinstance(key.value, datetime):
             pair = Result(plant_time(key.value), result.value)

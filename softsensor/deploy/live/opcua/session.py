@@ -20,7 +20,8 @@ _TOO_LARGE = (
     *(ua.StatusCodes.BadRequestTooLarge, ua.StatusCodes.BadResponseTooLarge),
 )
 
-Item, Answer = TypeVar("Item"), TypeVar("Answer")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
 class Session:
@@ -68,7 +69,7 @@ class Session:
             try:
                 return await self.client.uaclient.write(ua.WriteParameters(items))
             except (ua.uaerrors.BadUserAccessDenied, ua.uaerrors.BadWriteNotSupported) as error:
-                return [ua.StatusCode(error.code)] * len(items)
+                return [ua.StatusCode(ua.UInt32(error.code))] * len(items)
 
         attribute = ua.UInt32(ua.AttributeIds.Value)
         items = [ua.WriteValue(node, attribute, Value=value) for node, value in pairs]

@@ -70,8 +70,8 @@ class Writer:
             key, allowed = f"opcua.output.{name}={outputs[name]}", _TYPES.get(name, _REAL)
             if node in taken or nodes.count(node) > 1:
                 raise SoftSensorError(f"{key} is also an input or another output. Give it its own.")
-            declared = session.client.get_node(good_value(declared) or _Id.BaseDataType)
-            base = (await get_base_data_type(declared)).nodeid.Identifier
+            data_type = session.client.get_node(good_value(declared) or _Id.BaseDataType)
+            base: Any = (await get_base_data_type(data_type)).nodeid.Identifier
             takes = _ABSTRACT.get(base) or (_Type(base),)
             if not (kinds := [kind for kind in allowed if kind in takes]):
                 holds = ua.ObjectIdNames[base]
