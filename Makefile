@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo demo-live test lint tensorboard bench \
-	bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed
+EXTRAS := dev,onnx,opcua,ray,slurm
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: install demo demo-live test test-minimums lint tensorboard bench
 
 install: $(INSTALLED)
 
@@ -11,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
 		"softsensor needs Python 3.11, 3.12 or 3.13. Install one, then: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,opcua,ray,slurm]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
 
 demo: install
@@ -21,7 +23,14 @@ demo-live: install
 	$(BIN)/python -m scripts.demo_live
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/$(PYTEST)
+
+# The oldest version that pyproject.toml allows of each package, but for those in constraints.txt.
+test-minimums:
+	$(PYTHON) -m venv --clear .venv-minimums
+	$(PYTHON) scripts/minimums.py > .venv-minimums/minimums.txt
+	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/minimums.txt --editable ".[$(EXTRAS)]"
+	.venv-minimums/bin/$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .
@@ -32,7 +41,7 @@ lint: install
 tensorboard: install
 	$(BIN)/tensorboard --logdir outputs
 
-bench: bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed
+bench: $(patsubst scripts/bench_%.py,bench-%,$(wildcard scripts/bench_*.py))
 
-bench-paper bench-unlabelled bench-batch bench-live bench-plants bench-speed: install
-	$(BIN)/python -m scripts.$(subst -,_,$@) $(ARGS)
+bench-%: install
+	$(BIN)/python -m scripts.bench_$* $(ARGS)
