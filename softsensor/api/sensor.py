@@ -189,14 +189,22 @@ class Sensor:
         """Writes one file, atomically. The sensor that `load` makes of it goes on from here."""
         storage.save(self.core, _file(path, "sensor.safetensors"))
 
-    def export(self, path: PathLike) -> float:
-        """Writes the sensor as it stands as an ONNX file, once onnxruntime agrees with it.
+    def export(self, path: PathLike) -> float | None:
+        """Writes the sensor as it stands, in the form that the file's ending names.
 
-        Returns the largest difference between the two, as a share of the prediction's `std`.
+        Any sensor can be `.onnx`, once onnxruntime agrees with it. That returns the largest
+        difference between the two, as a share of the prediction's `std`. One of model=formula can
+        also be `.json`, `.st` (IEC 61131-3 Structured Text) or `.xlsx`.
         """
-        from softsensor.deploy.export import export
+        file = _file(path, "sensor.onnx")
+        if file.suffix.lower() == ".onnx":
+            from softsensor.deploy.export import export
 
-        return export(self.core, _file(path, "sensor.onnx"))
+            return export(self.core, file)
+        from softsensor.deploy.formula.export import export_formula
+
+        export_formula(self.core, file)
+        return None
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
         """Finished batches as the inputs of a batch sensor's ONNX file, by name."""

@@ -20,6 +20,8 @@ from softsensor.evaluation.scores import metrics_by
 from softsensor.evaluation.verdict.answers import verdict
 from softsensor.evaluation.verdict.cautions import Trial
 from softsensor.evaluation.verdict.held_out import HeldOut
+from softsensor.models.auto import Auto
+from softsensor.models.formula.method import Formula
 from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
@@ -84,7 +86,7 @@ def evaluate_record(
         notes += (f"Held-out lab results not scored, for want of readings: {np.sum(~scored)}.",)
     lab, rows = lab[scored], rows[scored]
 
-    key = ("baselines", protocol, label_fraction)
+    key: tuple[Any, ...] = ("baselines", protocol, label_fraction)
     if key not in cache:
         peer = fit_sensor(Ridge(), training, 0, protocol.paper, cache)
         known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
@@ -102,6 +104,11 @@ def evaluate_record(
         "ridge": ridge[rows],
     }
     metrics["baselines"] = {name: {"rmse": rmse(lab.values, y)} for name, y in baselines.items()}
+    if isinstance(method, Formula) and method.compare:
+        if (key := ("auto", protocol, label_fraction, seed)) not in cache:
+            peer = fit_sensor(Auto(), training, seed, protocol.paper, cache)
+            cache[key] = peer.advance(held_out.times, held_out.values, arriving).prediction
+        metrics["baselines"]["auto"] = {"rmse": rmse(lab.values, cache[key][rows])}
     lines = {name: getattr(said, name)[rows] for name in ("prediction", "lower", "upper", "status")}
     median = usual_result(np.nanmedian, training.lab, record.readings, split + rows)
     lines |= baselines | {"measured": lab.values, "median": median}

@@ -114,7 +114,7 @@ def write_workbook(frame: pd.DataFrame, path: Path) -> None:
             columns = [_excel_values(cells) for _, cells in frame[first:][:SHEET_ROWS].items()]
             for row, values in enumerate(chain([frame.columns], zip(*columns, strict=True))):
                 for column, value in enumerate(values):
-                    _write_cell(sheet, row, column, value, styles[column])
+                    write_cell(sheet, row, column, value, styles[column])
 
 
 def _excel_values(cells: pd.Series) -> list[Any]:
@@ -126,11 +126,12 @@ def _excel_values(cells: pd.Series) -> list[Any]:
     return ((cells.dt.as_unit("us") - _EXCEL_EPOCH) / np.timedelta64(1, "D")).tolist()
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
+def write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
+    """Text stays text, and a number that is not finite leaves the cell empty."""
     if not isinstance(value, str):
         if math.isfinite(value):
             sheet.write_number(row, column, value, style)
     elif value.startswith("<r>") and value.endswith("</r>"):  # XlsxWriter would copy it as XML
         sheet.write_rich_string(row, column, value[0], value[1], value[2:])
     elif value:
-        sheet.write_string(row, column, value)
+        sheet.write_string(row, column, value, style)

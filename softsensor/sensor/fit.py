@@ -7,12 +7,14 @@ import numpy as np
 
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
+from softsensor.models.formula.method import Formula
 from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
 from softsensor.models.task import Method, Task
 from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
+from softsensor.sensor.formula.fit import check_record, fit_formula
 from softsensor.sensor.grades.training import TrainingGrades
 from softsensor.sensor.model import Model
 from softsensor.sensor.state import SensorState
@@ -34,7 +36,9 @@ def fit_sensor(
     With `paper` there is no scaling, no search for typos and no lab feedback. Jobs that differ
     only in their lab results, method or seed may share a `cache`.
     """
-    data = prepare_rows(record, paper, {} if cache is None else cache)
+    if is_formula := isinstance(method, Formula):
+        check_record(record)
+    data = prepare_rows(record, paper, {} if cache is None else cache, means_only=is_formula)
     grid, lab = data.stream.resampler.grid, record.lab[np.isfinite(record.lab.values)]
     places, matched = data.pair(lab)
     later = lab[~matched & (lab.sampled > grid.times(data.stream.step))]
@@ -75,7 +79,11 @@ def fit_sensor(
             logarithm = choose_logarithm(with_tags(task, tags), record.target)
         scale = fit_target_scale(record.target, good, not paper, logarithm)
         task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
-        fit = fit_narrowed(method, task, tags, task.window)
+        if is_formula:
+            fit, task, data = fit_formula(method, task, tags, data)
+            grid = data.stream.resampler.grid
+        else:
+            fit = fit_narrowed(method, task, tags, task.window)
         model = wrap_predictor(fit, task, data.health, scale)
     history, corrector, notes = data.history.copy(), None, fit.notes
     if not paper:

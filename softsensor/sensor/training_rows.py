@@ -64,13 +64,16 @@ class TrainingRows:
         return self.readings.scatter_reduce(0, index, seen, "mean", include_self=False)
 
 
-def prepare_rows(record: Record, paper: bool, cache: dict[Any, Any]) -> TrainingRows:
+def prepare_rows(
+    record: Record, paper: bool, cache: dict[Any, Any], means_only: bool = False
+) -> TrainingRows:
+    """With `means_only`, a window never ends in the newest reading in place of the step's mean."""
     readings = record.readings
     if not len(readings):
         raise SoftSensorError("There are no readings to train on.")
     key: tuple[Any, ...] = ("grid", paper, len(readings), readings.clock.dated and len(record.lab))
     grid = cache[key] = cache.get(key) or fit_grid(record)
-    grid = with_best_last_row(grid, record)
+    grid = grid if means_only else with_best_last_row(grid, record)
     gauge = readings.tags.index(record.running.tag) if record.running else 0
     stream = StreamPreprocessor.start(grid, record.running, gauge)
     # Provisional points are of use at the sample times, and where results are still to come.

@@ -15,6 +15,7 @@ from softsensor.preprocessing.lags import lag_knots, run_ages
 
 # How many dead times and filters are tried: to pick a tag, and then to tune it.
 _ROUGH, _FINE = (9, 4), (48, 14)
+_NEAR_STEPS, _NEAR_POWERS = 3, (1.04 ** np.arange(-5, 6)).tolist()  # and lastly, about the best
 _QUICKEST, _SLOWEST = 0.5, 150.0  # time constants, in steps; nor is one over half of the window
 _NO_FLOOR = -1e30
 _FLOOR = 0.5  # of a tag's least reading in training
@@ -58,7 +59,7 @@ class Candidates:
         return floors
 
     def required(self) -> list[Term]:
-        return []
+        return [Term(tag) for tag in self.task.constraints.required]
 
     def sign(self, term: Term) -> int:
         """That which its gain must have, or 0."""
@@ -72,6 +73,14 @@ class Candidates:
         times = np.geomspace(_QUICKEST, slowest, 2 * filters - 1) if slowest else np.empty(0)
         factors = {0.0, *(round(math.exp(-1 / time), 4) for time in times[2 - 2 * fine :: 2])}
         return [Input(term, int(d), a) for a, d in product(sorted(factors), dead_times)]
+
+    def neighbours(self, best: Input) -> list[Input]:
+        """That input, and those between it and the next of the fine `shapes`."""
+        dead_times = [d for d in self._delays(best.term) if abs(d - best.dead_time) <= _NEAR_STEPS]
+        factors = {round(best.factor**power, 4) for power in _NEAR_POWERS}
+        if not best.factor and self.task.window > 1:
+            factors |= {0.04, 0.08}
+        return [Input(best.term, d, a) for a, d in product(sorted(factors), dead_times)]
 
     def values(self, inputs: list[Input]) -> np.ndarray:
         """f at each row, in standard units of its term: inputs x rows, float32.
@@ -96,10 +105,14 @@ class Candidates:
         return float(values.mean()), float(values.std()) or 1.0
 
     def _signs(self, term: Term) -> set[int]:
-        return set()
+        signs = self.task.constraints.signs
+        ways = zip(term.tags, (1, -1), strict=False)  # a ratio falls as its divisor rises
+        return {way * signs[tag] for tag, way in ways if tag in signs}
 
     def _delays(self, term: Term) -> range:
-        return range(self.task.window)
+        known, anything = self.task.constraints.dead_times, (0, self.task.window - 1)
+        least, most = zip(*(known.get(tag, anything) for tag in term.tags), strict=True)
+        return range(max(least), min(most) + 1)
 
     @cached_property
     def _ages(self) -> np.ndarray:

@@ -7,7 +7,7 @@ in no digit that matters.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -33,6 +33,9 @@ class Term(Stored, id="formula_term"):
     @property
     def is_plain(self) -> bool:
         return not self.log and self.divisor is None
+
+    def among(self, tags: list[int]) -> "Term":
+        return Term(tags[self.tag], self.log, None if self.divisor is None else tags[self.divisor])
 
     def of(self, readings: Tensor, zeros: np.ndarray, floors: np.ndarray) -> Tensor:
         """Its values in readings of ... x tags. Each tag's `zeros` is its plant's zero there."""
@@ -83,6 +86,13 @@ class Equation(Stored, id="formula"):
     @property
     def memory(self) -> int:
         return max((each.memory for each in self.inputs), default=1)
+
+    def among(self, tags: list[int], count: int) -> "Equation":
+        """For windows of `count` tags, in which its own have these places."""
+        zeros, floors = np.zeros((2, count))
+        zeros[tags], floors[tags] = self.zeros, self.floors
+        inputs = tuple(replace(each, term=each.term.among(tags)) for each in self.inputs)
+        return replace(self, inputs=inputs, zeros=zeros, floors=floors)
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         mean = torch.full_like(windows[:, -1, 0], self.intercept)

@@ -8,7 +8,7 @@ import numpy as np
 
 from softsensor.errors import SoftSensorError
 from softsensor.models.checks import check_from_zero, check_positive
-from softsensor.models.formula.bias import BiasRule
+from softsensor.models.formula.bias import BiasRule, after_bias
 from softsensor.models.formula.candidates import Candidates
 from softsensor.models.formula.equation import Equation, Input, Term
 from softsensor.models.formula.search import Regression, Search
@@ -21,6 +21,7 @@ _LEAST_UPTAKE = 0.1
 _ERROR_LIMIT = 3.0  # times the formula's RMSE, and at least the target's standard deviation
 _AS_GOOD = 1.01  # fewer inputs are preferred while they err no more than this times the best
 _CLEARLY = 0.95  # of the RMSE: what a logarithm, a ratio or a tag's second path must get below
+_NEGLIGIBLE = 0.005  # of the target's standard deviation; no gain under this is worth anything
 _FURTHER = 2  # inputs beyond the limit, for which the page shows the error too
 _LABELS_AN_INPUT = 4  # at least
 _MOST_LABELS, _MOST_TAGS = 3000, 80  # in the search, whose time grows with their product
@@ -46,6 +47,7 @@ class Formula:
     compare: bool = True
 
     in_plant_units: ClassVar[bool] = True
+    keeps_knowledge: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_positive(inputs=self.inputs, bias_limit=self.bias_limit)
@@ -71,8 +73,12 @@ class Formula:
         held_out, folds = np.empty(len(task.labels)), task.folds
         for fold, own in enumerate(trial.folds):
             held_out[folds == fold] = _means(whole, own, folds != fold)[folds == fold]
-        error = _rms(whole.corrected(task.labels - held_out))
-        bias = BiasRule(whole.bias_gain, max(_ERROR_LIMIT * error, 1.0), self.bias_limit)
+        # New data needs the update more than the data that the gains were fitted to.
+        error, gain = min(
+            (_rms(after_bias(task.labels - held_out, gain, whole.known)), gain)
+            for gain in self._bias_gains(whole)
+        )
+        bias = BiasRule(gain, max(_ERROR_LIMIT * error, 1.0), self.bias_limit)
         equation = _equation(whole, inputs, bias, centre, spread)
         errors = (math.nan,) * len(required) + tuple((spread * trial.errors).tolist())
         variance = max((spread * error) ** 2, LEAST_VARIANCE)
@@ -85,14 +91,18 @@ class Formula:
     def _most(self, regression: Regression) -> int:
         return min(self.inputs, max(len(regression.labels) // _LABELS_AN_INPUT, 1))
 
+    def _bias_gains(self, regression: Regression) -> list[float]:
+        if regression.candidates.task.delay is None:
+            return [0.0]
+        if self.bias_gain is not None:
+            return [self.bias_gain]
+        unknown = np.median(np.arange(len(regression.known)) + 1 - regression.known)
+        return [gain for gain in _BIAS_GAINS if gain * unknown >= _LEAST_UPTAKE]
+
     def _with_best_bias(self, regression: Regression, inputs: list[Input]) -> Regression:
         """With the update's gain that suits these inputs, and the size of the errors left."""
         count = len(regression.labels)
-        least = _LEAST_UPTAKE / max(float(np.median(np.arange(count) + 1 - regression.known)), 1)
-        gains = [gain for gain in _BIAS_GAINS if gain >= least]
-        if regression.candidates.task.delay is None or self.bias_gain is not None:
-            gains = [0.0 if regression.candidates.task.delay is None else self.bias_gain or 0.0]
-        trials = [regression.with_bias_gain(gain) for gain in gains]
+        trials = [regression.with_bias_gain(gain) for gain in self._bias_gains(regression)]
         each = [trial.errors(inputs, np.ones(count)) for trial in trials]
         best, errors = min(zip(trials, each, strict=True), key=lambda pair: _rms(pair[1]))
         link = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300), 0, 0.95)
@@ -112,9 +122,9 @@ class Formula:
             found = Search(regression, option, everything, repeats).path(most)[-1]
             present = [each for each in best.path if len(each) <= len(found)][-1]
             new, old = (_rms(regression.errors(each, everything)) for each in (found, present))
-            if new < _CLEARLY * old:
-                trial = self._trial(regression, option, repeats)
-                if trial.errors[trial.best] < _CLEARLY * best.errors[best.best]:
+            if new < _CLEARLY * old - _NEGLIGIBLE:
+                trial = self._trial(self._with_best_bias(regression, found), option, repeats)
+                if trial.errors[trial.best] < _CLEARLY * best.errors[best.best] - _NEGLIGIBLE:
                     best = trial
         return best
 
@@ -134,7 +144,7 @@ class Formula:
         errors = np.sqrt(squares / count)
         first = int(not path[0] and len(errors) > 1)  # a formula has an input, if any tag varies
         allowed = errors[first : max(most - len(path[0]), 0) + 1]
-        best = first + int(np.argmax(allowed <= _AS_GOOD * allowed.min()))
+        best = first + int(np.argmax(allowed <= max(_AS_GOOD * allowed.min(), _NEGLIGIBLE)))
         return _Trial(path, errors, best, [own[best] for own in paths])
 
 

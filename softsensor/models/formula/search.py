@@ -8,6 +8,8 @@ where n counts the independent errors. That is -2 log of its probability, but fo
 """
 
 import math
+from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -19,8 +21,8 @@ from softsensor.models.formula.bias import after_bias
 from softsensor.models.formula.candidates import Candidates
 from softsensor.models.formula.equation import Input, Term
 
-_GAIN_STD = 0.5  # the prior of a gain, in standard deviations of the target and of the input
-_DELAY_COST, _FILTER_COST = 2.0, 1.0  # of each e-fold of the steps: short ones are likelier
+_GAIN_STD = 0.25  # the prior of a gain, in standard deviations of the target and of the input
+_DELAY_COST, _FILTER_COST = 6.0, 4.0  # of each e-fold of the steps: short ones are likelier
 _LEAST_RIDGE = 1e-7  # of the count of labels; float32 columns hold no more
 
 
@@ -44,7 +46,7 @@ class Regression:
     bias_gain: float
     variance: float = 1.0  # of the errors that the best formula leaves
     independence: float = 1.0  # how much of an independent one each is
-    _blocks: dict[tuple[tuple[Term, ...], bool], Block] = field(init=False, default_factory=dict)
+    _blocks: dict[Hashable, Block] = field(init=False, default_factory=dict)
     _columns: dict[Input, np.ndarray] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -56,23 +58,23 @@ class Regression:
         return max(prior, _LEAST_RIDGE * len(self.labels))
 
     def with_bias_gain(self, gain: float) -> "Regression":
-        return self if gain == self.bias_gain else replace(self, bias_gain=gain)
+        return copy(self) if gain == self.bias_gain else replace(self, bias_gain=gain)
 
     def corrected(self, series: np.ndarray) -> np.ndarray:
         return after_bias(series, self.bias_gain, self.known)
 
-    def block(self, terms: tuple[Term, ...], fine: bool) -> Block:
-        if (terms, fine) not in self._blocks:
-            inputs = [each for term in terms for each in self.candidates.shapes(term, fine)]
-            signs = {term: self.candidates.sign(term) for term in terms}
-            self._blocks[terms, fine] = Block(
+    def block(self, key: Hashable, listed: Callable[[], list[Input]]) -> Block:
+        if key not in self._blocks:
+            inputs = listed()
+            signs = {term: self.candidates.sign(term) for term in {each.term for each in inputs}}
+            self._blocks[key] = Block(
                 inputs,
                 self.corrected(self.candidates.values(inputs)),
                 np.array([_cost(each) for each in inputs]),
                 np.array([signs[each.term] for each in inputs]),
                 np.array([each.term.tag for each in inputs]),
             )
-        return self._blocks[terms, fine]
+        return self._blocks[key]
 
     def design(self, inputs: list[Input]) -> np.ndarray:
         """The intercept's column, then the inputs': (1 + inputs) x labels."""
@@ -144,16 +146,22 @@ class Search:
     def _best_term(self, chosen: list[Input]) -> Term | None:
         if not self.terms:
             return None
-        block = self.regression.block(self.terms, fine=False)
+        shapes = self.regression.candidates.shapes
+        block = self.regression.block(
+            self.terms, lambda: [each for term in self.terms for each in shapes(term, fine=False)]
+        )
         costs = self._costs(block, chosen)
         if not self.repeats:
             costs[np.isin(block.tags, [each.term.tag for each in chosen])] = np.inf
         return block.inputs[costs.argmin()].term if np.isfinite(costs.min()) else None
 
     def _tuned(self, term: Term, chosen: list[Input]) -> tuple[float, Input]:
-        block = self.regression.block((term,), fine=True)
+        """The least cost of the term beside these, and its dead time and filter for that."""
+        regression, candidates = self.regression, self.regression.candidates
+        block = regression.block(term, lambda: candidates.shapes(term, fine=True))
+        best = block.inputs[self._costs(block, chosen).argmin()]
+        block = regression.block(best, lambda: candidates.neighbours(best))
         costs = self._costs(block, chosen)
-        costs[_places(block, chosen)] = np.inf
         return float(costs.min()), block.inputs[costs.argmin()]
 
     def _costs(self, block: Block, chosen: list[Input]) -> np.ndarray:
@@ -197,11 +205,6 @@ class Search:
         if (key := (id(block), chosen)) not in self._products:
             self._products[key] = block.columns @ (self.weights * column).astype(np.float32)
         return self._products[key]
-
-
-def _places(block: Block, chosen: list[Input]) -> list[int]:
-    """Where a block of one term holds inputs that are chosen already."""
-    return [block.inputs.index(each) for each in chosen if each.term == block.inputs[0].term]
 
 
 def _cost(each: Input) -> float:

@@ -8,6 +8,7 @@ from softsensor.evaluation.wording import count, number, percent
 from softsensor.report.html import charts
 from softsensor.report.html.blocks import Block, Cell, Chart, Notes, Table
 from softsensor.report.runs.accuracy import accuracy_blocks, flag_table
+from softsensor.report.runs.formula import formula_blocks
 from softsensor.report.runs.reading import Run
 from softsensor.report.runs.timeline import Timeline
 from softsensor.report.runs.worst_misses import worst_misses
@@ -26,6 +27,7 @@ def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
     misses = worst_misses(run, lambda line: timeline.names(np.array([line]))[0])
     facts = [f"protocol {run.settings['protocol']['name']}", f"held out: {first} to {last}"]
     return facts, {
+        "The formula": formula_blocks(run),
         "The held-out period": [timeline.chart(), *flag_table(run), misses],
         "Accuracy": accuracy_blocks(run, timeline.names(run.shown)),
         "Which tags matter": _tags(run),

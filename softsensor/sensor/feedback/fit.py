@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from softsensor.data.record import Lab
+from softsensor.models.formula.bias import BiasRule
 from softsensor.models.gp.residual import Residual, fit_residual
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.resampling import Grid
@@ -71,7 +72,7 @@ def fit_corrector(
     errors = TrainingErrors(times, lab.values, fitted, held_out, typos, drivers, basis, task.window)
     errors = replace(errors, grades=grades, grade_levels=levels)
     gap, long_gap = np.quantile(np.diff(task.steps[task.rows]), [0.5, 0.9]).tolist()
-    feedback = fit_feedback(errors, gap, fit.residual, model.scale.target.keep_typos)
+    feedback = fit_feedback(errors, gap, fit.residual, model.scale.target.keep_typos, fit.bias)
     overdue_after = int(2 * long_gap) + (task.delay or 0) + 1
     return LabCorrector(
         grid, feedback, overdue_after, NO_LAB, typo_times, feedback.state.calibration.scores
@@ -79,11 +80,15 @@ def fit_corrector(
 
 
 def fit_feedback(
-    data: TrainingErrors, gap: float, residual: Residual | None, keep_typos: bool
+    data: TrainingErrors,
+    gap: float,
+    residual: Residual | None,
+    keep_typos: bool,
+    bias: BiasRule | None = None,
 ) -> Feedback:
     """Where steps are usual, it follows them at once, unless that clearly fails in training.
 
-    A model that gives its own `residual` gets the plain filter.
+    A model that gives its own `residual` gets the plain filter. A `bias` rule takes every result.
     """
     fair = np.isfinite(data.held_out) & ~data.typos
     steps, errors = data.times[fair, 1], (data.values - data.held_out)[fair]
@@ -116,6 +121,8 @@ def fit_feedback(
         provisional=True,
         grades=data.grades,
     )
+    if bias:
+        return warm_start(replace(model, keep_typos=True, provisional=False, bias=bias), data, fair)
     feedback = warm_start(model, data, fair)
     jumps = find_steps(errors, (data.values - data.fitted)[fair], issued_error(feedback))
     if jumps.any() and np.median(data.times[:, 2] - data.times[:, 1]) <= _SPARSE * gap:

@@ -85,6 +85,12 @@ class KalmanState(Stored, id="kalman_state"):
         mean = self.mean + gain * (innovation / spread)
         return KalmanState(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
 
+    def with_level(self, level: float) -> "KalmanState":
+        """A state whose whole correction is this constant."""
+        mean = np.zeros(len(self.mean))
+        mean[_LEVEL] = level
+        return KalmanState(self.step, mean, self.covariance)
+
     def inflate_covariance(self, variance: float) -> "KalmanState":
         """Allows for a passing excursion of this variance, in the short residual."""
         covariance = self.covariance.copy()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from softsensor.models.formula.bias import BiasRule
 from softsensor.models.gp.residual import Residual
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.feedback.calibration import Calibration
@@ -72,6 +73,7 @@ class FeedbackModel(Stored, id="feedback_model"):
     step_variance: float = 0.0  # that steps add in one grid step, where they are usual
     provisional: bool = False  # whether doubt widens the interval, and a bad run can be undone
     grades: GradeRecord | None = None  # before any result
+    bias: BiasRule | None = None  # if given, it makes the correction, and the filter the variance
 
     def interval_factor(self, state: FeedbackState) -> float:
         """The half width of the 95% interval, in spreads."""
@@ -116,6 +118,8 @@ class FeedbackModel(Stored, id="feedback_model"):
             if agreement >= ALARM:
                 state, tracking, fallback, weight = fallback, fallback.tracking, None, 0.0
         kalman, calibration, typo, innovation, run = self._filter(state, step, entry)
+        if self.bias and not typo:
+            kalman = kalman.with_level(self.bias.update(state.kalman.offset, value - entry[MODEL]))
         grades, shares, is_settled = state.grades, entry[BASIS][self.residual.grades], True
         if grades and then.grades:  # results are compared with their own grade's level and noise
             noise, level = then.grades.noise_of(shares), shares @ grades.means

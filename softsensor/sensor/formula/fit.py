@@ -1,0 +1,64 @@
+"""Fits a formula, and gives its sensor only those rules that the exports have too."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from torch import Tensor
+
+from softsensor.data.record import Record
+from softsensor.errors import SoftSensorError, argument
+from softsensor.models.formula.equation import Equation
+from softsensor.models.narrowing import with_tags
+from softsensor.models.task import Fit, Method, Task
+from softsensor.preprocessing.failures import FailureLimits
+from softsensor.sensor.training_rows import TrainingRows
+
+
+def check_record(record: Record) -> None:
+    if record.readings.grades is not None:
+        raise SoftSensorError(
+            "A formula has one set of gains and one bias, so it cannot take grade. Leave grade "
+            "out, train one formula on each grade's data, or choose model=auto."
+        )
+    if record.target.log:
+        raise SoftSensorError(
+            f"A formula is a sum in the target's own units. Leave {argument('log=true')} out, or "
+            "choose another model."
+        )
+
+
+def fit_formula(
+    method: Method, task: Task, tags: Tensor, data: TrainingRows
+) -> tuple[Fit, Task, TrainingRows]:
+    """The fit to these tags, and the task and rows with a window that holds its filters' memory.
+
+    A tag without a reading counts as its mean, not as what the other tags suggest.
+    """
+    health = data.health
+    zeros = -health.centre / health.scale * health.standardise
+    tags = tags[~np.isin(tags.numpy(), task.constraints.unused)]
+    fit = method.fit(replace(with_tags(task, tags), zeros=zeros[tags.numpy()]))
+    equation = cast(Equation, fit.predictor).among(tags.tolist(), len(zeros))
+    window = max(task.window, equation.memory)
+    resampler, errors = data.stream.resampler, data.history.errors
+    stream = replace(
+        data.stream,
+        resampler=replace(resampler, grid=replace(resampler.grid, window=window)),
+        limits=data.stream.limits and _without_leaps(data.stream.limits),
+    )
+    if errors is not None:
+        errors = np.pad(errors, [(window - task.window, 0), (0, 0), (0, 0)])
+    data = replace(
+        data,
+        stream=stream,
+        health=replace(health, correlation=np.eye(len(zeros))),
+        history=replace(data.history, window=window, errors=errors),
+    )
+    return replace(fit, predictor=equation), replace(task, window=window, cache={}), data
+
+
+def _without_leaps(limits: FailureLimits) -> FailureLimits:
+    """Whether a reading has failed then depends on its value alone."""
+    never = np.full(len(limits.jump), np.inf)
+    return replace(limits, far=np.array([-never, never]), jump=never)
