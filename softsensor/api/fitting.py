@@ -1,6 +1,6 @@
 """Trains a sensor from Python, with the defaults and the results of `softsensor train`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from softsensor.api.settings import dataset_for, dotted, load_data, plain, train
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.kinds import Dataset
+from softsensor.data.targets import MultiTarget, parts_of
 from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 from softsensor.experiments.evaluate import evaluate, seed_of
@@ -31,7 +32,7 @@ def fit(
     dataset: str | None = None,
     batch: Mapping[str, Any] | None = None,
     protocol: str = "live",
-    label_fraction: float = 1.0,
+    label_fraction: float | Sequence[float] = 1.0,
     members: int | None = None,
     trainer: str | Mapping[str, Any] = "auto",
     config_dir: PathLike | None = None,
@@ -53,7 +54,8 @@ def fit(
         protocol, label_fraction, members: As for `softsensor train`.
         trainer: `auto`, `cpu` or `gpu`; or the trainer's keys, such as `{"gradient_clip_val": 1}`.
         config_dir: A folder with the YAML files of your own models and data sets.
-        keys: The keys of the data, such as `target="C4"` and `lab_delay="2h"`.
+        keys: The keys of the data, such as `target="C4"` and `lab_delay="2h"`. A list as
+            `target` makes one sensor for several qualities.
     """
     options = data_options(keys)
     values: dict[str, Any] = {
@@ -66,7 +68,7 @@ def fit(
     chosen = config.resolve(config.compose([], folder, values=values))
     data = load_data(process, lab, chosen | asdict(options))
     if settings:
-        has_own = isinstance(data, BatchSet) and "batch" in chosen["model"]
+        has_own = isinstance(parts_of(data)[0], BatchSet) and "batch" in chosen["model"]
         values |= dotted("model.batch" if has_own else "model", settings)
         chosen = config.resolve(config.compose([], folder, values=values))
     runner = config.build(chosen["trainer"], "trainer")
@@ -79,7 +81,11 @@ def fit(
     return sensor_of(outcome.sensor, data.notes + outcome.notes, outcome.predictions)
 
 
-def _fit_only(settings: Settings, data: Dataset) -> Any:
+def _fit_only(settings: Settings, data: Dataset, fit: Callable | None = None) -> Any:
+    if isinstance(data, MultiTarget):
+        from softsensor.experiments.targets import fit_targets
+
+        return fit_targets(data, partial(_fit_only, settings))
     method, seed = config.build_method(settings, data), seed_of(settings)
     if isinstance(data, BatchSet):
         from softsensor.sensor.batch.fit import fit_batch_sensor
@@ -91,4 +97,4 @@ def _fit_only(settings: Settings, data: Dataset) -> Any:
         return fit_trajectory_sensor(method, data, seed)
     from softsensor.sensor.fit import fit_sensor
 
-    return fit_sensor(method, data.whole(), seed)
+    return (fit or fit_sensor)(method, data.whole(), seed)

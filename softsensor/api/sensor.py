@@ -27,6 +27,7 @@ from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.saved import checked_sensor
+from softsensor.sensor.targets.several import MultiTargetSensor
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 from softsensor.training.threads import one_thread, one_torch_thread
 
@@ -74,6 +75,10 @@ class Sensor:
     @property
     def target(self) -> str:
         return self.core.target.name
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,)
 
     @property
     def units(self) -> dict[str, str]:
@@ -129,7 +134,7 @@ class Sensor:
             return table
         if finished is not None:
             raise SoftSensorError("finished= is for batches, and this sensor is continuous.")
-        new = _read_rows(core, process, lab, keys)
+        new = read_rows(core, process, lab, keys)
         said = core.predict(new.readings, new.lab, level)
         return lines_of(said, new, core.grid)
 
@@ -155,7 +160,7 @@ class Sensor:
     ) -> pd.DataFrame:
         """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
         core = self._continuous("add_rows")
-        new = _read_rows(core, process, lab, keys)
+        new = read_rows(core, process, lab, keys)
         readings, results, row_times = new.readings, new.lab, new.row_times
         if not core.clock.dated:
             shift = core.fingerprints.shift(readings, core.latest)
@@ -230,8 +235,11 @@ def load(path: PathLike, state: str = "final") -> Sensor:
 
 
 def sensor_of(core: Any, notes: tuple[str, ...], held_out: pd.DataFrame | None = None) -> Sensor:
-    from softsensor.api.trajectory import DuringBatch  # here, as it builds on this module
+    from softsensor.api.targets import SeveralQualities  # here, as they build on this module
+    from softsensor.api.trajectory import DuringBatch
 
+    if isinstance(core, MultiTargetSensor):
+        return SeveralQualities(core, notes, held_out)
     return (DuringBatch if isinstance(core, TrajectorySensor) else Sensor)(core, notes, held_out)
 
 
@@ -241,7 +249,7 @@ def known_options(core: Any) -> dict[str, Any]:
     return core.file_options | {"units": units}
 
 
-def _read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:
+def read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) -> NewData:
     options = data_options(keys, READING_KEYS)
     options.check("continuous", files=True)
     return read_continuous(

@@ -1,6 +1,7 @@
 """Turns the arguments of a Python call into the keys of `softsensor train`, and into data."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.io import batch as batch_files
 from softsensor.io import continuous as continuous_files
 from softsensor.io.tables.table import Source
+from softsensor.io.targets import load_targets
 
 
 def dataset_for(process: Source, options: DataOptions, batch: Mapping | None) -> str:
@@ -22,10 +24,10 @@ def dataset_for(process: Source, options: DataOptions, batch: Mapping | None) ->
 
 def load_data(process: Source, lab: Source, settings: Settings) -> Dataset:
     name, options = settings["dataset"]["name"], config.data_options(settings)
-    if name == "batch":
-        return batch_files.load(options, process, lab, settings["batch"]["predicts"])
-    if name == "continuous":
-        return continuous_files.load(options, process, lab)
+    if name in ("continuous", "batch"):
+        batches = partial(batch_files.load, predicts=settings["batch"]["predicts"])
+        load: Any = batches if name == "batch" else continuous_files.load
+        return load_targets(options, lambda own, in_lab: load(own, process, lab if in_lab else ()))
     if process is not None or lab is not None:
         raise SoftSensorError(f"dataset={name} is built in, so it takes no process or lab.")
     return config.load_data(settings)

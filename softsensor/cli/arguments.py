@@ -1,11 +1,11 @@
 """Splits a command line into text, which is kept as typed, and overrides for Hydra."""
 
 import dataclasses
-import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from softsensor.data import lists
 from softsensor.data.knowledge.named_keys import NAMED_KEYS, gathered
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, unknown_name
@@ -13,8 +13,6 @@ from softsensor.experiments.request import Request
 
 # For each key of the data, whether it takes a list.
 DATA_KEYS = {key.name: key.default == () for key in dataclasses.fields(DataOptions)}
-
-_ITEM = re.compile(r"""(?:^|,)(\s*'[^']*'|\s*"[^"]*"|\[.*?\]|[^,]*)(?=,|$)""")
 
 
 def parse(
@@ -38,7 +36,7 @@ def parse(
             raise SoftSensorError(f"Expected key=value, not {word!r}. See --help.")
         elif name in text_keys or is_named:
             swept = arguments.multirun and name not in never_swept and group != "derived"
-            items = _ITEM.findall(value) if swept else [value]
+            items = lists.split(value) if swept else [value]
             arguments.texts[name] = [_value(item, text_keys[group]) for item in items]
         else:
             arguments.overrides.append(word)
@@ -60,12 +58,6 @@ def _value(text: str, is_list: bool) -> str | tuple[str, ...] | None:
     if text in ("", "null"):
         return None
     if not is_list:
-        return _unquoted(text)
-    if text.startswith("[") and text.endswith("]"):
-        return tuple(_unquoted(item.strip()) for item in _ITEM.findall(text[1:-1]) if item.strip())
-    return (_unquoted(text),)
-
-
-def _unquoted(text: str) -> str:
-    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    return text[1:-1] if is_quoted else text
+        return lists.unquoted(text)
+    items = lists.items(text)
+    return (lists.unquoted(text),) if items is None else items

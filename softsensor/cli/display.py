@@ -64,6 +64,11 @@ def number(value: Any) -> str:
 
 
 def show_run(name: str, metrics: dict[str, Any]) -> None:
+    if "targets" in metrics:
+        for target, own in metrics["targets"].items():
+            print(f"\n{printable(target)}")
+            show_run(name, own)
+        return
     table = Table("Held out", "RMSE", "MAE", "R²", "95% interval covers", "Its width")
     coverage = metrics["coverage95"]
     table.add_row(

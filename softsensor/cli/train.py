@@ -83,9 +83,10 @@ def _show_config(jobs: list[JobPlan], launcher: list[str], part: str, package: s
 
 def _end_sweep(out: Path, results: pd.DataFrame, job: JobPlan) -> int:
     keys = [key for key in dict.fromkeys([*run_folder.GROUPS, *job.swept]) if key not in STACKED]
+    keys += ["target"] * ("targets" in results and "target" not in keys)
     display.show_sweep(results, keys)
     print(f"The results are in {out / run_folder.RESULTS}. Open {out / run_folder.PAGE}")
     failed = int((results["status"] != "ok").sum())
     if failed:
-        print(f"Error: {failed} of {len(results)} jobs failed.", file=sys.stderr)
+        print(f"Error: {failed} of {results['run'].nunique()} jobs failed.", file=sys.stderr)
     return int(failed > 0)

@@ -9,6 +9,7 @@ from softsensor.cli.arguments import DATA_KEYS, parse
 from softsensor.config import Settings
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
+from softsensor.data.targets import MultiTarget
 from softsensor.errors import SoftSensorError, argument
 from softsensor.experiments.evaluate import evaluate
 from softsensor.experiments.out_folder import claim
@@ -37,6 +38,10 @@ def main(words: Sequence[str]) -> None:
     if not trials.isdecimal() or int(trials) < 1:
         raise SoftSensorError(f"trials must be a whole number above zero, not {trials!r}.")
     (job,), (stack,) = load_jobs(plan_jobs(arguments, saved), sweep=False)
+    if isinstance(stack.data, MultiTarget):
+        raise SoftSensorError(
+            "tune searches for one target. Name one; its tuned.yaml then trains with any targets."
+        )
     settings, model = job.settings, job.settings["model"]
     search = search or next((name for key, name in SPACES.items() if key in model), None)
     if search is None:

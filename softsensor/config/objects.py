@@ -16,10 +16,15 @@ from softsensor.data.kinds import Dataset
 from softsensor.data.options import DataOptions
 from softsensor.data.trajectories import check_predicts
 from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.io.targets import load_targets
 
 
 def load_data(settings: Settings) -> Dataset:
-    options, node = data_options(settings), _checked(settings["dataset"], "dataset")
+    return load_targets(data_options(settings), lambda options, _: _load(settings, options))
+
+
+def _load(settings: Settings, options: DataOptions) -> Any:
+    node = _checked(settings["dataset"], "dataset")
     predicts = settings["batch"]["predicts"]
     if "predicts" in _hints(_target(node)):
         node["predicts"] = predicts

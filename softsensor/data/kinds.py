@@ -2,6 +2,7 @@
 
 from softsensor.data.batches import BatchSet
 from softsensor.data.record import Record
+from softsensor.data.targets import MultiTarget
 from softsensor.data.trajectories import TrajectorySet
 
-Dataset = Record | BatchSet | TrajectorySet
+Dataset = Record | BatchSet | TrajectorySet | MultiTarget

@@ -3,10 +3,15 @@
 import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from softsensor.data import lists
 from softsensor.errors import SoftSensorError
+
+# With several targets, each may have its own value of these keys.
+BY_TARGET = ("lab_delay", "lab_column", "bounds", "log", "typos")
 
 
 def _key(help: str, many: bool = False, files: bool = False, only: str | None = None) -> Any:
@@ -25,7 +30,7 @@ class DataOptions:
 
     process: tuple[str, ...] = _file_key("The readings: a file, a glob or a list", many=True)
     lab: tuple[str, ...] = _file_key("The lab results, unless process holds them", many=True)
-    target: str | None = _key("The quality to predict")
+    target: str | None = _key("The quality to predict, or several: [A,B]")
     lab_delay: str | None = _key("From a sample, or a batch's end, to its result: 2h, or rows")
     batch_id: tuple[str, ...] = _file_key(
         "The column that names each batch, or several: [Lot,Step]", many=True, only="batch"
@@ -94,10 +99,8 @@ class DataOptions:
                 single = isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__")
                 items = () if value is None else (value,) if single else value
                 value = tuple(str(item) for item in items)
-            elif isinstance(value, list | tuple):  # a pair of bounds
-                value = "..".join("" if item is None else str(item) for item in value)
             elif value is not None:
-                value = str(value)
+                value = _text(value, key.name)
             object.__setattr__(self, key.name, value)
 
     def names_batches(self) -> bool:
@@ -120,6 +123,18 @@ class DataOptions:
                     f"{key.name}= is for {only} data, and this is {kind} data. "
                     f"Leave it out, or use dataset={only}."
                 )
+
+
+def _text(value: Any, key: str) -> str:
+    """A Python value as the command line would give it."""
+    if isinstance(value, Mapping):
+        return lists.as_list(f"{name}={_text(own, key)}" for name, own in value.items())
+    if isinstance(value, str | os.PathLike) or not hasattr(value, "__len__"):
+        return "" if value is None else str(value)
+    texts = [_text(item, key) for item in value]
+    if key == "bounds" and not any(".." in text for text in texts):
+        return "..".join(texts)
+    return texts[0] if len(texts) == 1 else lists.as_list(texts)
 
 
 def parse_number(text: str, key: str) -> float:

@@ -43,9 +43,10 @@ def evaluate_record(
     label_fraction: float = 1.0,
     seed: int = 0,
     cache: dict[Any, Any] | None = None,
+    fit: Callable[..., ContinuousSensor] | None = None,
 ) -> Outcome:
-    """Jobs with the same record may share a `cache`."""
-    cache = {} if cache is None else cache
+    """Jobs with the same record may share a `cache`. `fit` stands in for `fit_sensor`."""
+    cache, fit = {} if cache is None else cache, fit or fit_sensor
     notes = _paper_notes(record) if protocol.paper else ()
     record = record.paper if protocol.paper and record.paper else record
     kept = replace(record, lab=thinned(record, label_fraction))
@@ -66,9 +67,9 @@ def evaluate_record(
         )
     arriving = kept.lab[~trained] if protocol.feedback else pending
 
-    fits = [partial(fit_sensor, method, training, seed, protocol.paper, cache)]
+    fits = [partial(fit, method, training, seed, protocol.paper, cache)]
     if protocol.feedback and protocol.refit:
-        fits.append(partial(fit_sensor, method, kept.whole(), seed, protocol.paper, cache))
+        fits.append(partial(fit, method, kept.whole(), seed, protocol.paper, cache))
     split_sensor, *refitted = fit_together(fits)
     if split_sensor.corrector:
         split_sensor.corrector.expect(pending)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class Details(storage.Stored, id="run_details"):
     target: Target
     simulated: bool
     descriptions: dict[str, str]  # by tag
+
+    @classmethod
+    def of(cls, data: Any, notes: tuple[str, ...], values: dict, histories: dict) -> Self:
+        descriptions = getattr(data, "descriptions", {})
+        return cls(notes, values, histories, data.target, data.simulated, descriptions)
 
 
 def read_metrics(run: Path) -> dict[str, Any]:

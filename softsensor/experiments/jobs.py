@@ -10,7 +10,6 @@ from typing import Any
 
 from softsensor import config, storage
 from softsensor.data.kinds import Dataset
-from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError, describe
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.outcome import Outcome
@@ -83,10 +82,7 @@ def _write(
     notes = tuple(dict.fromkeys(data.notes + outcome.notes))
     if trainer_keys and not job.histories:
         notes += (f"trainer.{trainer_keys[0]} had no effect, since this model trains no network.",)
-    descriptions = data.descriptions if isinstance(data, Record) else {}
-    details = run_folder.Details(
-        notes, outcome.details, histories, data.target, data.simulated, descriptions
-    )
+    details = run_folder.Details.of(data, notes, outcome.details, histories)
     storage.save(details, folder / run_folder.DETAILS, durable=False)
     writer.add_results(metrics, outcome.predictions)
     if plan.folder == ".":

@@ -14,9 +14,11 @@ from hydra.errors import HydraException
 
 from softsensor import config
 from softsensor.config import Settings
+from softsensor.data import lists
 from softsensor.data.kinds import Dataset
 from softsensor.data.knowledge.named_keys import gathered
 from softsensor.data.record import Record
+from softsensor.data.targets import parts_of
 from softsensor.errors import SoftSensorError, describe
 from softsensor.experiments.request import Request, read_yaml
 from softsensor.storage import fingerprint
@@ -121,11 +123,13 @@ def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
         wanted = math.ceil(4 * workers / len(stacks)) if len(stacks) < 4 * workers else 1
         count = max(min(wanted, workers), math.ceil(len(stack.jobs) / STACK_JOBS))
         size = math.ceil(len(stack.jobs) / count)
-        data = stack.data
-        rows = len(data.readings) if isinstance(data, Record) else len(data.batches)
+        rows = sum(
+            len(data.readings) if isinstance(data, Record) else len(data.batches)
+            for data in parts_of(stack.data)
+        )
         for start in range(0, len(stack.jobs), size):
             jobs = stack.jobs[start : start + size]
-            parts[rows * len(jobs)].append(StackPlan(data, jobs))
+            parts[rows * len(jobs)].append(StackPlan(stack.data, jobs))
     return [part for cost in sorted(parts, reverse=True) for part in parts[cost]]
 
 
@@ -153,7 +157,9 @@ def _product(choices: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
         yield dict(zip(choices, values, strict=True))
 
 
-def _number(key: str, text: str) -> float:
+def _number(key: str, text: str) -> Any:
+    if key == "label_fraction" and (items := lists.items(text.replace("(", "[").replace(")", "]"))):
+        return [_number(key, item) for item in items]  # one for each target
     try:
         return int(text) if key == "seed" else float(text)
     except ValueError:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from softsensor.data.targets import in_order
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.metrics import BASELINES, NAMES
@@ -38,7 +39,7 @@ def run_jobs(
         if waiting := [stack for stack in stacks if stack.jobs]:
             _run(waiting, out, tracker, cluster, list(launcher))
     finally:
-        results = pd.DataFrame([_result(out, job, tracker) for job in jobs])
+        results = pd.DataFrame([row for job in jobs for row in _results(out, job, tracker)])
         if is_sweep:
             write_csv(results, out / run_folder.RESULTS)
     if is_sweep:
@@ -69,14 +70,29 @@ def _run(
     return workers.run_in_processes(stacks, out, tracker, min(count, len(stacks)))
 
 
-def _result(out: Path, job: JobPlan, tracker: Tracker) -> dict[str, Any]:
+def _results(out: Path, job: JobPlan, tracker: Tracker) -> list[dict[str, Any]]:
+    """A line for the job, or for each of its targets."""
     row = {group: job.settings[group]["name"] for group in run_folder.GROUPS}
     row |= {key: job.settings[key] for key in STACKED}
     for key, value in job.swept.items():
         row.setdefault(key, ";".join(map(str, value)) if isinstance(value, tuple | list) else value)
     status = tracker.errors.get(job.folder, "not finished") or "ok"
     metrics = run_folder.read_metrics(out / job.folder) if status == "ok" else {}
-    row |= {name: metrics.get(name, float("nan")) for name in (*NAMES, "fit_seconds")}
+    end = {"status": " ".join(status.split()), "run": job.folder}
+    if "targets" not in metrics:
+        if isinstance(row["label_fraction"], list):
+            row["label_fraction"] = min(row["label_fraction"])
+        return [row | _scores(metrics) | end]
+    fractions = in_order("label_fraction", row["label_fraction"], list(metrics["targets"]))
+    row |= {"targets": ";".join(metrics["targets"])}
+    return [
+        row | {"target": target, "label_fraction": fraction} | _scores(metrics | own) | end
+        for (target, own), fraction in zip(metrics["targets"].items(), fractions, strict=True)
+    ]
+
+
+def _scores(metrics: dict[str, Any]) -> dict[str, Any]:
+    row = {name: metrics.get(name, float("nan")) for name in (*NAMES, "fit_seconds")}
     for name in BASELINES:
         row[f"baseline_{name}_rmse"] = metrics.get("baselines", {}).get(name, {}).get("rmse")
-    return row | {"status": " ".join(status.split()), "run": job.folder}
+    return row

@@ -6,16 +6,19 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
+from softsensor.data import lists
 from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.shutdowns import find_shutdowns
 from softsensor.data.clock import SECOND, format_duration, format_period, usual_gap
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
+from softsensor.data.targets import parts_of
 from softsensor.data.trajectories import TrajectorySet
 from softsensor.errors import SoftSensorError
 from softsensor.io import batch, continuous
 from softsensor.io.lab.records import NoTargetError
+from softsensor.io.targets import load_targets
 from softsensor.preprocessing.dead_time import dead_times
 from softsensor.report.terminal import console
 
@@ -25,10 +28,29 @@ _GAP_STEPS = 6
 
 def inspect_files(options: DataOptions, batches: bool = False, predicts: str | None = None) -> None:
     """The files are taken for batches if `batches` says so, or a key that only batches have."""
-    if batches or predicts or options.names_batches():
+    in_batches = bool(batches or predicts or options.names_batches())
+    if lists.items(options.target or ""):
+        _inspect_targets(options, (predicts or "auto") if in_batches else None)
+    elif in_batches:
         _inspect_batches(options, predicts or "auto")
     else:
         _inspect_continuous(options)
+
+
+def _inspect_targets(options: DataOptions, predicts: str | None) -> None:
+    """`predicts` is None for continuous data."""
+    options.check("batch" if predicts else "continuous", files=True)
+    data = load_targets(
+        options,
+        lambda own, _: batch.read(own, predicts=predicts) if predicts else continuous.load(own),
+    )
+    _print(data.notes if predicts else [*data.notes, *_gaps(parts_of(data)[0].readings)])
+    for part in parts_of(data):
+        _print(["", f"For {part.target.name!r}:"])
+        if predicts:
+            _show_batches(part)
+        else:
+            console().print(_tag_table(part.readings, part.units, part))
 
 
 def _inspect_continuous(options: DataOptions) -> None:
@@ -60,12 +82,16 @@ def _inspect_batches(options: DataOptions, predicts: str) -> None:
     except NoTargetError as error:
         batches, hint = batch.read(options, lab=()), [str(error)]
     _print(batches.notes)
+    _show_batches(batches)
+    _print(hint)
+
+
+def _show_batches(batches: BatchSet | TrajectorySet) -> None:
     is_sampled = isinstance(batches, TrajectorySet)
     console().print(_sampled_table(batches) if is_sampled else _batch_table(batches))  # type: ignore[arg-type]
     values = np.concatenate([one.values for one in batches.batches])
     stacked = Readings(np.arange(len(values)), values, batches.tags)
     console().print(_tag_table(stacked, batches.units, None))
-    _print(hint)
 
 
 def _sampled_table(data: TrajectorySet) -> Table:

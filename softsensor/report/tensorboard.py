@@ -42,11 +42,18 @@ class JobWriter:
 
         self._append(events())
 
-    def add_results(self, metrics: dict[str, Any], predictions: pd.DataFrame) -> None:
+    def add_results(
+        self, metrics: dict[str, Any], predictions: pd.DataFrame, tag: str = "test"
+    ) -> None:
+        if "targets" in metrics:
+            for target, own in metrics["targets"].items():
+                lines = predictions[predictions["target"] == target]
+                self.add_results(own, lines, f"{tag}/{target}")
+            return
         scores = {name: value for name, value in metrics.items() if isinstance(value, float)}
-        values = [Summary.Value(tag=f"test/{name}", simple_value=scores[name]) for name in scores]
+        values = [Summary.Value(tag=f"{tag}/{name}", simple_value=scores[name]) for name in scores]
         image = Summary.Image(height=HEIGHT, width=WIDTH, encoded_image_string=_chart(predictions))
-        values.append(Summary.Value(tag="test/predictions", image=image))
+        values.append(Summary.Value(tag=f"{tag}/predictions", image=image))
         self._append([Event(summary=Summary(value=values))])
 
     def _append(self, events: Iterable[Event]) -> None:

@@ -88,7 +88,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
         A sensor with grades needs each row's, as in `Readings`. A blank one holds the last.
         """
-        levels = _levels(level)
+        levels = checked_levels(level)
         if self.grade and (grades is None or len(grades) != len(times)):
             raise SoftSensorError(f"The sensor needs each row's grade, from {self.grade!r}.")
         times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
@@ -140,7 +140,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             first = slice(self.grid.window * self.grid.step)
             cold = run(self.restarted(times[0]), first, None).status
             parts[0].status[first][cold == "warming_up"] = "warming_up"
-        return Predictions.join(parts, len(_levels(level)))
+        return Predictions.join(parts, len(checked_levels(level)))
 
     def add_lab(self, sampled: int, value: float, known: int | None = None) -> Receipt:
         """Enters a result, or corrects the one of that sample. By default it is known now.
@@ -207,7 +207,7 @@ def _part(grades: np.ndarray | None, rows: slice) -> np.ndarray | None:
     return None if grades is None else grades[rows]
 
 
-def _levels(level: Levels) -> tuple[float, ...]:
+def checked_levels(level: Levels) -> tuple[float, ...]:
     levels = level if isinstance(level, tuple) else (level,)
     for each in levels:
         check_level(each)

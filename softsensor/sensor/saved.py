@@ -10,9 +10,10 @@ from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.targets.several import MultiTargetSensor
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
-AnySensor = ContinuousSensor | BatchSensor | TrajectorySensor
+AnySensor = ContinuousSensor | BatchSensor | TrajectorySensor | MultiTargetSensor
 
 
 def checked_sensor(saved: Any, file: Path) -> AnySensor:
@@ -20,6 +21,11 @@ def checked_sensor(saved: Any, file: Path) -> AnySensor:
     if not isinstance(saved, AnySensor):
         raise SoftSensorError(f"{file} holds no sensor. Name a run's folder, or its sensor file.")
     with storage.refusing(file):
+        if isinstance(saved, MultiTargetSensor):
+            first, *others = (checked_sensor(each, file) for each in saved.sensors.values())
+            if not others or [each.target.name for each in (first, *others)] != [*saved.sensors]:
+                raise TypeError("Its sensors are not those of its targets")
+            return saved
         parts = [getattr(saved, name) for name in ("fitted", "state") if hasattr(saved, name)]
         for part in (saved, *parts):
             for name, hint in get_type_hints(type(part)).items():

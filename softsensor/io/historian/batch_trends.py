@@ -19,6 +19,7 @@ from softsensor.io.grades import LIKE_GRADES, suggest_grade
 from softsensor.io.historian.agreement import harmonise
 from softsensor.io.historian.fragment import REPLICATES, Fragment, merge
 from softsensor.io.historian.readings import NO_TIME, Request, read_parts, sound_times
+from softsensor.io.once import shared
 from softsensor.io.tables.folders import named_by_folder
 from softsensor.io.tables.labels import factorize, groups
 from softsensor.io.tables.sources import open_tables
@@ -48,6 +49,7 @@ class Run:
     axis: TimeAxis
 
 
+@shared
 def read_runs(
     source: Source, request: Request, options: DataOptions, notes: Notes
 ) -> tuple[list[Run], tuple[str, ...], dict[str, str]]:

@@ -19,6 +19,7 @@ from softsensor.io.historian.fragment import REPLICATES, Fragment, as_slice, mer
 from softsensor.io.historian.grades import like_grades, with_grades
 from softsensor.io.historian.layout import lone_value
 from softsensor.io.historian.readings import Request, read_parts, sound_times
+from softsensor.io.once import shared
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import MAX_VALUES, Source, given
 from softsensor.io.times.stamps import MISSING
@@ -58,6 +59,7 @@ def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: 
     return replace(process, readings=without_tags(readings, unused + clocks))
 
 
+@shared
 def read_process(
     source: Source, request: Request, options: DataOptions, notes: Notes, clock: Clock | None = None
 ) -> Process:

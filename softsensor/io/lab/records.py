@@ -41,6 +41,10 @@ class NoTargetError(SoftSensorError):
         return cls(f"Say which quality to predict, with target=NAME. {where}")
 
 
+class NotInLabError(SoftSensorError):
+    """The lab tables have results, and none of the target."""
+
+
 def open_lab(lab: Source, target: str | None, options: DataOptions, notes: Notes) -> list[Table]:
     own = replace(options, sheet=options.lab_sheet, header_row=None)
     return open_tables(lab, own, notes, known=[target] if target else [], is_lab=True)
@@ -95,7 +99,7 @@ def target_tables(
     found = [own for table in tables if (own := target_rows(table, target)) is not None]
     if not found and any(table.rows for table in tables):
         known = [name for table in tables for name in quantities(table) + table.names]
-        raise unknown_name("target", target, dict.fromkeys(known))
+        raise NotInLabError(unknown_name("target", target, dict.fromkeys(known)))
     for table, column in found:
         if table.find(target) is None and column not in table.named(names.VALUE):
             notes.name(f"Results of {target!r} from", [table.names[column]])

@@ -1,6 +1,6 @@
 """A run's folder, read back for its page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import yaml
 
 from softsensor import storage
 from softsensor.data.record import Target
+from softsensor.data.targets import in_order
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.verdict.cautions import Trial
@@ -33,6 +34,14 @@ class Job:
     @cached_property
     def settings(self) -> dict[str, Any]:
         return yaml.load(self.config, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+    def of_target(self, name: str) -> "Job":
+        """One of several targets, as if it had been run alone."""
+        targets, own = self.metrics["targets"], self.details.values["targets"][name]
+        job = Job(self.config, targets[name], replace(own, histories=self.details.histories))
+        fractions = in_order("label_fraction", self.settings["label_fraction"], list(targets))
+        job.settings["label_fraction"] = fractions[list(targets).index(name)]
+        return job
 
     @property
     def target(self) -> Target:
@@ -93,16 +102,35 @@ def read_job(folder: Path, metrics: dict[str, Any] | None = None) -> Job:
 
 
 def read_run(folder: Path, metrics: dict[str, Any] | None = None) -> Run:
+    """Of its only target, or its first."""
+    return read_runs(folder, metrics)[0]
+
+
+def read_runs(folder: Path, metrics: dict[str, Any] | None = None) -> list[Run]:
+    """One for each target."""
     from softsensor.sensor.saved import checked_sensor  # here, since a sweep's page needs no torch
 
     job, file = read_job(folder, metrics), run_folder.sensor_path(folder)
     sensor: Any = checked_sensor(storage.load(file), file)
-    path = folder / run_folder.PREDICTIONS
+    parts = [(job, sensor)]
+    if "targets" in job.metrics:
+        parts = [(job.of_target(name), own) for name, own in sensor.sensors.items()]
+    path, (first, own) = folder / run_folder.PREDICTIONS, parts[0]
     try:
-        table = _read_predictions(path, job.is_batch, not job.is_batch and sensor.clock.zone)
-    except (pa.ArrowInvalid, KeyError) as error:
+        table = _read_predictions(path, first.is_batch, not first.is_batch and own.clock.zone)
+        tables = [table]
+        if len(parts) > 1:
+            groups = table.groupby(table.pop("target"), sort=False)
+            tables = [lines.reset_index(drop=True) for _, lines in groups]
+        runs = []
+        for (each, own), lines in zip(parts, tables, strict=True):
+            runs.append(
+                Run(each.config, each.metrics, each.details, getattr(own, "inner", own), lines)
+            )
+            runs[-1].settings.update(each.settings)
+    except (ValueError, KeyError) as error:
         raise SoftSensorError(f"{path} is not as `train` wrote it: {error}") from error
-    return Run(job.config, job.metrics, job.details, sensor, table)
+    return runs
 
 
 def unguarded(cells: pd.Series) -> pd.Series:
@@ -113,7 +141,11 @@ def unguarded(cells: pd.Series) -> pd.Series:
 def _read_predictions(path: Path, is_batch: bool, zoned: bool) -> pd.DataFrame:
     types = dict.fromkeys(("measured", "prediction", "lower", "upper"), pa.float64())
     types |= dict.fromkeys(("status", "blame", "suspects"), pa.dictionary(pa.int32(), pa.string()))
-    types |= {"batch": pa.string(), "time": pa.timestamp("ns", "UTC" if zoned else None)}
+    types |= {
+        "batch": pa.string(),
+        "target": pa.string(),
+        "time": pa.timestamp("ns", "UTC" if zoned else None),
+    }
     table = pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(use_threads=False),

@@ -51,12 +51,14 @@ def write_sweep_page(out: Path) -> None:
         for limit, names in limited.items()
     ]
     if len(failed):
-        cautions.insert(0, f"{len(failed):,} of {count(len(results), 'job')} failed: see below.")
+        cautions.insert(
+            0, f"{len(failed):,} of {count(results['run'].nunique(), 'job')} failed: see below."
+        )
     facts = [f"{key} {', '.join(results[key].unique())}" for key in run_folder.GROUPS]
     seeds = results["seed"].nunique()
     findings, summary = _arrange(answers)
     Page(
-        f"Sweep of {count(len(results), 'job')}",
+        f"Sweep of {count(results['run'].nunique(), 'job')}",
         [*facts, *[count(seeds, "seed")] * (seeds > 1)],
         findings,
         cautions,
@@ -68,7 +70,10 @@ def _best_job(out: Path, problem: Problem) -> Job | None:
     """None if someone has kept only results.csv."""
     jobs = problem.jobs[problem.jobs["sensor"] == problem.best]
     folder = out / jobs["run"].iloc[jobs["label_fraction"].argmax()]
-    return read_job(folder) if (folder / run_folder.METRICS).is_file() else None
+    if not (folder / run_folder.METRICS).is_file():
+        return None
+    job = read_job(folder)
+    return job.of_target(jobs["target"].iloc[0]) if "targets" in job.metrics else job
 
 
 def _best(problem: Problem, job: Job | None, unit: str) -> Finding:
