@@ -77,6 +77,11 @@ class Folder:
             sample = f"of batch {result.batch!r}" if self.is_batch else f"sampled {line[0]}"
             self.log.info("Lab result %g, %s: %s.", result.value, sample, result.receipt)
 
+    def log_event(self, now: int, event: str) -> None:
+        """For one of the publishing sensor that changes no state."""
+        state = self.states[PUBLISHING]
+        self._append(PUBLISHING, HANDOVERS, [utc_text(now), event, state.id, state.source])
+
     def note_event(self, now: int, event: str, state: LiveState) -> None:
         """The line is written with the next save."""
         self.lines.append((PUBLISHING, HANDOVERS, [utc_text(now), event, state.id, state.source]))

@@ -92,7 +92,7 @@ class LiveSensor:
                 with self.guard(role) as engine:
                     engine.flush()
             if has_published:
-                self.folder.note_event(self.now, "stopped", self.folder.states[PUBLISHING])
+                self.folder.log_event(self.now or time.time_ns(), "stopped")
             if self.engines:
                 self._record()
                 self.folder.save(urgent=True)

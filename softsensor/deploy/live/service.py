@@ -170,10 +170,7 @@ class Service:
         self._report(sensor, refusal)
         if not refusal:
             if sensor not in self.beats:
-                sensor.folder.note_event(
-                    sensor.now or time.time_ns(), "started", sensor.folder.states[PUBLISHING]
-                )
-                sensor.folder.save(urgent=True)
+                sensor.folder.log_event(sensor.now or time.time_ns(), "started")
             self.beats[sensor] += 1
 
     def _open(self, sensor: LiveSensor) -> bool:

@@ -23,7 +23,10 @@ from softsensor.sensor.feedback.model import (
 from softsensor.sensor.predictions import Status
 from softsensor.storage import Stored
 
-JOURNAL = 500  # results that can still be corrected or withdrawn
+JOURNAL = 500  # results that can still be corrected or withdrawn, at least
+# A state holds a covariance matrix, so 500 of them would be most of a sensor's memory. Kept are:
+_RECENT = 8  # those of so many results before the earliest that was needed last
+_BLOCK = 100  # and one in so many, at which the journal is cut as it grows
 
 
 @dataclass(eq=False)
@@ -32,7 +35,7 @@ class Feedback(Stored, id="feedback"):
     settled: FeedbackState  # before the journal
     times: np.ndarray  # for each result: its sample time, that step, and the step when it came
     journal: np.ndarray  # their entries
-    _states: list[FeedbackState] = field(init=False, repr=False, default_factory=list)
+    _states: list[FeedbackState | None] = field(init=False, repr=False, default_factory=list)
 
     @classmethod
     def start(cls, model: FeedbackModel, size: int, step: int) -> Self:
@@ -54,19 +57,39 @@ class Feedback(Stored, id="feedback"):
 
     @property
     def state(self) -> FeedbackState:
-        return (self.states() or [self.settled])[-1]
+        if len(self._states) < len(self.journal) or self._states[-1:] == [None]:
+            self._replay()
+            self._thin(len(self.journal))
+        return (self._states and self._states[-1]) or self.settled
 
-    def states(self) -> list[FeedbackState]:
-        """The state after each result in the journal."""
+    def _replay(self) -> None:
+        """Adds the states that are due. If it needs one that was not kept, it starts anew."""
         states = self._states
+        if states[-1:] == [None]:
+            states.clear()
         for place in range(len(states), len(self.journal)):
             sampled, step, _ = self.times[place].tolist()
             before = then = states[-1] if states else self.settled
             if place and self.times[place - 1, 2] > step:
                 known = (self.times[:place, 2] <= step).nonzero()[0]
                 then = states[known[-1]] if len(known) else self.settled
+            if before is None or then is None:
+                states.clear()
+                return self._replay()
             states.append(self.model.update(before, sampled, step, self.journal[place], then))
-        return states
+        return None
+
+    def _thin(self, changed: int) -> None:
+        """`changed` is the first place that the last results have changed."""
+        if not self._states:
+            return
+        issued_from = (self.times[:, 2] <= self.times[-1, 1]).nonzero()[0]
+        needed = min(changed, issued_from[-1] if len(issued_from) else 0)
+        for place in range(needed - _RECENT, -1, -1):
+            if (place + 1) % _BLOCK:
+                if self._states[place] is None:
+                    break
+                self._states[place] = None
 
     def forecast(self, steps: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, ...]:
         """The correction to the model, the filter's variance, and the inflation of its spread."""
@@ -101,7 +124,7 @@ class Feedback(Stored, id="feedback"):
 
     def add(self, times: np.ndarray, entries: np.ndarray) -> list[FeedbackState]:
         """Enters results, or corrects them. Returns the states that this makes or changes."""
-        self.states()
+        self._replay()
         last = self.times[-1, 0] if len(self.times) else self.settled.sampled
         if len(times) == 1 and times[0, 0] > last:
             kept = len(self.times)
@@ -110,9 +133,11 @@ class Feedback(Stored, id="feedback"):
         else:
             kept = self._merge(times, entries)
         del self._states[kept:]
-        judged = self.states()[kept:]
-        if (old := len(self.times) - JOURNAL) > 0:
-            self.settled, self._states = self._states[old - 1], self._states[old:]
+        self._replay()
+        judged = [state for state in self._states[kept:] if state]
+        self._thin(kept if len(times) == 1 else len(self.times))
+        if (old := (len(self.times) - JOURNAL) // _BLOCK * _BLOCK) > 0:
+            self.settled, self._states = self._states[old - 1] or self.settled, self._states[old:]
             self.times, self.journal = self.times[old:], self.journal[old:]
         return judged
 
