@@ -1,13 +1,15 @@
 """A trained sensor of several qualities, made of the sensors of each."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from softsensor.api.keys import READING_KEYS, data_options
-from softsensor.api.sensor import Sensor, read_rows, sensor_of
+from softsensor.api.sensor import PathLike, Sensor, known_options, read_rows, sensor_of
 from softsensor.data import names
 from softsensor.data.notes import listed
 from softsensor.data.record import Lab
@@ -16,7 +18,6 @@ from softsensor.errors import SoftSensorError
 from softsensor.io.lab.records import NotInLabError
 from softsensor.io.once import reading_once
 from softsensor.io.tables.table import Source
-from softsensor.io.targets import check_distinct
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.targets.several import MultiTargetSensor, numbered, stacked
 
@@ -76,8 +77,20 @@ class SeveralQualities(Sensor):
         return max(part.end_batch(batch) for part in self._parts.values())  # type: ignore[attr-defined]
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
-        with reading_once():
+        with self._reading_once():
             return numbered([part.aligned(process, lab, **keys) for part in self._parts.values()])
+
+    def export(self, path: PathLike) -> float | None:
+        """One ONNX file. Formulas get a file each, with the target's number after the name."""
+        file = Path(path).expanduser()
+        if file.suffix.lower() == ".onnx" or file.is_dir():
+            return super().export(file)
+        for at, part in enumerate(self._parts.values()):
+            part.export(file.with_stem(f"{file.stem}_{at}"))
+        return None
+
+    def _reading_once(self) -> AbstractContextManager[None]:
+        return reading_once({name: known_options(one) for name, one in self.core.sensors.items()})
 
     def _tell(self, target: Any, call: Callable[[Sensor], Any]) -> Any:
         if target is None:
@@ -102,7 +115,7 @@ class SeveralQualities(Sensor):
             name: reading | {key: values[at] for key, values in keys_of.items()}
             for at, name in enumerate(self.targets)
         }
-        with reading_once():
+        with self._reading_once():
             if moves and lab is not None:  # so that a refusal leaves every target as it was
                 self._table(process, lab, keys | reading, moves=False)
             tables, absent = {}, {}
@@ -119,8 +132,6 @@ class SeveralQualities(Sensor):
                     tables[name], absent[name] = call(process, None, **keys, **own[name]), error
         if len(absent) == len(tables):
             raise absent[self.targets[0]]
-        if lab is not None and not moves:
-            check_distinct({name: each["measured"].to_numpy() for name, each in tables.items()})
         notes = notes_by_target({name: each.attrs["notes"] for name, each in tables.items()})
         table = stacked(tables)
         table.attrs = {

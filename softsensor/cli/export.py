@@ -11,7 +11,9 @@ def main(words: Sequence[str]) -> None:
     sensor, file = open_sensor(keys)
     out = output_file(keys.get("out", "sensor.onnx"), [file])
     if (difference := sensor.export(out)) is None:
-        print(f"The formula is in {out}, with its bias as it stands now.")
+        for at, target in enumerate(sensor.targets):
+            own = out.with_stem(f"{out.stem}_{at}") if len(sensor.targets) > 1 else out
+            print(f"The formula of {target!r} is in {own}, with its bias as it stands now.")
         return
     print(f"The sensor is in {out}. onnxruntime agrees with it to {difference:.1g} of its std.")
     print(sensor.core.export_scope)

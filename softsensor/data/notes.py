@@ -23,6 +23,11 @@ class Notes:
     # What earlier files were found to use. A hint settles only what a file leaves open.
     hints: dict[str, Any] = field(default_factory=dict)
     entries: dict[str, tuple[int, dict[str, None]]] = field(default_factory=dict)
+    targets: dict[str, "Notes"] = field(default_factory=dict)  # of several that are read at once
+
+    def by_target(self, target: str | None) -> dict[str, "Notes"]:
+        """The columns of lab results among the readings, each with the notes that it goes in."""
+        return self.targets or ({} if target is None else {target: self})
 
     def add(self, sentence: str) -> None:
         self.entries.setdefault(sentence, (0, {}))

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
-
-import numpy as np
 
 from softsensor.data import lists, names
 from softsensor.data.notes import listed
-from softsensor.data.options import DataOptions
+from softsensor.data.options import BY_TARGET, DataOptions
 from softsensor.data.targets import MultiTarget, notes_by_target, options_by_target
 from softsensor.errors import SoftSensorError
 from softsensor.io.lab.records import NotInLabError
@@ -24,40 +21,29 @@ def load_targets(options: DataOptions, load: Load) -> Any:
 
     A name may be in brackets itself, as `[H2S]` and `[Fe,total]` are, so both readings are tried.
     """
-    targets = lists.items(options.target or "")
+    whole, targets = options.target or "", lists.items(options.target or "")
     if not targets:
+        if whole and any("=" in (getattr(options, key) or "") for key in BY_TARGET):
+            (options,) = options_by_target(options, [whole])
         return load(options, True)
-    whole = [str(options.target)]
-    first, second = (whole, targets) if len(targets) == 1 else (targets, whole)
-    with reading_once():
+    if len(targets) == 1:
         try:
-            return _load(options, first, load)
-        except SameResultsError:
-            raise
-        except SoftSensorError as error:
-            try:
-                return _load(options, second, load)
-            except SoftSensorError as other:
-                raise (error if first is targets else other) from None
+            return load(options, True)
+        except SoftSensorError:
+            return load_targets(replace(options, target=targets[0]), load)
+    try:
+        with reading_once({target: {} for target in targets}):
+            return _load_several(options, targets, load)
+    except SoftSensorError as error:
+        try:
+            with reading_once({}):
+                return load(options, True)
+        except SoftSensorError:
+            raise error from None
 
 
-class SameResultsError(SoftSensorError):
-    """A lab table that does not name its one quality has been taken for several."""
-
-
-def check_distinct(results: dict[str, np.ndarray]) -> None:
-    for (one, ours), (other, theirs) in combinations(results.items(), 2):
-        if np.nansum(np.abs(ours)) and np.array_equal(ours, theirs, equal_nan=True):
-            raise SameResultsError(
-                f"{one!r} and {other!r} have the very same results. Give each its own column in "
-                "the lab table, or add a column that names each row's analysis."
-            )
-
-
-def _load(options: DataOptions, targets: Sequence[str], load: Load) -> Any:
+def _load_several(options: DataOptions, targets: Sequence[str], load: Load) -> MultiTarget:
     each = options_by_target(options, targets)
-    if len(each) == 1:
-        return load(each[0], True)
     parts = [_from_either_file(own, load) for own in each]
     # A column that holds or copies one target's results would give them away before their time.
     tags = [_tags(part) for part in parts]
@@ -74,7 +60,6 @@ def _load(options: DataOptions, targets: Sequence[str], load: Load) -> Any:
             raise SoftSensorError(
                 f"{listed(used)} is a target, so running, indicator and conditions cannot name it."
             )
-    check_distinct({part.target.name: _results(part) for part in parts})
     return MultiTarget(
         tuple(parts), notes_by_target({part.target.name: part.notes for part in parts})
     )
@@ -97,8 +82,3 @@ def _is_among(name: str, targets: Sequence[str]) -> bool:
 
 def _tags(data: Any) -> tuple[str, ...]:
     return getattr(data, "readings", data).tags
-
-
-def _results(data: Any) -> np.ndarray:
-    holders = getattr(data, "batches", [data])
-    return np.hstack([one.lab.values if hasattr(one, "lab") else one.quality for one in holders])

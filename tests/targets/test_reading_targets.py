@@ -66,6 +66,22 @@ def test_the_readings_are_read_once(wide, monkeypatch):
     assert [part.target.lower for part in data.parts] == [None, 0]
 
 
+def test_columns_of_results_are_read_once_and_as_they_are_alone(wide, monkeypatch):
+    process, lab = wide
+    both = process.merge(lab, "left", left_on="Time", right_on="Sampled").drop(columns="Sampled")
+    both = both.drop(columns="Cetane").astype({"Water": object})
+    both.loc[32, "Water"] = "<60"
+    both = both.rename(columns={"Water": "Water [ppm]", "Density": "Density [kg/m3]"})
+    alone = [load(both, target=one, exclude=other) for one, other in (BOTH, BOTH[::-1])]
+    calls, read = [], historian.read_parts
+    monkeypatch.setattr(historian, "read_parts", lambda *given: calls.append(1) or read(*given))
+    for part, own in zip(load(both, target=BOTH).parts, alone, strict=True):
+        assert np.array_equal(part.lab.values, own.lab.values)
+        assert (part.target, part.readings.tags) == (own.target, own.readings.tags)
+        assert part.file_options.get("below_limit") == own.file_options.get("below_limit")
+    assert len(calls) == 1
+
+
 def test_no_target_is_a_tag_of_another(wide):
     process, lab = wide
     dense = process.assign(Purity=np.sin(process["feed_flow"]), Haze=np.cos(process["feed_flow"]))
@@ -91,7 +107,7 @@ def test_bad_lists_are_refused(wide, keys, message):
 
 def test_a_nameless_result_is_not_taken_for_both(wide):
     process, lab = wide
-    with pytest.raises(SoftSensorError, match="very same results"):
+    with pytest.raises(SoftSensorError, match="Unknown target 'Density'"):
         load(process, lab[["Sampled", "Density"]].rename(columns={"Density": "Value"}), target=BOTH)
 
 

@@ -11,6 +11,7 @@ from softsensor.data.clock import to_pandas
 from softsensor.data.options import DataOptions
 from softsensor.data.simulated.coater import coater
 from softsensor.data.simulated.column import simulate
+from softsensor.data.simulated.hydrotreater import hydrotreater
 from softsensor.data.simulated.mixer import CRITICAL_TAGS, mixer
 from softsensor.errors import SoftSensorError
 from softsensor.storage import write_atomically
@@ -28,7 +29,7 @@ def write_examples(folder: Path | str) -> list[Path]:
     """Writes the files, and never over other files of the same names."""
     files = {
         Path(folder) / name: text.encode()
-        for name, text in (_column() | _mixer() | _coater()).items()
+        for name, text in (_column() | _mixer() | _coater() | _hydrotreater()).items()
     }
     for path, content in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
@@ -108,6 +109,17 @@ def _trends(batch: Batch, tags: Sequence[str], number: int) -> pd.DataFrame:
     }
     values = {tag: batch.values[rows, tags.index(tag)].round(2) for tag in _BATCH_TAGS}
     return pd.DataFrame(columns | values)
+
+
+def _hydrotreater() -> dict[str, str]:
+    trends, lab = hydrotreater(6000 + _NEW_ROWS)
+    new = lab["Sampled"] >= trends["Time"].iloc[-_NEW_ROWS]
+    return {
+        "hydrotreater.csv": _csv(trends[:-_NEW_ROWS]),
+        "hydrotreater_lab.csv": _csv(lab[~new]),
+        "new_hydrotreater.csv": _csv(trends[-_NEW_ROWS:]),
+        "new_hydrotreater_lab.csv": _csv(lab[new]),
+    }
 
 
 def _coater() -> dict[str, str]:

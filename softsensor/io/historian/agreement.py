@@ -35,15 +35,17 @@ def harmonise(
     marked = not names.is_none(options.sentinels) and learn_markers(ranges, column, notes)
     # A sentinel that a later table gave away is one in the earlier ones too.
     marked |= len(parts) > 1 and bool(notes.hints.get("sentinels"))
+    targets = notes.by_target(target)
     for tag in tags:
         for part, at in places[tag]:
             if marked or tag in part.units:
                 values = part.values[part.cells(at)]
                 if marked:
                     blank_sentinels(values[:, None], options, notes, [tag])
-                if tag in part.units and (tag == target or not names.fits(tag, options.exclude)):
-                    key, unit = TARGET if tag == target else tag, part.units[tag]
-                    part.units[tag] = in_known_unit(values, unit, key, part.source, tag, notes)
+                if tag in part.units and (tag in targets or not names.fits(tag, options.exclude)):
+                    key, own = (TARGET, targets[tag]) if tag in targets else (tag, notes)
+                    unit = part.units[tag]
+                    part.units[tag] = in_known_unit(values, unit, key, part.source, tag, own)
                 if part.keys is not None:  # else `values` is a view
                     part.values[part.cells(at)] = values
     if "switches" not in notes.hints:

@@ -126,11 +126,12 @@ def _read_wide(
     notes.name("Ids, comments and unnamed columns, not used", filled)
     columns = sorted({*wanted, *others} - {*unused})
     tags = tuple(wanted.get(at, table.names[at]) for at in columns)
-    target = next((at for at, name in wanted.items() if name == request.target), None)
-    statuses = [] if target is None else columns_beside(table, target)
+    targets = notes.by_target(request.target)
+    statuses = {at: columns_beside(table, at) for at, name in wanted.items() if name in targets}
     beside = unit_columns(table)
 
-    kept = [0, *time, *qualities, *statuses, *beside.values(), *request.labels.values()]
+    kept = [0, *time, *qualities, *beside.values(), *request.labels.values()]
+    kept += [at for own in statuses.values() for at in own]
     cells = read_cells(table, columns, kept, options, notes)
     part, keep = _start_part(table, time, cells, request, notes)
     if telling := telling_columns(table, [at for at in free if at not in qualities], part, keep):
@@ -144,9 +145,9 @@ def _read_wide(
     for at, covered in qualities.items():
         bad = np.flatnonzero(keep)[bad_rows(cells.kept[str(at)].filter(keep), options, notes)]
         cells.values[np.ix_(bad, np.isin(columns, covered))] = np.nan
-    if statuses and target is not None:
-        results = cells.values[:, columns.index(target)]
-        results[marked_rows(table, statuses, cells.kept, np.isfinite(results), notes)] = np.nan
+    for at in filter(statuses.get, statuses):
+        results, own = cells.values[:, columns.index(at)], targets[wanted[at]]
+        results[marked_rows(table, statuses[at], cells.kept, np.isfinite(results), own)] = np.nan
     part = part[keep]
     blank_sentinels(part.values, options, notes, tags)
     units = {tags[position]: unit for position, unit in cells.units.items()}
@@ -260,8 +261,8 @@ def _matches(request: Request, found: list[str]) -> dict[int, str]:
 def _settle(
     values: np.ndarray, words: pl.DataFrame, tag: str, request: Request, notes: Notes
 ) -> None:
-    if len(words) and tag == request.target:
-        settle_results(values, words, notes)
+    if len(words) and tag in (targets := notes.by_target(request.target)):
+        settle_results(values, words, targets[tag])
     elif len(words):
         settle_words(values, words, tag, notes)
 

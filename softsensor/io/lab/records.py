@@ -12,6 +12,7 @@ from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError, argument, unknown_name
 from softsensor.io.lab import columns
+from softsensor.io.once import reads_several
 from softsensor.io.tables.labels import factorize, label_text
 from softsensor.io.tables.sources import open_tables
 from softsensor.io.tables.table import Source, Table
@@ -122,6 +123,8 @@ def target_rows(table: Table, target: str) -> tuple[Table, int] | None:
             own = table.with_rows(rows)
             values = values or _numbers(own, after=at)
             return (own, values[0]) if values else None
+    if reads_several():  # a table that does not name its quality would be taken for each
+        return None
     values = values or (_numbers(table) if _has_no_header(table) else [])
     return (table, values[0]) if values and not analyses and len(table.names) <= 3 else None
 
