@@ -17,6 +17,7 @@ from scripts.live.peers import best_peer
 from softsensor.data.options import DataOptions
 from softsensor.data.public import plants
 from softsensor.data.public.download import PublicFile
+from softsensor.data.simulated import fermenter
 from softsensor.errors import SoftSensorError, unknown_name
 from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import evaluate_record
@@ -68,6 +69,20 @@ def _wafers() -> dict[str, Scores]:
     }
 
 
+def during_batches(*files: Any, **keys: Any) -> Scores:
+    """Whole batches are held out. The peer knows only the batch's age."""
+    metrics = softsensor.fit(*files, **keys).metrics
+    errors = (metrics["baselines"][key]["rmse"] for key in ("usual_course", "ridge", "last_lab"))
+    peer, ridge, last_lab = errors
+    return Scores(metrics["rmse"], peer, ridge, last_lab, metrics["coverage95"], "The usual course")
+
+
+def yeast(target: str) -> Scores:
+    paths = [file.fetch() for file in plants.YEAST]
+    files = ([path for path in paths if path.stem == stem] for stem in ("online", "offline"))
+    return during_batches(*files, dataset="batch", target=target, lab_delay="1h")
+
+
 _AIR_KEYS = {"lab_delay": "24h", "sentinels": "-200", "exclude": "*(GT)"}
 CASES: dict[str, tuple[float, Callable[[], Scores]]] = {  # the target, and how to score the case
     "tower": (0.95, partial(continuous, plants.TOWER, target="VapourPressure")),
@@ -83,6 +98,15 @@ CASES: dict[str, tuple[float, Callable[[], Scores]]] = {  # the target, and how 
     ),
     "wafers": (12.5, lambda: _wafers()["order"]),
     "wafers_test": (8.5, lambda: _wafers()["test"]),
+    "yeast": (1.6, partial(yeast, "cX")),
+    **{f"yeast_{name}": (nan, partial(yeast, name)) for name in ("cS", "cE", "cGly", "cP")},
+    **{
+        f"simulated_{name.lower()}": (
+            nan,
+            partial(during_batches, dataset="fermenter", target=name),
+        )
+        for name in fermenter.TARGETS
+    },
 }
 
 
@@ -98,7 +122,9 @@ def main(names: list[str]) -> None:
         except SoftSensorError as error:  # its files are missing
             print(f"{name} is left out: {error}")
             continue
-        goal = f"{target:g}" + " (missed)" * (float(f"{scores.auto:.3g}") > target)
+        goal = f"{target:g}".replace("nan", "") + " (missed)" * (
+            float(f"{scores.auto:.3g}") > target
+        )
         auto, *others = (f"{error:.3g}".replace("nan", "") for error in scores[:4])
         table.add_row(name, auto, goal, *others, f"{scores.coverage:.1%}", scores.best_peer)
     console().print(table)

@@ -35,6 +35,23 @@ WASTEWATER = PublicFile(
     f"{GITHUB}/UGentBiomath/wwdata/d991bccb1b9303827d38c285a70b8947b0124d8b/data/201301.txt",
     "1e9879fc29efefae137a583354fa291791fb955bb184ccdd5eb50c309b5ca2cc",
 )
+_BIOMONI = f"{GITHUB}/VBorodina/biomoni/82737ab3633bd4fe25dde900bc44f31e61f8bede/Messdaten"
+_YEAST_SUMS = {
+    "F4/offline.csv": "3f2ac5ee39e5ea432604fea15f8002c4796daddf9d3186ed83ee8520d3ca1d95",
+    "F4/online.CSV": "6a03d6e350b8157301b322b3f5d1619e129487a26c01d4edfd40cd4f29710418",
+    "F5/offline.csv": "fd3b76930419c0dbcef25e2db39c578658f4c0602c5c28d99748b6a7fa468e0f",
+    "F5/online.CSV": "b69c10efb4189d0b53563bb5a5406ddbfd517eae0ad56c9c7e17f4899398c773",
+    "F6/offline.csv": "5c824c19ef538377bda80e8b020295d6a6f7dd76db82c6957db26bf10aedec6b",
+    "F6/online.CSV": "a83f3e7b66aa829a49b348953a7136bb1f12f3a1bdc40d75ced597eba1b293eb",
+    "F7/offline.csv": "556fbf5ad94a3e9e9f175afa2cbb620c3d19feedac96930a92c4cd395c83ba9f",
+    "F7/online.CSV": "2dfcb3dbb585bdb135c1a51a9e1c664e4ac68199883e32496552c5fd2a266630",
+    "F8/offline.csv": "fbe9f5fb2abf8690c9644dc6c6e1a113a0efd0cde1953386ccba1234ac40acd3",
+    "F8/online.CSV": "c15d5ead29aeaa88e86c4d93174faf50c82356052f2476d5dafdb5dd1b4472cc",
+}
+YEAST = tuple(
+    PublicFile(f"plants/yeast/{name}", f"{_BIOMONI}/{name}", digest)
+    for name, digest in _YEAST_SUMS.items()
+)
 
 
 def wafers() -> Path:
