@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.models.grades.pooling import Pooled, fit_pooled
+from softsensor.models.grades.pooling import UNUSED, Pooled, fit_pooled
 from softsensor.models.grades.predictor import (
     GradedPredictor,
     OperatingPoints,
@@ -129,7 +129,7 @@ class GradeFit:
 
     @property
     def matters(self) -> bool:
-        return bool(self.pooled.variances[_LEVELS:_TAGS].max() > 1e-20)
+        return bool(self.levels.any() or self.gains.any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,9 @@ def fit_linear(data: GradeData, labels: np.ndarray) -> LinearGrades:
         common = (shape / shape.sum())[:, None].expand(-1, len(order))
         filters, chosen = torch.cat([response[:, order], common], dim=1), tags[order].repeat(2)
         kinds = np.repeat([_RELATIVE, _ABSOLUTE], len(order))
-        features = data.shared.apply(lambda w: filtered(w, filters, chosen), data.task.rows)
+        features = data.columns(
+            lambda x, n: filtered(data.points.away(x, n), filters, chosen)
+        ).numpy()
         z = np.column_stack([features[:, : len(order)].sum(axis=1), features])
         fit = run(z, np.r_[_OVERALL, kinds], Transition.prior(window, usual_lag), _ROUNDS)
     linear = torch.zeros(window, len(scale))
@@ -204,16 +206,17 @@ def around(
     units = np.where(first.groups == _RELATIVE, unit, 1.0)
     z, kinds = np.column_stack([common, first.features / units]), np.r_[_OVERALL, first.groups]
     z *= data.follows_tags
-    y, none = labels - first.offsets / unit - common, np.empty((len(every), 0))
-    fit = _fit_own(data, y, none, kinds[:0], z, kinds, first.fit.transition, 2, narrow_from=0)
+    # What the model misses in all grades alike stays its own error, so z also gets common weights.
+    y, missed = labels - first.offsets / unit - common, z - z.mean(axis=0)
+    fit = _fit_own(data, y, missed, _TAGS + kinds - _OVERALL, z, kinds, first.fit.transition, 2, 0)
     errors = y - fit.constant - fit.own
-    errors[data.fitted] = fit.pooled.left_out()
+    errors[data.fitted] += fit.pooled.left_out() - fit.pooled.residuals
 
     # What is still unknown of the levels and gains, for the lab feedback to learn.
-    least = np.where(kinds == _ABSOLUTE, 1e-30, _LEAST_GAIN**2)
+    least = np.where(kinds == _ABSOLUTE, UNUSED, _LEAST_GAIN**2)
     prior = np.maximum(fit.pooled.variances[np.r_[_LEVELS, kinds]], np.r_[0, least])
     prior[0] = max(prior[0], _LEAST_LEVEL * fit.pooled.noise)
-    unknown = fit.pooled.uncertainties(np.r_[1, np.tile(prior, count)])[1:].reshape(count, -1)
+    unknown = fit.pooled.uncertainties(np.tile(prior, count)).reshape(count, -1)
     spare = np.tile(
         np.maximum(prior[1:], least * (_UNSEEN_GAIN / _LEAST_GAIN) ** 2), (_LEARNT_SPARE, 1)
     )
@@ -266,15 +269,18 @@ def _fit_own(
     z = np.column_stack([np.ones(len(z)), z])
     groups = np.r_[_CONSTANT, shared_groups, np.tile(np.r_[_LEVELS, kinds], count)].astype(int)
     numbers, pooled = data.numbers[rows].clamp(max=count).numpy(), None
+    # The gains are departures that average zero over the results, so none takes the model's place.
+    usual = np.outer(np.bincount(data.current[rows]) / len(rows), np.arange(z.shape[1]) > 0)
     for done in range(rounds + 1):
         shares = grade_shares(data.numbers, torch.from_numpy(transition.response), count).numpy()
-        own = (shares[rows, :, None] * z[rows, None]).reshape(len(rows), -1)
-        x = np.column_stack([z[rows, 0], shared[rows], own])
+        own = (shares[rows, :, None] - usual) * z[rows, None]
+        x = np.column_stack([z[rows, 0], shared[rows], own.reshape(len(rows), -1)])
         # Until the transition is about right, its errors are no outliers.
         classes = data.current[rows] if done >= rounds - 1 else None
         optional = _OPTIONAL if done == rounds else range(0)
         pooled = fit_pooled(x, labels[rows], groups, optional, pooled, classes)
         weights = pooled.weights[1 + width :].reshape(count, -1)
+        weights = weights - np.sum(usual * weights, axis=0)
         if done < rounds and transition.reach.any():
             each = np.pad(z[rows] @ weights.T, ((0, 0), (0, 1)))
             levels = np.take_along_axis(each, numbers, axis=1)

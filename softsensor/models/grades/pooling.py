@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+UNUSED = 1e-30  # the variance of a group that the data do not call for
+
 _UPDATES = 8
 # (φ, θ) of the noise e_t = φ e_(t-1) + u_t - θ u_(t-1): from white noise to a random walk.
 _NOISES = ((0.0, 0.0), (0.7, 0.4), (0.95, 0.8), (0.99, 0.9), (0.95, 0.6), (0.98, 0.3), (0.98, 0.0))
@@ -43,9 +45,9 @@ class Pooled:
         refitted = np.sum(seen * (self.covariance @ seen), axis=0) / self.noise
         return (np.sum(moved * moved, axis=0) - refitted - 2 * left @ moved) / self.noise
 
-    def uncertainties(self, least: np.ndarray) -> np.ndarray:
-        """Each weight's variance given the others, had its prior variance been `least`."""
-        return 1 / (np.sum(self.white**2, axis=0) / self.noise + 1 / least)
+    def uncertainties(self, prior: np.ndarray) -> np.ndarray:
+        """Each of the last weights' variance given the others, with this prior variance."""
+        return 1 / (np.sum(self.white[:, -len(prior) :] ** 2, axis=0) / self.noise + 1 / prior)
 
     def left_out(self) -> np.ndarray:
         """About each row's residual had it not been fitted."""
@@ -101,11 +103,12 @@ def fit_pooled(
         block = covariance[np.ix_(own, own)] / variances[group]
         distance = weights[own] @ np.linalg.solve(block, weights[own]) / variances[group]
         if (distance + np.linalg.slogdet(block)[1]) / 2 < _LEAST_EVIDENCE:
-            variances[group] = 1e-30
+            variances[group] = UNUSED
             weights, covariance, _ = posterior()
     weights, covariance, log_size = posterior()
     misfit = target @ (target - white @ weights) / noise + len(y) * np.log(noise) + log_size
     evidence = float(np.log(trust).sum() - misfit / 2)
+    weights[variances[groups] == UNUSED] = 0
     residuals = y - x @ weights
     return Pooled(weights, covariance, variances, noise, arma, trust, white, residuals, evidence)
 

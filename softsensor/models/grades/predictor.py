@@ -20,12 +20,15 @@ class OperatingPoints(Stored, id="operating_points"):
     low: Tensor  # the usual range of the departures, (tags,)
     high: Tensor
 
+    def away(self, readings: Tensor, numbers: Tensor) -> Tensor:
+        """The departures of readings (... x tags), given the grades' numbers (...)."""
+        return (readings - self.centres[numbers.clamp(max=len(self.centres) - 1)]) / self.scale
+
     def departures(self, readings: Tensor, numbers: Tensor) -> Tensor:
-        """From readings (... x tags) and grades' numbers (...). An unseen grade's stay in range."""
-        known = len(self.centres) - 1
-        moved = (readings - self.centres[numbers.clamp(max=known)]) / self.scale
-        inside = moved.maximum(self.low).minimum(self.high)
-        return torch.where(numbers[..., None] < known, moved, inside)
+        """The same, but an unseen grade's stay within the range that the shared model knows."""
+        away = self.away(readings, numbers)
+        inside = away.maximum(self.low).minimum(self.high)
+        return torch.where(numbers[..., None] < len(self.centres) - 1, away, inside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,8 @@ class GradedPredictor(Stored, id="graded_predictor"):
         readings, numbers = windows[..., :-1], windows[..., -1].long()
         moved, shares = self.points.departures(readings, numbers), self.shares(windows)
         mean, variance, basis = expand(self.shared, moved)
-        z = torch.cat([mean[:, None], filtered(moved, self.filters, self.filtered_tags)], dim=1)
+        responses = filtered(self.points.away(readings, numbers), self.filters, self.filtered_tags)
+        z = torch.cat([mean[:, None], responses], dim=1)
         mean = mean + (readings - moved * self.points.scale).flatten(1) @ self.linear.flatten()
         mean = mean + shares @ self.levels + (shares @ self.gains * z).sum(dim=1)
         own = shares.index_select(1, self.learnt_places) * z.index_select(1, self.learnt_features)
