@@ -1,5 +1,7 @@
 """The table that `predict` returns, with a line for each row of the input."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -12,14 +14,14 @@ from softsensor.sensor.predictions import Predictions, Status
 _LISTED = 20  # results that were set aside, in the note; `attrs["set_aside"]` has them all
 
 
-def lines_of(said: Predictions, new: NewData, grid: Grid) -> pd.DataFrame:
+def lines_of(said: Predictions, new: NewData, grid: Grid, columns: Sequence[str]) -> pd.DataFrame:
     """`said` is for `new.readings`, which has each time once, and may lack some input rows.
 
     A row that it lacks, such as one with a lab result alone, gets the prediction that stood at
     its time. If none stood, its line is empty.
     """
     times, row_times, lab = new.readings.times, new.row_times, new.lab
-    table = said.table(new.readings, lab)
+    table = said.table(new.readings, lab, columns)
     notes = list(new.notes)
     if not np.array_equal(times, row_times):
         rows = times.searchsorted(row_times, "right") - 1

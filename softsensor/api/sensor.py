@@ -136,7 +136,7 @@ class Sensor:
             raise SoftSensorError("finished= is for batches, and this sensor is continuous.")
         new = read_rows(core, process, lab, keys)
         said = core.predict(new.readings, new.lab, level)
-        return lines_of(said, new, core.grid)
+        return lines_of(said, new, core.grid, core.columns)
 
     @one_torch_thread()
     def add_row(self, time: Any, readings: Any, *, level: float = 0.95) -> Prediction:
@@ -152,7 +152,7 @@ class Sensor:
         moment, clock = next_time(time, core)
         said = core.advance(np.array([moment]), values[None], level=level, grades=grades)
         core.clock = clock
-        return Prediction.of(said, moment if time is None else time, core.tags)
+        return Prediction.of(said, moment if time is None else time, core.columns)
 
     @one_thread()
     def add_rows(
@@ -170,7 +170,7 @@ class Sensor:
         new = NewData(readings, results, new.notes, row_times[row_times > core.latest])
         said = core.advance(readings.times, readings.values, results, level, readings.grades)
         core.clock = readings.clock
-        return lines_of(said, new, core.grid)
+        return lines_of(said, new, core.grid, core.columns)
 
     @one_torch_thread()
     def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:

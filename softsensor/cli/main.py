@@ -58,11 +58,14 @@ def _help(command: str) -> str:
         import dataclasses
         import textwrap
 
+        from softsensor.data.knowledge.named_keys import NAMED_KEYS
         from softsensor.data.options import DataOptions
 
         lines = [
             textwrap.fill(
-                f"  {key.name:17} {key.metadata['help']}", 100, subsequent_indent=" " * 20
+                f"  {key.name + '.NAME' * (key.name in NAMED_KEYS):17} {key.metadata['help']}",
+                100,
+                subsequent_indent=" " * 20,
             )
             for key in dataclasses.fields(DataOptions)
         ]

@@ -63,6 +63,11 @@ def build_method(settings: Settings, data: Dataset) -> Any:
         if not isinstance(node.get("members"), int):
             raise SoftSensorError(f"members= makes an ensemble of a network, and {name} is none.")
         node["members"] = settings["members"]
+    if getattr(data, "knowledge", None) and getattr(_target(node), "ignores_readings", False):
+        raise SoftSensorError(
+            f"model={name} uses no readings, so derived, include, positive, negative and dead_time "
+            "would have no effect. Leave them out, or choose another model."
+        )
     return build(node, "model")
 
 

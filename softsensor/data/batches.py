@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Target
 from softsensor.errors import SoftSensorError
 
@@ -37,6 +38,12 @@ class BatchSet:
     notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
     simulated: bool = False
     lab_delay: float | None = None  # from a batch's end: seconds if `dated`, and else batches
+    knowledge: Knowledge = field(default_factory=Knowledge)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The tags that a model sees: derived ones too, and none that only serve to derive."""
+        return self.knowledge.inputs(self.tags)
 
     @property
     def dated(self) -> bool:

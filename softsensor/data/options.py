@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from softsensor.data import lists
+from softsensor.data.knowledge.named_keys import NAMED_KEYS, as_entries
 from softsensor.errors import SoftSensorError
 
 # With several targets, each may have its own value of these keys.
@@ -52,6 +53,18 @@ class DataOptions:
     bounds: str | None = _key("The target's bounds: 0..100, 0.. or ..100")
     log: str | None = _key("true or false: whether to model the logarithm; else it is learnt")
 
+    derived: dict[str, str] | None = _key("A calculated input: 'derived.ratio=[FI101]/[FI102]'")
+    include: tuple[str, ...] = _key("Inputs that must be used", many=True, only="continuous")
+    positive: tuple[str, ...] = _key(
+        "Tags whose rise may only raise the prediction", many=True, only="continuous"
+    )
+    negative: tuple[str, ...] = _key(
+        "Tags whose rise may only lower it", many=True, only="continuous"
+    )
+    dead_time: dict[str, str] | None = _key(
+        "A tag's dead time, or its range: dead_time.TI101=20min..40min", only="continuous"
+    )
+
     typos: str | None = _key("keep uses every lab result; by default, likely typos are set aside")
     time: tuple[str, ...] = _file_key("The time column, [Date,Time], or none", many=True)
     date_order: str | None = _file_key("dmy, mdy or ymd, for dates such as 01/04/2024")
@@ -95,7 +108,9 @@ class DataOptions:
         """Python callers may pass numbers, paths, durations, and one value in place of a list."""
         for key in fields(self):
             value = getattr(self, key.name)
-            if key.default == ():
+            if key.name in NAMED_KEYS:
+                value = as_entries(key.name, value)
+            elif key.default == ():
                 single = isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__")
                 items = () if value is None else (value,) if single else value
                 value = tuple(str(item) for item in items)

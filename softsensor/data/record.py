@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.errors import printable
 from softsensor.storage import Stored
 
@@ -113,6 +114,7 @@ class Record:
     notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
     simulated: bool = False
     paper: "Record | None" = None  # the same data as the paper's fixed inputs, one a tag
+    knowledge: Knowledge = field(default_factory=Knowledge)
     # What a shutdown in the held-out period shows. It follows from the rest.
     late_running: Running | None = field(default=None, compare=False)
 

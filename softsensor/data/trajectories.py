@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from softsensor.data.clock import HOUR, SECOND, format_duration
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Clock, Lab, Readings, Target
 from softsensor.errors import unknown_name
 from softsensor.storage import Stored
@@ -64,6 +65,7 @@ class TrajectorySet:
     file_options: dict[str, Any] = field(default_factory=dict)  # how to read more such files
     notes: tuple[str, ...] = ()  # what was done to the data, in plain sentences
     simulated: bool = False
+    knowledge: Knowledge = field(default_factory=Knowledge)
 
 
 def end_to_end(batches: Sequence[Trajectory], tags: Sequence[str]) -> tuple[Readings, Lab]:

@@ -40,7 +40,7 @@ def describe(
         "parts": {"names": sensor.alignment.part_names, "edges": sensor.alignment.firsts / steps},
         "screening": {
             "used": task.screening and isinstance(predictor, ChainEnsemble),
-            "tags": list(sensor.tags),
+            "tags": list(sensor.inputs),
             "edges": found.edges / steps,
             "importance": found.importance,
             "kept_tags": found.tags,

@@ -77,7 +77,7 @@ def evaluate_batches(
     worst = misses.worst((lines["measured"] - lines["prediction"]).to_numpy())
     readings = training.task.layout.split(torch.from_numpy(training.task.rows))[0].numpy()
     moves = misses.unusual_tags(
-        readings, np.unique(table.index)[worst], sensor.tags, details["parts"]
+        readings, np.unique(table.index)[worst], sensor.inputs, details["parts"]
     )
     details["misses"] = {"lines": worst.tolist(), "moves": moves}
     return Outcome(

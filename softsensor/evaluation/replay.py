@@ -126,7 +126,7 @@ def evaluate_record(
         metrics["grades"] = metrics_by(scored_lines, held_out.grades[rows], trial)
     metrics["verdict"] = verdict(metrics, HeldOut.of(pd.DataFrame(lines)), trial)
 
-    table = said.table(held_out, lab)
+    table = said.table(held_out, lab, sensor.columns)
     worst = misses.worst(table["measured"].to_numpy() - said.prediction)
     moves = misses.moved_tags(record.readings, last_sampled[worst], held_out.times[worst], usual)
     details: dict[str, Any] = {

@@ -10,6 +10,7 @@ from softsensor.data import names
 from softsensor.data.batches import Batch, BatchSet
 from softsensor.data.cleaning.leaks import batch_lab_values
 from softsensor.data.cleaning.selection import narrow_batches
+from softsensor.data.knowledge.keys import still_excluded
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Target
@@ -110,8 +111,7 @@ def read(
         counts = Counter(batch.grade for batch in batches).most_common()
         notes.name("Grades", [f"{name or 'blank'} ({count:,} batches)" for name, count in counts])
     whole = BatchSet(batches, inputs, conditions, Target(target or "", unit), units=units)
-    excluded = [tag for tag in names.select("tag", options.exclude, tags) if tag in inputs]
-    whole = narrow_batches(whole, replace(options, exclude=tuple(excluded)), notes)
+    whole = narrow_batches(whole, still_excluded(options, tags, inputs), notes)
     lengths = [len(batch.times) for batch in whole.batches]
     summary = (
         f"Batches: {len(lengths):,} of {min(lengths):,} to {max(lengths):,} rows, with "

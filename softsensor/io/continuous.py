@@ -14,6 +14,7 @@ from softsensor.data.clock import (
     reading_gap,
     usual_gap,
 )
+from softsensor.data.knowledge.keys import still_excluded
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record, Target
@@ -108,9 +109,7 @@ def join(
     else:
         notes.add("Warning: every tag moves only with the lab results, and may be a lab value.")
 
-    known = [*process.readings.tags, target]
-    excluded = names.select("tag", options.exclude, known)  # some may be gone already
-    options = replace(options, exclude=tuple(tag for tag in excluded if tag in readings.tags))
+    options = still_excluded(options, [*process.readings.tags, target], readings.tags)
     quality = Target(target, results.unit)
     record = Record(
         readings, results_lab, quality, delay, 0, 0, process.units, process.descriptions

@@ -9,6 +9,7 @@ from softsensor.data import names
 from softsensor.data.cleaning.leaks import copies, lab_values
 from softsensor.data.cleaning.selection import narrow_trajectories
 from softsensor.data.clock import usual_gap
+from softsensor.data.knowledge.keys import still_excluded
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Record, Target
@@ -133,8 +134,7 @@ def assemble(
 
     quality = Target(target, results[0].unit or units.get(target, ""))
     data = TrajectorySet(batches, readings.tags, quality, runs[0].axis, delay, conditions, units)
-    excluded = [tag for tag in names.select("tag", options.exclude, tags) if tag in inputs]
-    data = narrow_trajectories(data, replace(options, exclude=tuple(excluded)), notes, of_lab)
+    data = narrow_trajectories(data, still_excluded(options, tags, inputs), notes, of_lab)
     readings, lab = end_to_end(data.batches, data.tags)
     if options.grade:
         notes.hints["grade"] = options.grade

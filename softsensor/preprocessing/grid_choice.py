@@ -35,9 +35,13 @@ def fit_grid(record: Record) -> Grid:
     window = -(-memory // step)
     if record.memory is None:
         window = min(window, _LONGEST_WINDOW)
+    # The memory counts from the end of the longest known dead time.
+    waits = [-(-most // step) for _, most in record.knowledge.dead_times.values()]
+    window += max(waits, default=0)
     if window > MAX_WINDOW:
         raise SoftSensorError(
-            f"memory is {window:,} steps long, and the limit is {MAX_WINDOW:,}. "
+            f"memory{' with dead_time' * bool(waits)} is {window:,} steps long, and the limit is "
+            f"{MAX_WINDOW:,}. "
             "Give a shorter memory or a longer step."
         )
     check_size(span // step, len(readings.tags))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from softsensor.data.record import Running
+from softsensor.preprocessing.derived import Derivation
 from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.lags import run_ages
 from softsensor.preprocessing.resampling import NEVER, Grid, Resampler
@@ -45,6 +46,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
     limits: FailureLimits | None = None  # None: every reading is taken
     read: np.ndarray | None = None  # each tag's last reading, sound or not
     failed: np.ndarray | None = None  # and whether it had failed
+    derivation: Derivation | None = None  # the points then have further columns
 
     @classmethod
     def start(cls, grid: Grid, running: Running | None, running_index: int) -> Self:
@@ -54,7 +56,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
 
     def restarted(self) -> Self:
         cold = self.start(self.resampler.grid, self.running, self.running_index)
-        return replace(cold, limits=self.limits)
+        return replace(cold, limits=self.limits, derivation=self.derivation)
 
     def copy(self) -> Self:
         return replace(self, resampler=replace(self.resampler))
@@ -72,6 +74,18 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         those of a new grade, the tags may stand anywhere, so only a wild reading has failed.
         """
         wanted = self.needs_provisional(times) if wanted is None else wanted
+        points, derivation = self._measured(times, values, wanted, trusted), self.derivation
+        if points is None or derivation is None:
+            return points
+        return points._replace(
+            values=derivation.values(points.values),
+            repeats=derivation.worst(points.repeats),
+            failed=derivation.worst(points.failed),
+        )
+
+    def _measured(
+        self, times: np.ndarray, values: np.ndarray, wanted: np.ndarray, trusted: np.ndarray | None
+    ) -> Points | None:
         if self.limits is None or self.read is None or self.failed is None:
             return self._points(times, values, wanted)
         failed = self.limits.failed(values, self.read, self.failed, trusted)

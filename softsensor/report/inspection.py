@@ -1,6 +1,7 @@
 """How a plant's files were understood, shown before any training."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from rich import box
@@ -9,7 +10,9 @@ from rich.table import Table
 from softsensor.data import lists
 from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.shutdowns import find_shutdowns
-from softsensor.data.clock import SECOND, format_duration, format_period, usual_gap
+from softsensor.data.clock import SECOND, format_duration, format_period, reading_gap, usual_gap
+from softsensor.data.knowledge.keys import choose_inputs, statements, with_dead_times
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record
@@ -20,10 +23,13 @@ from softsensor.io import batch, continuous
 from softsensor.io.lab.records import NoTargetError
 from softsensor.io.targets import load_targets
 from softsensor.preprocessing.dead_time import dead_times
+from softsensor.preprocessing.derived import RowDerivation
+from softsensor.preprocessing.resampling import FOREVER
 from softsensor.report.terminal import console
 
 _STUCK_ROWS = 12
 _GAP_STEPS = 6
+_KNOWLEDGE = ("derived", "include", "positive", "negative", "dead_time")
 
 
 def inspect_files(options: DataOptions, batches: bool = False, predicts: str | None = None) -> None:
@@ -50,7 +56,7 @@ def _inspect_targets(options: DataOptions, predicts: str | None) -> None:
         if predicts:
             _show_batches(part)
         else:
-            console().print(_tag_table(part.readings, part.units, part))
+            _show_tags(part.readings, part.units, part.knowledge, part)
 
 
 def _inspect_continuous(options: DataOptions) -> None:
@@ -66,7 +72,11 @@ def _inspect_continuous(options: DataOptions) -> None:
         sentences, problem = [continuous.describe_readings(readings), *notes.sentences()], error
     sentences[1:1] = _gaps(readings)
     _print(sentences)
-    console().print(_tag_table(readings, process.units, record))
+    knowledge = record.knowledge if record else Knowledge()
+    if isinstance(problem, NoTargetError) and any(getattr(options, key) for key in _KNOWLEDGE):
+        tags, knowledge = choose_inputs(readings.tags, options, Notes(), target="")
+        knowledge = with_dead_times(knowledge, tags, options, readings.clock, reading_gap(readings))
+    _show_tags(readings, process.units, knowledge, record)
     if record is None and options.running is None and (shutdowns := find_shutdowns(readings)):
         _print([shutdowns[0].suggestion])
     if isinstance(problem, NoTargetError):
@@ -91,7 +101,21 @@ def _show_batches(batches: BatchSet | TrajectorySet) -> None:
     console().print(_sampled_table(batches) if is_sampled else _batch_table(batches))  # type: ignore[arg-type]
     values = np.concatenate([one.values for one in batches.batches])
     stacked = Readings(np.arange(len(values)), values, batches.tags)
-    console().print(_tag_table(stacked, batches.units, None))
+    _show_tags(stacked, batches.units, batches.knowledge, None)
+
+
+def _show_tags(
+    readings: Readings, units: dict[str, str], knowledge: Knowledge, record: Record | None
+) -> None:
+    """What the keys say of the tags, and a table of them all, with the derived ones."""
+    _print(f"{tag!r} {said}." for tag, said in statements(knowledge, readings.clock))
+    if knowledge.derived:
+        holds = np.full(len(readings.tags), FOREVER)
+        derivation = RowDerivation(readings.tags, Knowledge(knowledge.derived), holds)
+        values = derivation.rows(readings.times, readings.values)[0]
+        readings = replace(readings, values=values, tags=derivation.inputs)
+        record = record and replace(record, readings=readings)
+    console().print(_tag_table(readings, units, record))
 
 
 def _sampled_table(data: TrajectorySet) -> Table:

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from softsensor.data.clock import SECOND, format_times
+from softsensor.data.knowledge.derived import with_derived
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Clock, Lab, Readings
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.feedback.corrector import Receipt
@@ -38,6 +40,7 @@ class FittedSensor(Stored, id="fitted_sensor"):
     notes: tuple[str, ...] = ()
     shares: dict[str, float] = field(default_factory=dict)  # of the members of a blend
     grade: str | None = None  # the name of the column that says what is being made
+    knowledge: Knowledge = field(default_factory=Knowledge)
 
 
 @dataclass(eq=False)
@@ -51,6 +54,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
     tags = property(attrgetter("fitted.tags"))
     grade = property(attrgetter("fitted.grade"))
+    knowledge = property(attrgetter("fitted.knowledge"))
     units = property(attrgetter("fitted.units"))
     lab_delay = property(attrgetter("fitted.lab_delay"))
     file_options = property(attrgetter("fitted.file_options"))
@@ -64,6 +68,11 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     corrector = property(attrgetter("state.corrector"))
     grid = property(attrgetter("state.stream.resampler.grid"))
     latest = property(attrgetter("state.stream.resampler.latest"))  # the last row's time
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the model's columns: `tags`, and then the derived tags."""
+        return self.knowledge.columns(self.tags)
 
     @property
     def typos(self) -> list[int]:
@@ -133,7 +142,10 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             seen = (times[:past] >= start) & (times[:past] <= end) & (parts[0].status != "off")
             parts[0].status[seen] = Status.in_sample.name
         unplaced = shift and not past  # a file without times that repeats no training row
-        link = continuity(self.history, self.model.health, values[0]) if unplaced else "sure"
+        link = "sure"
+        if unplaced:
+            row = with_derived(values[0], self.tags, self.knowledge.derived)
+            link = continuity(self.history, self.model.health, row)
         sensor = self.restarted(times[0]) if link == "none" else self.copy()
         parts.append(run(sensor, slice(past, None), lab))
         if link == "possible":
@@ -165,13 +177,16 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
     def tags_that_matter(self) -> np.ndarray:
         """Whether the loss of each tag would show beside the last prediction's own error."""
         _, spread, inflation, _ = self.history["predicted"][-1]
-        return self.model.effects.matter(spread * inflation)
+        matter = self.model.effects.matter(spread * inflation)
+        return (
+            matter @ self.knowledge.sources(self.fitted.tags) if self.stream.derivation else matter
+        )
 
     def snapshot(self) -> Snapshot:
         """The sensor as it stands, as a pure function of windows of grid rows."""
-        return Snapshot.of(
-            self.model, self.corrector.feedback if self.corrector else None, self.stream.step + 1
-        )
+        feedback = self.corrector.feedback if self.corrector else None
+        snapshot = Snapshot.of(self.model, feedback, self.stream.step + 1)
+        return replace(snapshot, derivation=self.stream.derivation)
 
     def export_inputs(self) -> dict[str, np.ndarray]:
         """Examples of the snapshot's inputs, by name."""
@@ -192,6 +207,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             ),
             "as_of": str(format_times(np.array([self.latest]), self.clock)[0]),
             "factor95": float(factor),
+            **self.knowledge.export_metadata,
             **({"grades": self.state.grades.names} if self.state.grades else {}),
         }
 

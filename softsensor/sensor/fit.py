@@ -8,7 +8,8 @@ import numpy as np
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.formula.method import Formula
-from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
+from softsensor.models.knowledge.shaping import fit_constrained
+from softsensor.models.narrowing import varying_tags, with_tags
 from softsensor.models.task import Method, Task
 from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
@@ -16,6 +17,7 @@ from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
 from softsensor.sensor.formula.fit import check_record, fit_formula
 from softsensor.sensor.grades.training import TrainingGrades
+from softsensor.sensor.knowledge import constraints_of, findings
 from softsensor.sensor.model import Model
 from softsensor.sensor.state import SensorState
 from softsensor.sensor.training_rows import HORIZON, prepare_rows, wrap_predictor
@@ -43,7 +45,8 @@ def fit_sensor(
     places, matched = data.pair(lab)
     later = lab[~matched & (lab.sampled > grid.times(data.stream.step))]
     lab, places = lab[matched], places[matched]
-    typos, tags = np.zeros(len(lab), bool), varying_tags(data.readings)
+    constraints = constraints_of(record.knowledge, record.readings.tags, data.health, grid.step)
+    typos, tags = np.zeros(len(lab), bool), constraints.inputs(varying_tags(data.readings))
     grades = None if paper or record.readings.grades is None else TrainingGrades(record, data)
     if len(lab) >= LEAST_LABELS and grades:
         typos = grades.typos(lab, places)
@@ -69,6 +72,7 @@ def fit_sensor(
         cache=data.cache if last_rows is None else {},
         last_rows=last_rows,
         delay=None if paper else -(-record.lab_delay // grid.step),
+        constraints=constraints,
     )
     model: Model
     if grades:
@@ -83,7 +87,7 @@ def fit_sensor(
             fit, task, data = fit_formula(method, task, tags, data)
             grid = data.stream.resampler.grid
         else:
-            fit = fit_narrowed(method, task, tags, task.window)
+            fit = fit_constrained(method, task, tags)
         model = wrap_predictor(fit, task, data.health, scale)
     history, corrector, notes = data.history.copy(), None, fit.notes
     if not paper:
@@ -96,6 +100,7 @@ def fit_sensor(
     if typos.any():
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
         notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({listed}).",)
+    notes += findings(record, model.predictor, grid.step)
     fitted = FittedSensor(
         tags=record.readings.tags,
         units=record.units,
@@ -107,6 +112,7 @@ def fit_sensor(
         notes=notes,
         shares=fit.shares,
         grade=record.file_options.get("grade", "grade") if grades else None,
+        knowledge=record.knowledge,
     )
     state = SensorState(data.stream.copy(), history, corrector)
     return ContinuousSensor(

@@ -103,5 +103,6 @@ def influence(sensor: "ContinuousSensor") -> list[Influence]:
         response = effects[:-1] / widths.numpy()[:, None]
         delay = int(lags[np.abs(response.mean(axis=1)).argmax()])
         share, effect = float(importance[tag] / importance.sum()), float(effects[-1].mean())
-        found.append(Influence(sensor.tags[tag], share, effect, delay, lags, response.mean(axis=1)))
+        name = sensor.columns[tag]
+        found.append(Influence(name, share, effect, delay, lags, response.mean(axis=1)))
     return found

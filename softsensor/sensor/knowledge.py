@@ -5,10 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from softsensor.data.clock import format_duration
 from softsensor.data.knowledge.derived import with_derived
 from softsensor.data.knowledge.knowledge import Knowledge
+from softsensor.data.notes import listed
+from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.knowledge.constraints import Constraints
+from softsensor.models.task import Predictor
 from softsensor.sensor.monitoring.health import Health
 
 # A tag is swept over its range in so many levels, at the corners of the other tags' ranges and at
@@ -36,6 +40,26 @@ def constraints_of(
         dead_times=_dead_times(knowledge, tags, step),
         unused=tuple(map(columns.index, knowledge.unused)),
     )
+
+
+def findings(record: Record, predictor: Predictor, step: int) -> tuple[str, ...]:
+    """Sentences on the dead times that were chosen, and on the signs that the data opposes."""
+    if (shaping := getattr(predictor, "shaping", None)) is None:
+        return ()
+    knowledge, clock, notes = record.knowledge, record.readings.clock, []
+    columns = knowledge.columns(record.readings.tags)
+    if times := [
+        f"{name!r} {format_duration(steps * step, clock)}"
+        for name, steps in zip(columns, shaping.dead_times, strict=False)
+        if name not in knowledge.unused and (steps or name in knowledge.dead_times)
+    ]:
+        notes.append(f"Dead times in use: {', '.join(times)}.")
+    if opposed := [columns[at] for at in shaping.opposed if columns[at] in knowledge.signs]:
+        notes.append(
+            f"The data shows no gain of the given sign for {listed(opposed)}, so the sensor keeps "
+            "the sign with a gain near zero. Step tests in the training data would show its size."
+        )
+    return tuple(notes)
 
 
 def _dead_times(knowledge: Knowledge, tags: Sequence[str], step: int) -> dict[int, tuple[int, int]]:

@@ -1,5 +1,6 @@
 """What a continuous sensor says about each row of readings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Self
@@ -73,8 +74,14 @@ class Predictions:
         parts = [cls(none, none, np.empty((0, levels, 2)), none, STATUS_NAMES[:0], blame), *parts]
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    def table(self, readings: Readings, lab: Lab | None = None) -> pd.DataFrame:
-        """The columns of predictions.csv, for the readings that were predicted."""
+    def table(
+        self, readings: Readings, lab: Lab | None = None, tags: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """The columns of predictions.csv, for the readings that were predicted.
+
+        `tags` are the names behind `blame`, where the sensor has derived ones too.
+        """
+        blamed = tags or readings.tags
         measured = np.full(len(self), np.nan)
         if lab and len(self):
             rows = readings.times.searchsorted(lab.sampled, "right") - 1
@@ -83,7 +90,7 @@ class Predictions:
         blame = np.full(len(self), "", dtype=object)
         rows = np.flatnonzero(self.blame[:, 0] >= 0)
         kinds, kind = np.unique(self.blame[rows], axis=0, return_inverse=True)
-        texts = ["; ".join(readings.tags[tag] for tag in tags if tag >= 0) for tags in kinds]
+        texts = ["; ".join(blamed[tag] for tag in kind if tag >= 0) for kind in kinds]
         blame[rows] = np.array(texts, dtype=object)[kind]
         times = to_pandas(readings.times, readings.clock)
         names = ("prediction", "std", "lower", "upper", "status")

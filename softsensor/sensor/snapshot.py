@@ -10,6 +10,7 @@ from torch import Tensor
 
 from softsensor.data.notes import listed
 from softsensor.errors import SoftSensorError
+from softsensor.preprocessing.derived import Derivation
 from softsensor.sensor.feedback.journal import Feedback
 from softsensor.sensor.feedback.kalman import OFFSETS
 from softsensor.sensor.grades.model import GradedModel
@@ -28,6 +29,7 @@ class Snapshot:
 
     model: Model
     tensors: dict[str, Tensor]
+    derivation: Derivation | None = None
 
     @classmethod
     def of(cls, model: Model, feedback: Feedback | None, step: int) -> Self:
@@ -45,6 +47,8 @@ class Snapshot:
         of each row's grade, or -1 for one that the sensor has not met.
         """
         t = self.tensors
+        if self.derivation:
+            readings = self.derivation.values(readings.double(), torch).float()
         windows = (readings - t["centre"]) / t["scale"]
         windows = torch.where(windows.isnan(), 0.0, windows).maximum(t["low"]).minimum(t["high"])
         if not self.model.health.standardise:
@@ -101,8 +105,9 @@ def _open_loop(feedback: Feedback, step: int) -> dict[str, np.ndarray]:
 
 def example_windows(health: Health, history: History, tags: Sequence[str]) -> np.ndarray:
     """The sensor's own recent windows; one has a missing reading, and one lies far outside."""
-    rounding = np.spacing(np.abs(health.centre).astype(np.float32))
-    if blurred := np.flatnonzero((health.spreads > 0) & (rounding > health.scale / 20)).tolist():
+    centre, scale, spreads = (a[: len(tags)] for a in (health.centre, health.scale, health.spreads))
+    rounding = np.spacing(np.abs(centre).astype(np.float32))
+    if blurred := np.flatnonzero((spreads > 0) & (rounding > scale / 20)).tolist():
         raise SoftSensorError(
             f"The tag {listed(tags[tag] for tag in blurred)} varies too little for its size "
             "to be given as float32. Subtract a constant from it, or exclude it, and train again."
@@ -111,11 +116,11 @@ def example_windows(health: Health, history: History, tags: Sequence[str]) -> np
     rows = np.linspace(first, history.count - 1, EXAMPLES).astype(int)
     windows = history.windows(rows)[..., : len(tags)].double().numpy()
     if health.standardise:
-        windows = windows * health.scale + health.centre
+        windows = windows * scale + centre
     # A tree's thresholds are training values, where the last digit would decide the branch.
-    windows += 0.01 * health.scale * np.random.default_rng(0).normal(size=windows.shape)
+    windows += 0.01 * scale * np.random.default_rng(0).normal(size=windows.shape)
     windows[0, -1, 0] = np.nan
-    windows[1] += 10 * health.scale
+    windows[1] += 10 * scale
     return windows.astype(np.float32)
 
 

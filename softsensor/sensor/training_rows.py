@@ -10,6 +10,7 @@ from softsensor.data.grades import by_grade
 from softsensor.data.record import Lab, Record
 from softsensor.errors import SoftSensorError
 from softsensor.models.task import Fit, Task
+from softsensor.preprocessing.derived import Derivation
 from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.grid_choice import fit_grid
 from softsensor.preprocessing.stream import StreamPreprocessor
@@ -76,6 +77,8 @@ def prepare_rows(
     grid = grid if means_only else with_best_last_row(grid, record)
     gauge = readings.tags.index(record.running.tag) if record.running else 0
     stream = StreamPreprocessor.start(grid, record.running, gauge)
+    if record.knowledge.derived:
+        stream.derivation = Derivation(readings.tags, record.knowledge.derived)
     # Provisional points are of use at the sample times, and where results are still to come.
     wanted = np.arange(len(readings)) >= len(readings) - HORIZON
     wanted[readings.times.searchsorted(record.lab.sampled, "right") - 1] = True
@@ -92,6 +95,8 @@ def prepare_rows(
         skipped = points.idle | points.provisional
         ran = ~skipped if skipped.any() else slice(None)
         health = fit_health(points.values[ran], points.repeats[ran], standardise=not paper)
+        if (restricted := record.knowledge.restricted(readings.tags)).any():
+            health = replace(health, restricted=restricted)
         checked = health.check(points)
         whole = History(grid.window, 0 if paper else HORIZON, {})
         whole.append(points, checked.rows)
@@ -118,5 +123,7 @@ def wrap_predictor(fit: Fit, task: Task, health: Health, scale: TargetScale) -> 
     squares = sensitivity(fit.predictor, task.windows(rows[8::16]), health.spreads)
     effects = fault_effects(fit.predictor, task.windows(rows[2::4]), health.spreads, squares)
     usual = max(float(np.quantile(outputs[:, 1], 0.98)), 1e-30)
-    drivers = torch.from_numpy(np.argsort(-squares, kind="stable")[:_DRIVERS].copy())
+    order = np.argsort(-squares, kind="stable")
+    order = order if health.restricted is None else order[~health.restricted[order]]
+    drivers = torch.from_numpy(order[:_DRIVERS].copy())
     return Model(fit.predictor, health, scale, usual, squares, drivers, effects)

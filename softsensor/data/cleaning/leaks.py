@@ -20,8 +20,8 @@ _CORRECTED = 0.04  # of the results may differ from their copies, as retests do
 
 
 def lab_values(readings: Readings, lab: Lab, options: DataOptions) -> list[str]:
-    """The tags that are named as the lab's, or that behave so. `tags` and `running` overrule."""
-    kept = {names.find(name, readings.tags) for name in options.tags}
+    """The tags that are named as the lab's, or that behave so. A key that names one overrules."""
+    kept = {names.find(name, readings.tags) for name in (*options.tags, *options.include)}
     near, lab = _middle(readings, lab)
     suspects = ~_turns_between_samples(near, lab)
 

@@ -18,6 +18,7 @@ from softsensor.data.clock import (
     reading_gap,
     usual_gap,
 )
+from softsensor.data.knowledge.keys import choose_inputs, with_dead_times
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions, parse_number, parse_range
 from softsensor.data.record import Clock, Lab, Readings, Record, Running, Target
@@ -45,7 +46,8 @@ def apply_options(data: Data, options: DataOptions) -> Data:
         periods = options.start or options.end or options.exclude_periods
         resplit = bool(periods or options.running or options.test_share)
         narrowed = narrow_record(data, options, notes, split=resplit)
-        if resplit or options.tags or options.exclude or options.bounds or options.log:
+        chosen = options.tags or options.exclude or narrowed.knowledge
+        if resplit or chosen or options.bounds or options.log:
             narrowed = replace(narrowed, paper=None)  # the paper's inputs and split are fixed
     return replace(narrowed, notes=data.notes + notes.sentences())
 
@@ -55,7 +57,8 @@ def narrow_record(record: Record, options: DataOptions, notes: Notes, split: boo
     row = reading_gap(readings)
     step, memory, hold = (_duration(options, key, clock, row) for key in ("step", "memory", "hold"))
     running = parse_running(options.running, readings.tags) if options.running else record.running
-    tags = chosen_tags(readings.tags, options, notes, needed=running.tag if running else None)
+    needed = running.tag if running else None
+    tags, knowledge = choose_inputs(readings.tags, options, notes, record.target.name, needed)
     if tags != readings.tags:
         columns = [readings.tags.index(tag) for tag in tags]
         readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tags)
@@ -77,6 +80,7 @@ def narrow_record(record: Record, options: DataOptions, notes: Notes, split: boo
         step=step or record.step,
         memory=memory or record.memory,
         hold=record.hold if hold is None else hold,
+        knowledge=with_dead_times(knowledge, tags, options, clock, row),
     )
     return _split(record, options, notes) if split else record
 
@@ -85,11 +89,9 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
     indicator = batches.indicator
     if options.indicator is not None:
         indicator = batches.tags[names.require("indicator", options.indicator, batches.tags)]
-    tags = chosen_tags(batches.tags, options, notes, needed=indicator)
-    constant = [tag for tag in _constant_tags(batches) if tag in tags and tag != indicator]
-    if len(constant) < len(tags):
-        notes.name("Tags that never change, left out", constant)
-        tags = tuple(tag for tag in tags if tag not in constant)
+    tags, knowledge = choose_inputs(
+        batches.tags, options, notes, batches.target.name, indicator, _constant_tags(batches)
+    )
     columns = slice(None) if tags == batches.tags else [batches.tags.index(tag) for tag in tags]
     target = _target(batches.target, options)
     qualities = within_bounds(np.array([one.quality for one in batches.batches]), target, notes)
@@ -98,7 +100,7 @@ def narrow_batches(batches: BatchSet, options: DataOptions, notes: Notes) -> Bat
         for one, quality in zip(batches.batches, qualities, strict=True)
     )
     batches = replace(batches, batches=narrowed, tags=tags, target=target, indicator=indicator)
-    return with_lab_delay(batches, options)
+    return with_lab_delay(replace(batches, knowledge=knowledge), options)
 
 
 def narrow_trajectories(
@@ -110,11 +112,7 @@ def narrow_trajectories(
             "Leave it out, or give batch.predicts=final."
         )
     tags = tuple(tag for tag in data.tags if tag not in (*data.conditions, *unused))
-    tags = chosen_tags(tags, options, notes, needed=None)
-    constant = [tag for tag in _constant_tags(data) if tag in tags]
-    if len(constant) < len(tags):
-        notes.name("Tags that never change, left out", constant)
-        tags = tuple(tag for tag in tags if tag not in constant)
+    tags, known = choose_inputs(tags, options, notes, data.target.name, None, _constant_tags(data))
     tags, target = (*tags, *data.conditions), _target(data.target, options)
     columns, labs = [data.tags.index(tag) for tag in tags], [one.lab for one in data.batches]
     values = within_bounds(np.concatenate([lab.values for lab in labs]), target, notes)
@@ -123,7 +121,7 @@ def narrow_trajectories(
         replace(one, values=one.values[:, columns], lab=one.lab[own])
         for one, own in zip(data.batches, kept, strict=True)
     )
-    return replace(data, batches=batches, tags=tags, target=target)
+    return replace(data, batches=batches, tags=tags, target=target, knowledge=known)
 
 
 def _with_sample_delay(data: TrajectorySet, options: DataOptions) -> TrajectorySet:
@@ -154,20 +152,6 @@ def with_lab_delay(batches: BatchSet, options: DataOptions) -> BatchSet:
             f"These batches have no dates, so lab_delay is a number of batches; not {delay!r}."
         )
     return replace(batches, lab_delay=float(delay))
-
-
-def chosen_tags(
-    tags: tuple[str, ...], options: DataOptions, notes: Notes, needed: str | None
-) -> tuple[str, ...]:
-    chosen = set(names.select("tag", options.tags, tags) if options.tags else tags)
-    chosen -= set(names.select("tag", options.exclude, tags))
-    if not chosen:
-        raise SoftSensorError("tags and exclude leave no tag to predict from.")
-    if needed is not None and needed not in chosen:
-        notes.add(f"{needed!r} stays among the tags, since running or indicator names it.")
-        chosen.add(needed)
-    notes.name("Tags left out by tags or exclude", [tag for tag in tags if tag not in chosen])
-    return tuple(tag for tag in tags if tag in chosen)
 
 
 def _duration(options: DataOptions, key: str, clock: Clock, row: int) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from softsensor.data.knowledge.derived import DerivedTag, dependence
+from softsensor.data.knowledge.derived import DerivedTag, dependence, with_derived
 from softsensor.storage import Stored
 
 
@@ -27,6 +27,15 @@ class Knowledge(Stored, id="knowledge"):
     def inputs(self, tags: Sequence[str]) -> tuple[str, ...]:
         """Those of the columns that a model may use."""
         return tuple(name for name in self.columns(tags) if name not in self.unused)
+
+    def as_inputs(self, values: np.ndarray, tags: Sequence[str]) -> np.ndarray:
+        """From rows x tags to rows x inputs."""
+        used = [name not in self.unused for name in self.columns(tags)]
+        return with_derived(values, tags, self.derived)[:, used]
+
+    @property
+    def export_metadata(self) -> dict[str, dict[str, str]]:
+        return {"derived": {tag.name: tag.formula for tag in self.derived}} if self.derived else {}
 
     def sources(self, tags: Sequence[str]) -> np.ndarray:
         """Whether each column depends on each measured tag: columns x tags."""

@@ -41,7 +41,7 @@ class Process:
 def read_history(source: Source, options: DataOptions, notes: Notes, holds_lab: bool) -> Process:
     """All the tags that have readings. With `holds_lab`, the target is among them."""
     target = options.target if holds_lab else None
-    request = Request([*options.tags, *filter(None, [target])], target=target)
+    request = Request([*options.tags, *options.include, *filter(None, [target])], target=target)
     process = read_process(source, request, options, notes)
     readings = process.readings
     empty = np.isnan(readings.values[:: len(readings) // 100 + 1]).all(axis=0)

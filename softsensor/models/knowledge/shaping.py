@@ -103,10 +103,9 @@ class ShapedTask:
 
 
 def fit_constrained(method: Method[Task], task: Task, tags: Tensor) -> Fit:
-    """Fits to these tags within the task's constraints, unless the method keeps those itself."""
-    known = task.constraints
-    if getattr(method, "keeps_knowledge", False) or not (known.signs or known.dead_times):
-        return fit_narrowed(method, task, known.inputs(tags), task.window)
+    """Fits to these tags, within the task's constraints."""
+    if not (task.constraints.signs or task.constraints.dead_times):
+        return fit_narrowed(method, task, tags, task.window)
     shaped = ShapedTask.of(task, tags)
     rest = shaped.task
     fit = fit_narrowed(method, rest, varying_tags(rest.readings), rest.window)

@@ -1,13 +1,14 @@
 """A running batch's rows as a model's inputs: its tags, its grade, its age and running totals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from softsensor.data.trajectories import Trajectory
 from softsensor.io.tables.labels import plain_name
+from softsensor.preprocessing.derived import HeldReadings, RowDerivation
 from softsensor.preprocessing.failures import FailureLimits
 from softsensor.storage import Stored
 
@@ -26,6 +27,7 @@ class Totals(Stored, id="running_totals"):
     held: np.ndarray  # the tag's last sound reading, less its floor
     seen: np.ndarray  # the age at that reading
     unread: np.ndarray  # for how long in all no reading has stood
+    sources: HeldReadings | None = None  # where there are derived tags
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +42,20 @@ class BatchInputs(Stored, id="trajectory_inputs"):
     sound: np.ndarray  # 2 x totals: a reading beyond these is a failure, and is not added
     holds: np.ndarray  # for how long a reading stands
     age_unit: int
+    derivation: RowDerivation | None = None  # gives `tags` from the measured ones
 
     @classmethod
     def fit(
-        cls, batches: Sequence[Trajectory], tags: tuple[str, ...], holds: np.ndarray, age_unit: int
+        cls,
+        batches: Sequence[Trajectory],
+        tags: tuple[str, ...],
+        holds: np.ndarray,
+        age_unit: int,
+        derivation: RowDerivation | None = None,
     ) -> Self:
+        if derivation:
+            tags, holds = derivation.inputs, derivation.input_holds
+            batches = [replace(b, values=derivation.rows(b.ages, b.values)[0]) for b in batches]
         values = np.concatenate([batch.values for batch in batches])
         sound = FailureLimits.of(values).calm
         values = np.where((values < sound[0]) | (values > sound[1]), np.nan, values)
@@ -54,7 +65,13 @@ class BatchInputs(Stored, id="trajectory_inputs"):
         floors = np.array([np.nanquantile(values[:, tag], _FLOOR) for tag in totalled])
         grades = tuple(dict.fromkeys(batch.grade for batch in batches))
         grades = grades if len(grades) > 1 else ()
-        return cls(tags, grades, totalled, floors, sound[:, totalled], holds[totalled], age_unit)
+        sound, holds = sound[:, totalled], holds[totalled]
+        return cls(tags, grades, totalled, floors, sound, holds, age_unit, derivation)
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The tags that `rows` takes."""
+        return self.derivation.tags if self.derivation else self.tags
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -72,6 +89,9 @@ class BatchInputs(Stored, id="trajectory_inputs"):
 
         A row's inputs depend on no later row, and any chunking gives the same numbers.
         """
+        sources = None
+        if self.derivation:
+            values, sources = self.derivation.rows(ages, values, before.sources)
         read = values[:, self.totalled]
         good = (read >= self.sound[0]) & (read <= self.sound[1]) & np.isfinite(read)
         newest = np.maximum.accumulate(good * np.arange(1, len(ages) + 1)[:, None], axis=0)
@@ -87,7 +107,7 @@ class BatchInputs(Stored, id="trajectory_inputs"):
         marks = np.where(any(same), same, np.nan)
         columns = [values, np.tile(marks, (len(ages), 1)), totals, ages / self.age_unit]
         return np.column_stack(columns), Totals(
-            int(ages[-1]), sums[-1], held[-1], seen[-1], unread[-1]
+            int(ages[-1]), sums[-1], held[-1], seen[-1], unread[-1], sources
         )
 
     def whole(self, batch: Trajectory) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A batch's readings as functions of time, so that the sampling rate no longer matters."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -67,8 +68,16 @@ def read_traces(batches: BatchSet) -> list[Trace]:
             )
         if not (np.diff(batch.times) >= 0).all():
             raise SoftSensorError(f"The times of batch {batch.name!r} are out of order. Sort them.")
-    dated = batches.dated
-    return [Trace(b, b.end if dated else place) for place, b in enumerate(batches.batches)]
+    dated, each = batches.dated, [_with_inputs(batch, batches) for batch in batches.batches]
+    return [Trace(b, b.end if dated else place) for place, b in enumerate(each)]
+
+
+def _with_inputs(batch: Batch, batches: BatchSet) -> Batch:
+    """Short gaps are bridged first, so that tags which are logged at different times meet."""
+    if not batches.knowledge:
+        return batch
+    values = _bridge_short_gaps(batch.times, batch.values)
+    return replace(batch, values=batches.knowledge.as_inputs(values, batches.tags))
 
 
 def _running_sum(values: np.ndarray) -> np.ndarray:

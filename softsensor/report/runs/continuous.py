@@ -70,7 +70,7 @@ def _tags(run: Run) -> list[Block]:
     sensor, has_past = run.sensor, len(found[0].lags) > 1
     rows: list[list[str | Cell]] = []
     for each in found:
-        spread = sensor.model.health.scale[sensor.tags.index(each.tag)]
+        spread = sensor.model.health.scale[sensor.columns.index(each.tag)]
         delay = format_duration(each.delay, sensor.clock) if each.delay else "at once"
         rows.append(
             [
@@ -87,8 +87,8 @@ def _tags(run: Run) -> list[Block]:
         "the response peaks. Tags that move together share their weight, so this does not show "
         "cause and effect."
     )
-    if len(found) < len(sensor.tags):
-        caption += f" These are the strongest {len(found)} of {len(sensor.tags):,} tags."
+    if len(found) < (inputs := len(sensor.knowledge.inputs(sensor.tags))):
+        caption += f" These are the strongest {len(found)} of {inputs:,} tags."
     table = Table("Weight and delay", caption, head + ["Delay"] * has_past, rows)
     return [table, _responses(run, found)] if has_past else [table]
 

@@ -7,6 +7,7 @@ from typing import Any
 from softsensor.evaluation import run_folder, wording
 from softsensor.report.html.blocks import Notes, Page
 from softsensor.report.runs import batch, continuous, trajectory
+from softsensor.report.runs.knowledge import knowledge_section
 from softsensor.report.runs.model_details import model_details
 from softsensor.report.runs.reading import Run, read_runs
 from softsensor.report.runs.targets import joined_page
@@ -38,6 +39,7 @@ def _page(run: Run, latent: str) -> Page:
         [],
         {
             **sections,
+            **knowledge_section(run),
             "What was done to the data": [notes, *kind.handling(run)],
             **inside,
         },

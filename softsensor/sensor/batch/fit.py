@@ -129,6 +129,7 @@ class LabelledTraining(Training):
             shares=fit.shares,
             grades=tuple(sorted({trace.batch.grade for trace in self.traces})),
             feedback=feedback,
+            knowledge=self.batches.knowledge,
         )
 
     def sensor(self, fit: Fit) -> BatchSensor:
@@ -202,9 +203,9 @@ def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:
     traces = read_traces(batches)
     check_results(np.array([trace.quality for trace in traces]))
     steps = min(_most_steps(batches, options), max(len(trace.times) for trace in traces))
-    if len(traces) * steps * len(batches.tags) > MOST_VALUES:
+    if len(traces) * steps * len(batches.inputs) > MOST_VALUES:
         raise SoftSensorError(
-            f"{len(traces):,} batches of {steps:,} steps and {len(batches.tags):,} tags pass the "
+            f"{len(traces):,} batches of {steps:,} steps and {len(batches.inputs):,} tags pass the "
             f"limit of {MOST_VALUES:,.0f} values. Lower batch.steps, or use fewer tags."
         )
     labelled = [trace for trace in traces if np.isfinite(trace.quality)]
@@ -223,9 +224,9 @@ def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[
         by = "indicator" if batches.indicator else "phase" if phased else "time"
     indicator = None
     if by == "indicator":
-        if batches.indicator not in batches.tags:
+        if batches.indicator not in batches.inputs:
             raise SoftSensorError("Aligning by an indicator needs its tag. Give indicator=TAG.")
-        indicator = batches.tags.index(batches.indicator)
+        indicator = batches.inputs.index(batches.indicator)
     alignment = fit_alignment(traces, _most_steps(batches, options), by == "phase", indicator)
     rows, layout = unfolded(alignment, traces)
     grades = np.unique([trace.batch.grade for trace in traces], return_inverse=True)[1]
@@ -234,7 +235,7 @@ def prepare_training(batches: BatchSet, options: BatchOptions, traces: Sequence[
 
 
 def _most_steps(batches: BatchSet, options: BatchOptions) -> int:
-    affordable = USUAL_VALUES / (len(batches.batches) * len(batches.tags))
+    affordable = USUAL_VALUES / (len(batches.batches) * len(batches.inputs))
     return options.steps or int(np.clip(affordable, *USUAL_STEPS))
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from softsensor.data.batches import BatchSet
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Target
 from softsensor.preprocessing.batch.alignment import Alignment
 from softsensor.preprocessing.batch.trace import Trace, read_traces
@@ -50,6 +51,12 @@ class BatchSensor(Stored, id="batch_sensor"):
     grades: tuple[str, ...] = ("",)
     feedback: BatchFeedback | None = None
     silence: float = np.inf  # seconds without readings, after which a batch has ended
+    knowledge: Knowledge = field(default_factory=Knowledge)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The tags that the model sees, which are calculated from `tags`."""
+        return self.knowledge.inputs(self.tags)
 
     @property
     def target(self) -> Target:
@@ -118,6 +125,8 @@ class BatchSensor(Stored, id="batch_sensor"):
     def export_metadata(self) -> dict[str, Any]:
         """What a program needs to know to feed the snapshot, and to make an interval."""
         return {
+            **({"tags": self.inputs, "measured_tags": self.tags} if self.knowledge else {}),
+            **self.knowledge.export_metadata,
             "steps": self.final.steps,
             "extras": self.extras,
             **({"grades": self.grades} if any(self.grades) else {}),
@@ -176,7 +185,7 @@ class BatchSensor(Stored, id="batch_sensor"):
 
         (mean, std, raw), groups = np.zeros((3, len(traces))), np.zeros(len(traces), int)
         status, suspects = np.full((2, len(traces)), "", dtype=object)
-        names = np.array([*self.tags, *self.extras], dtype=object)
+        names = np.array([*self.inputs, *self.extras], dtype=object)
         for stage in np.unique(stages):
             cases = np.flatnonzero(stages == stage).tolist()
             found = self._estimate([traces[case] for case in cases], stage)
@@ -241,10 +250,8 @@ class BatchSensor(Stored, id="batch_sensor"):
 
     def _traces(self, batches: BatchSet) -> list[Trace]:
         """With the inputs matched by name."""
-        traces, feedback = (
-            read_traces(batches.with_inputs(self.tags, self.conditions)),
-            self.feedback,
-        )
+        matched = replace(batches.with_inputs(self.tags, self.conditions), knowledge=self.knowledge)
+        traces, feedback = read_traces(matched), self.feedback
         if feedback and not (feedback.dated and batches.dated):  # they follow the training batches
             for place, trace in enumerate(traces):
                 trace.end = feedback.latest + (1 + place) * feedback.spacing

@@ -37,7 +37,6 @@ def fit_formula(
     """
     health = data.health
     zeros = -health.centre / health.scale * health.standardise
-    tags = tags[~np.isin(tags.numpy(), task.constraints.unused)]
     fit = method.fit(replace(with_tags(task, tags), zeros=zeros[tags.numpy()]))
     equation = cast(Equation, fit.predictor).among(tags.tolist(), len(zeros))
     window = max(task.window, equation.memory)

@@ -10,6 +10,7 @@ from softsensor.data.notes import listed
 from softsensor.data.record import Lab, Record
 from softsensor.models.grades.fit import SPARE, GradeData, LinearGrades, around, fit_linear
 from softsensor.models.grades.predictor import OperatingPoints
+from softsensor.models.knowledge.graded import shaped_by_grade, with_shaping
 from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
 from softsensor.models.task import Fit, Method, Task
 from softsensor.preprocessing.lags import run_ages
@@ -62,13 +63,19 @@ class TrainingGrades:
             not hasattr(method, "in_plant_units"),
         )
         data = GradeData(task, self._operating_points(task), follows_tags)
-        scale, first = self._first_step(data)
+        (scale, first), known, shaped = self._first_step(data), task.constraints, None
+        if known.signs or known.dead_times or known.unused:
+            shaped = shaped_by_grade(replace(task, labels=scale.forward(task.labels)), data.count)
+            data = GradeData(shaped.task, self._operating_points(shaped.task), follows_tags)
+            first = fit_linear(data, shaped.task.labels)
         centre, unit = float(first.left.mean()), float(first.left.std()) or 1.0
         scale = replace(scale, centre=scale.centre + centre * scale.scale, scale=unit * scale.scale)
         task = replace(task, labels=scale.forward(task.labels))
         shared = replace(data.shared, labels=(first.left - centre) / unit)
-        fit = fit_narrowed(method, shared, varying_tags(shared.readings), task.window)
-        fit, variances = around(data, task.labels, first, unit, fit)
+        fit = fit_narrowed(method, shared, varying_tags(shared.readings), shared.window)
+        labels = (shaped.task.labels - centre) / unit if shaped else task.labels
+        fit, variances = around(data, labels, first, unit, fit)
+        fit = with_shaping(fit, shaped, unit) if shaped else fit
         if fit.residual and (walk := fit.residual.drift / fit.residual.drift_time):
             # The model's own feedback is a random walk, so each grade gets one.
             fit = replace(fit, residual=replace(fit.residual, drift=0.0, grade_wander=2 * walk))

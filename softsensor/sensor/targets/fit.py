@@ -37,7 +37,8 @@ def fit_informed(
     no such results are to come, so their lab corrections are not tried.
     """
     best = fit_sensor(method, record, seed, paper, cache)
-    if paper:
+    # A tag would reach the prediction through another's estimate too, against its sign or early.
+    if paper or record.knowledge.signs or record.knowledge.dead_times:
         return best
     grid, alone = best.grid, training_errors(best)
     plain = record = replace(record, step=grid.step, memory=grid.window * grid.step)

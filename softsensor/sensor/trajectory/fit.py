@@ -12,6 +12,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.models.narrowing import fit_narrowed, varying_tags
 from softsensor.models.task import Fit, Method, Task
 from softsensor.preprocessing.batch.totals import BatchInputs
+from softsensor.preprocessing.derived import RowDerivation
 from softsensor.preprocessing.failures import FailureLimits
 from softsensor.preprocessing.grid_choice import fit_grid
 from softsensor.preprocessing.resampling import FOREVER, Grid
@@ -66,8 +67,10 @@ class Training:
     def of(cls, data: TrajectorySet) -> Self:
         usual = int(np.median([batch.ages[-1] for batch in data.batches]))
         grid = _grid(data, usual)
-        inputs = BatchInputs.fit(data.batches, data.tags, grid.hold, data.axis.age_unit)
-        added = np.full(len(inputs.names) - len(data.tags), grid.gap)
+        derivation = RowDerivation(data.tags, data.knowledge, grid.hold) if data.knowledge else None
+        inputs = BatchInputs.fit(data.batches, data.tags, grid.hold, data.axis.age_unit, derivation)
+        grid = replace(grid, hold=derivation.input_holds) if derivation else grid
+        added = np.full(len(inputs.names) - len(inputs.tags), grid.gap)
         grid, reach = (
             replace(grid, hold=np.r_[grid.hold, added]),
             int(max(_REACH * usual, grid.gap)),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from softsensor.data.clock import SECOND
+from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Lab, Readings, Target
 from softsensor.data.trajectories import TimeAxis, Trajectory, TrajectorySet
 from softsensor.errors import SoftSensorError
@@ -70,7 +71,7 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
     running: dict[str, RunningBatch] = field(default_factory=dict)  # the last one heard of is last
     metrics: dict[str, Any] = field(default_factory=dict)
 
-    tags = property(attrgetter("fitted.inputs.tags"))
+    tags = property(attrgetter("fitted.inputs.measured"))
     conditions = property(attrgetter("fitted.conditions"))
     target = property(attrgetter("fitted.target"))
     file_options = property(attrgetter("fitted.file_options"))
@@ -82,6 +83,11 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
     model = property(attrgetter("fitted.example.model"))
     grid = property(attrgetter("fitted.example.grid"))
     blamed = property(attrgetter("fitted.example.tags"))  # the names behind `Predictions.blame`
+
+    @property
+    def knowledge(self) -> Knowledge:
+        derivation = self.fitted.inputs.derivation
+        return derivation.knowledge if derivation else Knowledge()
 
     def check(self) -> None:
         """Raises if a loaded sensor's parts do not work."""
@@ -200,6 +206,7 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         """What a program needs to know to feed the snapshot, and to make an interval."""
         inputs, unit = self.fitted.inputs, "seconds" if self.axis.timed else "units"
         return {
+            **self.knowledge.export_metadata,
             "inputs": inputs.names,
             "window": self.grid.window,
             f"step_{unit}": self.grid.step / SECOND,

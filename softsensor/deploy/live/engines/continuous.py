@@ -260,7 +260,7 @@ class ContinuousEngine(Engine):
 
     def _keep(self, said: Predictions) -> None:
         numbers = [said.prediction.item(-1), said.std.item(-1), *said.bounds[-1, 0].tolist()]
-        blame = [self.sensor.tags[tag] for tag in said.blame[-1] if tag >= 0]
+        blame = [self.sensor.columns[tag] for tag in said.blame[-1] if tag >= 0]
         self.state.said = numbers, said.status[-1], blame
 
     def _fate(self, sampled: int, value: float) -> str:
