@@ -13,12 +13,14 @@ from softsensor.data.simulated.coater import coater
 from softsensor.data.simulated.column import simulate
 from softsensor.data.simulated.hydrotreater import hydrotreater
 from softsensor.data.simulated.mixer import CRITICAL_TAGS, mixer
+from softsensor.data.simulated.reactor import THREE_GRADES, Grade, reactor
 from softsensor.errors import SoftSensorError
 from softsensor.storage import write_atomically
 
 _TIME = "%d/%m/%Y %H:%M"
 _NEW_ROWS = 576  # the last two days, kept for `predict`
 _SHUTDOWN = slice(2000, 2150)
+_REACTOR_ROWS = 7000
 _BATCHES = 25
 _RUNS, _NEW_RUNS = 120, 20  # of the coater
 _BATCH_STEP = 30  # seconds
@@ -29,7 +31,7 @@ def write_examples(folder: Path | str) -> list[Path]:
     """Writes the files, and never over other files of the same names."""
     files = {
         Path(folder) / name: text.encode()
-        for name, text in (_column() | _mixer() | _coater() | _hydrotreater()).items()
+        for name, text in (_column() | _mixer() | _coater() | _reactor() | _hydrotreater()).items()
     }
     for path, content in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
@@ -119,6 +121,19 @@ def _hydrotreater() -> dict[str, str]:
         "hydrotreater_lab.csv": _csv(lab[~new]),
         "new_hydrotreater.csv": _csv(trends[-_NEW_ROWS:]),
         "new_hydrotreater_lab.csv": _csv(lab[new]),
+    }
+
+
+def _reactor() -> dict[str, str]:
+    """The new files bring a fourth grade."""
+    fourth = Grade("Cap", 72.0, 1.2, (-2, 2, 0, 0, 0), share=3, first_row=_REACTOR_ROWS + 200)
+    readings, lab = reactor((*THREE_GRADES, fourth), _REACTOR_ROWS + 1500)
+    new = lab["Sampled"] >= readings["Time"][_REACTOR_ROWS]
+    return {
+        "reactor.csv": _csv(readings[:_REACTOR_ROWS]),
+        "reactor_lab.csv": _csv(lab[~new]),
+        "new_reactor.csv": _csv(readings[_REACTOR_ROWS:]),
+        "new_reactor_lab.csv": _csv(lab[new]),
     }
 
 

@@ -140,7 +140,9 @@ def unguarded(cells: pd.Series) -> pd.Series:
 
 def _read_predictions(path: Path, is_batch: bool, zoned: bool) -> pd.DataFrame:
     types = dict.fromkeys(("measured", "prediction", "lower", "upper"), pa.float64())
-    types |= dict.fromkeys(("status", "blame", "suspects"), pa.dictionary(pa.int32(), pa.string()))
+    types |= dict.fromkeys(
+        ("status", "blame", "suspects", "grade"), pa.dictionary(pa.int32(), pa.string())
+    )
     types |= {
         "batch": pa.string(),
         "target": pa.string(),

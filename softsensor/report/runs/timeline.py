@@ -5,18 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data.clock import format_times, to_pandas, usual_gap
+from softsensor.data.grades import grade_runs
 from softsensor.evaluation import wording
 from softsensor.report.html import charts
 from softsensor.report.html.blocks import Chart
 from softsensor.report.html.charts import AMBER, BAND, BLUE, GREY, RED, Json, axis, hover, scatter
 from softsensor.report.html.thinning import extremes, stretches
 from softsensor.report.runs.accuracy import FLAGS, lab_markers, thinning_note, tooltip
-from softsensor.report.runs.reading import Run
+from softsensor.report.runs.reading import Run, unguarded
 
 MOST_POINTS = 10_000
 MOST_STRETCHES = 600  # of the line, and of each flag
 _THIN = 300  # a spell that fits into the period more often than this would hardly show as a bar
 _MAIN, _FLAG, _RESIDUALS, _BETWEEN, _MARGINS = 290, 20, 90, 14, 65  # pixels
+_GRADE_COLOURS = ("#c6dbef", "#fdd9b5", "#c7e9c0", "#dadaeb", "#fcc5c0", "#d9d9d9")
 _COLOURS = {"off": GREY, "warming_up": GREY, "degraded": RED}  # the other flags are amber
 
 
@@ -43,14 +45,16 @@ class Timeline:
         lines, thinned = self._prediction()
         present = set(run.table["status"].unique())
         flags = [flag for flag in FLAGS if flag in present]
+        strips = [*flags, *["grade"] * ("grade" in run.table)]
         traces = [
             *lines,
             self._last_lab(form),
             *lab_markers(run, x, measured, (), "Lab result"),
             *lab_markers(run, x, residuals, (), yaxis="y2"),
             *(trace for place, flag in enumerate(flags) for trace in self._flag(flag, place)),
+            *self._grades(len(flags)),
         ]
-        strip = _FLAG * len(flags) + _BETWEEN * bool(flags)
+        strip = _FLAG * len(strips) + _BETWEEN * bool(strips)
         height = _MAIN + strip + _BETWEEN + _RESIDUALS
         above = (_RESIDUALS + _BETWEEN) / height
         margin = max(int(np.ptp(self.times)) // 150, 1)
@@ -63,7 +67,7 @@ class Timeline:
             xaxis=kind | {"anchor": "y2", "range": self.places(ends).tolist()},
             yaxis=axis(wording.quality(run.target), domain=[1 - _MAIN / height, 1]),
             yaxis2=axis("Residual", domain=[0, _RESIDUALS / height]),
-            yaxis3=charts.named_rows(flags, domain=[above, above + _FLAG * len(flags) / height]),
+            yaxis3=charts.named_rows(strips, domain=[above, above + _FLAG * len(strips) / height]),
             barmode="overlay",
             shapes=[charts.level(0, "y2")],
         )
@@ -134,6 +138,26 @@ class Timeline:
         tick = {"symbol": "line-ns", "size": 8, "line": {"color": colour, "width": 2}}
         ticks = scatter("", [starts[at] for at in thin], y[thin], "markers", marker=tick)
         return [bars | both, ticks | both | {"hovertext": [labels[at] for at in thin]}]
+
+    def _grades(self, place: int) -> list[Json]:
+        """A bar for each campaign, with its grade's name."""
+        if "grade" not in self.run.table:
+            return []
+        grade = self.run.table["grade"].cat
+        firsts = grade_runs(grade.codes.to_numpy())[:MOST_STRETCHES]
+        codes, starts = grade.codes.to_numpy()[firsts], self.times[firsts]
+        names = charts.texts(unguarded(grade.categories.to_series()).to_numpy()[codes])
+        lengths = self._lengths(starts, np.append(starts[1:], self.times[-1]))
+        marker = {"color": [_GRADE_COLOURS[code % len(_GRADE_COLOURS)] for code in codes]}
+        bars = {"type": "bar", "name": "", "orientation": "h", "yaxis": "y3", "showlegend": False}
+        bars |= {"base": self.places(starts).tolist(), "x": charts.array(lengths), "marker": marker}
+        text = {
+            "text": names,
+            "textposition": "inside",
+            "insidetextanchor": "middle",
+            "textangle": 0,
+        }
+        return [bars | text | {"y": [place] * len(codes), "width": 0.9} | hover("%{text}")]
 
     def _lengths(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """On the axis: in rows, or in milliseconds as the plant's clocks show them."""
