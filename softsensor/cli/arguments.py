@@ -37,7 +37,9 @@ def parse(
         elif name in text_keys or is_named:
             swept = arguments.multirun and name not in never_swept and group != "derived"
             items = lists.split(value) if swept else [value]
-            arguments.texts[name] = [_value(item, text_keys[group]) for item in items]
+            arguments.texts[name] = [
+                _value(item, text_keys[group if is_named else name]) for item in items
+            ]
         else:
             arguments.overrides.append(word)
     return arguments
