@@ -82,6 +82,7 @@ class Target(Stored, id="target"):
     upper: float | None = None
     log: bool | None = None  # None: training chooses
     keep_typos: bool = False  # no result is set aside, however far off
+    presume_log: bool = False  # if `log` is None, skewed results need no further evidence for one
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", printable(self.name))  # it may be as the user typed it

@@ -144,7 +144,9 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         unplaced = shift and not past  # a file without times that repeats no training row
         link = "sure"
         if unplaced:
-            row = with_derived(values[0], self.tags, self.knowledge.derived)
+            tags = self.fitted.tags  # these may go on beyond the plant's own
+            row = np.pad(values[0], (0, len(tags) - len(self.tags)), constant_values=np.nan)
+            row = with_derived(row, tags, self.knowledge.derived)
             link = continuity(self.history, self.model.health, row)
         sensor = self.restarted(times[0]) if link == "none" else self.copy()
         parts.append(run(sensor, slice(past, None), lab))

@@ -38,6 +38,8 @@ def choose_logarithm(task: Task, target: Target) -> Logarithm | None:
     skewness = np.mean(((y - y.mean()) / y.std()) ** 3)
     if abs(skewness) < _LEAST_SKEWNESS:
         return None
+    if target.presume_log:
+        return _shifted(y, float(np.sign(skewness)), _OFFSETS[-1])
     trial, chosen = _Trial(task), None
     for offset in _OFFSETS:
         logarithm = _shifted(y, float(np.sign(skewness)), offset)

@@ -55,7 +55,6 @@ def continuity(
     history: History, health: Health, row: np.ndarray
 ) -> Literal["sure", "possible", "none"]:
     """Whether a row of readings is the one after the history's last, judged by its distance."""
-    row = np.pad(row, (0, len(health.centre) - len(row)), constant_values=np.nan)  # other inputs
     tags = np.isfinite(row) & (health.spreads > 0)
     if health.standardise:
         row = (row - health.centre) / health.scale
