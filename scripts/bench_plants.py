@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from math import nan
 from pathlib import Path
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from softsensor.evaluation.protocol import Protocol
 from softsensor.evaluation.replay import evaluate_record
 from softsensor.io.continuous import load
 from softsensor.models.auto import Auto
+from softsensor.models.formula.method import Formula
 from softsensor.report.terminal import console
 from softsensor.training.threads import one_thread
 
@@ -36,6 +38,7 @@ class Scores(NamedTuple):
     last_lab: float
     coverage: float
     best_peer: str
+    formula: dict[str, Any] | None = None  # its metrics
 
 
 def continuous(file: PublicFile, **keys: Any) -> Scores:
@@ -44,7 +47,8 @@ def continuous(file: PublicFile, **keys: Any) -> Scores:
     metrics = evaluate_record(record, Auto(), LIVE).metrics
     peer, name = best_peer(record, LIVE, 1.0)
     ridge, last_lab = (metrics["baselines"][key]["rmse"] for key in ("ridge", "last_lab"))
-    return Scores(metrics["rmse"], peer, ridge, last_lab, metrics["coverage95"], name)
+    formula = evaluate_record(record, Formula(compare=False), LIVE).metrics
+    return Scores(metrics["rmse"], peer, ridge, last_lab, metrics["coverage95"], name, formula)
 
 
 @cache
@@ -115,6 +119,8 @@ def main(names: list[str]) -> None:
         raise unknown_name("case", name, CASES)
     columns = ("auto", "Target", "Best peer", "ridge", "last_lab", "95% covers", "The peer")
     table = Table("Case", *columns, title="Real plants, held-out period: RMSE (wafers: MSE)")
+    formulas = Table("Case", "RMSE", "Over auto's", "95% covers", title="model=formula")
+    ratios = []
     for name in names or CASES:
         target, run = CASES[name]
         try:
@@ -127,7 +133,14 @@ def main(names: list[str]) -> None:
         )
         auto, *others = (f"{error:.3g}".replace("nan", "") for error in scores[:4])
         table.add_row(name, auto, goal, *others, f"{scores.coverage:.1%}", scores.best_peer)
+        if scores.formula:
+            error, covers = scores.formula["rmse"], scores.formula["coverage95"]
+            ratios.append(error / scores.auto)
+            formulas.add_row(name, f"{error:.3g}", f"{ratios[-1]:.2f}", f"{covers:.1%}")
     console().print(table)
+    if ratios:
+        formulas.add_row("Geometric mean", "", f"{geometric_mean(ratios):.2f}")
+        console().print(formulas)
 
 
 if __name__ == "__main__":

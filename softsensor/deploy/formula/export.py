@@ -13,6 +13,7 @@ from softsensor.deploy.formula.workbook import as_workbook
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.formula.description import Description, describe, is_formula
+from softsensor.sensor.targets.several import MultiTargetSensor
 from softsensor.storage import write_atomically
 
 ENDINGS = (".json", ".st", ".xlsx")
@@ -25,16 +26,17 @@ def export_formula(sensor: Any, path: Path) -> None:
             f"The ending of {path.name} names no format. End it in .onnx or, for a sensor of "
             "model=formula, in .json, .st or .xlsx."
         )
-    if not is_formula(sensor):
+    sensors = list(sensor.sensors.values()) if isinstance(sensor, MultiTargetSensor) else [sensor]
+    if not all(map(is_formula, sensors)):
         raise SoftSensorError(
             f"Only a sensor of model=formula can be written as {ending}. Train one on continuous "
             "data, or end this one's file in .onnx."
         )
-    formula = describe(sensor)
+    formulas = list(map(describe, sensors))
     if ending == ".xlsx":
-        content = as_workbook(formula, _last_readings(sensor, formula))
+        content = as_workbook(formulas, list(map(_last_readings, sensors, formulas)))
     else:
-        content = as_json(formula) if ending == ".json" else as_structured_text(formula)
+        content = as_json(formulas) if ending == ".json" else as_structured_text(formulas)
     write_atomically(path, content)
 
 

@@ -20,6 +20,7 @@ _BIAS_GAINS = (1.0, 0.8, 0.6, 0.45, 0.3, 0.2, 0.14, 0.1, 0.07, 0.05, 0.03, 0.02,
 _LEAST_UPTAKE = 0.1
 _ERROR_LIMIT = 3.0  # times the formula's RMSE, and at least the target's standard deviation
 _AS_GOOD = 1.01  # fewer inputs are preferred while they err no more than this times the best
+_STANDARD_ERRORS = 1.0  # or no more than chance would explain
 _CLEARLY = 0.95  # of the RMSE: what a logarithm, a ratio or a tag's second path must get below
 _NEGLIGIBLE = 0.005  # of the target's standard deviation; no gain under this is worth anything
 _FURTHER = 2  # inputs beyond the limit, for which the page shows the error too
@@ -54,6 +55,8 @@ class Formula:
         check_from_zero(1, bias_gain=self.bias_gain or 0)
 
     def fit(self, task: Task) -> Fit:
+        if task.batches is not None:
+            raise SoftSensorError("model=formula is for continuous plants. Use model=auto.")
         centre, spread = float(task.labels.mean()), float(task.labels.std()) or 1.0
         task = replace(task, labels=(task.labels - centre) / spread)
         few = _regression(task, slice(None, None, -(-len(task.labels) // _MOST_LABELS)))
@@ -135,17 +138,26 @@ class Formula:
             Search(regression, terms, 1.0 * (folds != fold), repeats).path(most + _FURTHER)
             for fold in range(-1, folds.max() + 1)
         )
-        squares = np.zeros(min(map(len, [path, *paths])))
+        squares = np.zeros((min(map(len, [path, *paths])), count))
         for fold, own in enumerate(paths):
-            for size, inputs in enumerate(own[: len(squares)]):
-                squares[size] += np.sum(
-                    regression.errors(inputs, 1.0 * (folds != fold))[folds == fold] ** 2
-                )
-        errors = np.sqrt(squares / count)
-        first = int(not path[0] and len(errors) > 1)  # a formula has an input, if any tag varies
-        allowed = errors[first : max(most - len(path[0]), 0) + 1]
-        best = first + int(np.argmax(allowed <= max(_AS_GOOD * allowed.min(), _NEGLIGIBLE)))
+            for row, inputs in zip(squares, own, strict=False):
+                row += (folds == fold) * regression.errors(inputs, 1.0 * (folds != fold)) ** 2
+        first = int(not path[0] and len(squares) > 1)  # a formula has an input, if any tag varies
+        best = first + _fewest(squares[first : max(most - len(path[0]), 0) + 1])
+        errors = np.sqrt(squares.mean(axis=1))
         return _Trial(path, errors, best, [own[best] for own in paths])
+
+
+def _fewest(squares: np.ndarray) -> int:
+    """The first formula that errs as little as the best, but for chance or a trifle.
+
+    `squares` holds their squared errors, formulas x labels.
+    """
+    errors = np.sqrt(squares.mean(axis=1))
+    excess = squares - squares[errors.argmin()]
+    chance = _STANDARD_ERRORS * excess.std(axis=1) / math.sqrt(excess.shape[1])
+    trifle = max(_AS_GOOD * errors.min(), _NEGLIGIBLE)
+    return int(np.argmax((excess.mean(axis=1) <= chance) | (errors <= trifle)))
 
 
 def _regression(task: Task, labels: slice) -> Regression:
