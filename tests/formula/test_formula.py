@@ -44,6 +44,24 @@ def test_the_limit_on_inputs_holds(settings, most):
     assert len(formula.inputs) == most
 
 
+def test_it_keeps_to_what_the_engineer_knows(plant):
+    keys = {"include": ["e", "c"], "positive": "c", "dead_time": {"a": "20min..40min"}}
+    _, _, inputs = fit(*plant, **keys, settings={"inputs": 3})
+    assert inputs.keys() == {"a", "c", "e"}
+    assert inputs["a"].dead_time_steps == 4
+    assert 0 <= inputs["c"].gain_range[0] <= inputs["c"].gain < 0.2
+    assert "c" not in fit(*plant, positive="c", negative="a")[2]
+    with pytest.raises(SoftSensorError, match=r"model\.inputs"):
+        fit(*plant, include=list("abc"), settings={"inputs": 2})
+
+
+def test_a_ratio_keeps_the_sign_of_its_divisor():
+    process = np.exp(readings(600, "ab", spread=0.5) - 20)
+    sensor, _, _ = fit(process, results(process, process["a"] / process["b"]), positive="b")
+    low, high = (sensor.predict(process * [1, rise])["prediction"] for rise in (1, 1.3))
+    assert (high >= low).all()
+
+
 def test_the_bias_follows_its_rule_and_forgets_a_withdrawn_result(plant):
     sensor, formula, _ = fit(*plant, settings={"bias_gain": 0.5, "bias_limit": 1})
     rule, bias, new = formula.bias, 0.0, readings(12, "abcdefgh", 3, "2024-06-01")

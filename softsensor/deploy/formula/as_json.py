@@ -2,23 +2,15 @@
 
 import json
 import math
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from softsensor.sensor.formula.description import Description, PlantInput
 
 
-def as_json(formulas: Sequence[Description]) -> bytes:
-    """Those of several qualities stand under `targets`, by name."""
-    by_target = {formula.target.name: _formula(formula) for formula in formulas}
-    content = {"targets": by_target} if len(formulas) > 1 else by_target[formulas[0].target.name]
-    return (json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
-
-
-def _formula(formula: Description) -> dict[str, Any]:
+def as_json(formula: Description) -> bytes:
     target, running = formula.target, formula.running
-    return {
+    content = {
         "target": target.name,
         "unit": target.unit,
         "step_seconds": formula.step_seconds,
@@ -33,6 +25,7 @@ def _formula(formula: Description) -> dict[str, Any]:
         "signals": [asdict(each) for each in formula.signals],
         "running": running and {key: _finite(value) for key, value in asdict(running).items()},
     }
+    return (json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
 def _input(each: PlantInput) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from softsensor.deploy.formula.workbook import as_workbook
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.formula.description import Description, describe, is_formula
-from softsensor.sensor.targets.several import MultiTargetSensor
 from softsensor.storage import write_atomically
 
 ENDINGS = (".json", ".st", ".xlsx")
@@ -26,17 +25,16 @@ def export_formula(sensor: Any, path: Path) -> None:
             f"The ending of {path.name} names no format. End it in .onnx or, for a sensor of "
             "model=formula, in .json, .st or .xlsx."
         )
-    sensors = list(sensor.sensors.values()) if isinstance(sensor, MultiTargetSensor) else [sensor]
-    if not all(map(is_formula, sensors)):
+    if not is_formula(sensor):
         raise SoftSensorError(
             f"Only a sensor of model=formula can be written as {ending}. Train one on continuous "
             "data, or end this one's file in .onnx."
         )
-    formulas = list(map(describe, sensors))
+    formula = describe(sensor)
     if ending == ".xlsx":
-        content = as_workbook(formulas, list(map(_last_readings, sensors, formulas)))
+        content = as_workbook(formula, _last_readings(sensor, formula))
     else:
-        content = as_json(formulas) if ending == ".json" else as_structured_text(formulas)
+        content = as_json(formula) if ending == ".json" else as_structured_text(formula)
     write_atomically(path, content)
 
 

@@ -38,7 +38,7 @@ def written(
             case ast.BinOp(op=ast.Pow()):
                 base, exponent = text(node.left), text(node.right)
                 whole = isinstance(node.right, ast.Constant) and float(exponent).is_integer()
-                if not whole:
+                if not whole or float(exponent) < 0:
                     conditions.append(
                         f"{base} > 0.0 OR ({base} = 0.0 AND {exponent} >= 0.0) OR "
                         f"({base} < 0.0 AND {exponent} = DINT_TO_LREAL(LREAL_TO_DINT({exponent})))"

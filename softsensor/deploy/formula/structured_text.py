@@ -1,7 +1,6 @@
 """A formula as an IEC 61131-3 function block."""
 
 import re
-from collections.abc import Sequence
 from itertools import chain
 
 import jinja2
@@ -15,13 +14,7 @@ _LETTERS = 20  # of a tag in a variable's name; some controllers allow only 32 i
 _ESCAPED = re.compile(r"""[^ -~]|[*$"'{}]|(?<=/)/""")
 
 
-def as_structured_text(formulas: Sequence[Description]) -> bytes:
-    """One block for each quality."""
-    numbers = [""] if len(formulas) == 1 else map(str, range(1, len(formulas) + 1))
-    return "\n".join(map(_function_block, formulas, numbers)).encode("ascii")
-
-
-def _function_block(formula: Description, suffix: str) -> str:
+def as_structured_text(formula: Description) -> bytes:
     tags = [each.tag for each in chain(formula.readings, formula.derived)]
     numbers = {tag: number for number, tag in enumerate(tags, 1)}
     values = {tag: f"Value{number}" for tag, number in numbers.items()}
@@ -35,14 +28,15 @@ def _function_block(formula: Description, suffix: str) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = _quoted
-    return environment.get_template("function_block.st.jinja").render(
+    block = environment.get_template("function_block.st.jinja").render(
         formula=formula,
-        name=_identifier(f"SoftSensor{suffix}", formula.target.name),
+        name=_identifier("SoftSensor", formula.target.name),
         n=numbers,
         pin={tag: _identifier(f"In{number}", tag) for tag, number in numbers.items()},
         derived=[(each, *written(each, values, _FUNCTIONS)) for each in formula.derived],
         inputs=[(each, written(each.value, signals, _FUNCTIONS)[0]) for each in formula.inputs],
     )
+    return block.encode("ascii")
 
 
 def _identifier(prefix: str, name: str) -> str:

@@ -29,8 +29,8 @@ _GUIDE = (
 class _Settings:
     """Writes the first sheet from the top, and says where each number went."""
 
-    def __init__(self, book: Any, name: str) -> None:
-        self.sheet, self.row = book.add_worksheet(name), 0
+    def __init__(self, book: Any) -> None:
+        self.sheet, self.row = book.add_worksheet("Formula"), 0
         self.bold, self.shaded = book.add_format({"bold": True}), _shaded(book)
         self.sheet.set_column(0, 0, 36)
         self.sheet.set_column(1, 6, 18)
@@ -42,7 +42,7 @@ class _Settings:
             write_cell(self.sheet, self.row, column, _plain(value), style)
         self.row += 1
         cells = [xl_rowcol_to_cell(self.row - 1, 1 + k, True, True) for k in range(len(numbers))]
-        return [f"{self.sheet.name}!{cell}" for cell in cells]
+        return [f"Formula!{cell}" for cell in cells]
 
     def heading(self, *names: str) -> None:
         self.sheet.write_row(self.row + 1, 0, names, self.bold)
@@ -61,11 +61,16 @@ class _Steps:
         self.columns.append((title, formula.replace("{c}", letter)))
         return letter
 
-    def write(self, book: Any, name: str, example: pd.DataFrame) -> None:
-        sheet, shaded = book.add_worksheet(name), _shaded(book)
+
+def as_workbook(formula: Description, example: pd.DataFrame) -> bytes:
+    """`example` has the times, and then a column for each of the formula's readings."""
+    content = io.BytesIO()
+    with Workbook(content, {"in_memory": True}) as book:
+        columns = _work_out(formula, _Settings(book)).columns
+        sheet, shaded = book.add_worksheet("Data"), _shaded(book)
         sheet.freeze_panes(1, 1)
         sheet.set_row(0, 48, book.add_format({"bold": True, "text_wrap": True}))
-        for column, (title, text) in enumerate(self.columns):
+        for column, (title, text) in enumerate(columns):
             sheet.set_column(column, column, 14 if column else 24, None if text else shaded)
             write_cell(sheet, 0, column, _plain(title), None)
             for row in range(1, ROWS + 1) if text else ():
@@ -74,16 +79,6 @@ class _Steps:
         for row, values in enumerate(example.itertuples(index=False), 1):
             for column, value in enumerate(values):
                 write_cell(sheet, row, column, value, None)
-
-
-def as_workbook(formulas: Sequence[Description], examples: Sequence[pd.DataFrame]) -> bytes:
-    """Two sheets for each quality. An example has the times, then the formula's readings."""
-    content = io.BytesIO()
-    with Workbook(content, {"in_memory": True}) as book:
-        for number, (formula, example) in enumerate(zip(formulas, examples, strict=True), 1):
-            suffix = f"_{number}" if len(formulas) > 1 else ""
-            steps = _work_out(formula, _Settings(book, f"Formula{suffix}"))
-            steps.write(book, f"Data{suffix}", example)
     return content.getvalue()
 
 

@@ -23,6 +23,7 @@ _AS_GOOD = 1.01  # fewer inputs are preferred while they err no more than this t
 _STANDARD_ERRORS = 1.0  # or no more than chance would explain
 _CLEARLY = 0.95  # of the RMSE: what a logarithm, a ratio or a tag's second path must get below
 _NEGLIGIBLE = 0.005  # of the target's standard deviation; no gain under this is worth anything
+_FIRST_VARIANCE = 0.25  # of the errors, as a share of the target's, before any formula is fitted
 _FURTHER = 2  # inputs beyond the limit, for which the page shows the error too
 _LABELS_AN_INPUT = 4  # at least
 _MOST_LABELS, _MOST_TAGS = 3000, 80  # in the search, whose time grows with their product
@@ -48,7 +49,6 @@ class Formula:
     compare: bool = True
 
     in_plant_units: ClassVar[bool] = True
-    keeps_knowledge: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_positive(inputs=self.inputs, bias_limit=self.bias_limit)
@@ -72,7 +72,9 @@ class Formula:
         trial = self._best_trial(few, terms, inputs)
 
         inputs = trial.path[trial.best]
-        whole = self._with_best_bias(_regression(task, slice(None)), inputs)
+        whole = _regression(task, slice(None))
+        whole.variance, whole.independence = few.variance, few.independence
+        whole = self._with_best_bias(whole, inputs)
         held_out, folds = np.empty(len(task.labels)), task.folds
         for fold, own in enumerate(trial.folds):
             held_out[folds == fold] = _means(whole, own, folds != fold)[folds == fold]
@@ -165,7 +167,7 @@ def _regression(task: Task, labels: slice) -> Regression:
     steps = task.steps[rows]
     known = steps.searchsorted(steps - max(task.delay or 0, 1), "right")
     gain = 0.0 if task.delay is None else _LEAST_UPTAKE
-    return Regression(Candidates(task, rows), task.labels[labels], known, gain, variance=0.25)
+    return Regression(Candidates(task, rows), task.labels[labels], known, gain, _FIRST_VARIANCE)
 
 
 def _screened(regression: Regression) -> tuple[Term, ...]:

@@ -93,6 +93,10 @@ def describe(sensor: ContinuousSensor) -> Description:
     columns = dict.fromkeys(tag for each in equation.inputs for tag in each.term.tags)
     signals = [_signal(sensor, column) for column in columns]
     needed, derived = {signal.tag for signal in signals}, list[Calculation]()
+    for each in reversed(sensor.knowledge.derived):
+        if each.name in needed:
+            derived.insert(0, Calculation(each.name, each.formula, each.sources, each.tree))
+            needed |= set(each.sources)
     bias, overdue = Bias(), 0
     if sensor.corrector:
         feedback, overdue = sensor.corrector.feedback, sensor.corrector.overdue_after
@@ -128,7 +132,7 @@ def _scaling(sensor: ContinuousSensor, column: int) -> tuple[float, float]:
 def _plant_input(sensor: ContinuousSensor, each: Input) -> tuple[PlantInput, float]:
     """The input, and what it adds to the intercept."""
     term, (centre, scale) = each.term, _scaling(sensor, each.term.tag)
-    names = tuple(sensor.tags[tag] for tag in term.tags)
+    names = tuple(sensor.columns[tag] for tag in term.tags)
     units = [sensor.units.get(name, "") for name in names]
     first, second = ast.Name("0"), ast.Name("1")
     tree: ast.expr
@@ -154,7 +158,7 @@ def _signal(sensor: ContinuousSensor, column: int) -> Signal:
         health.centre[column] + health.scale[column] * standard
     ).tolist()
     floor = centre + scale * float(sensor.model.predictor.floors[column])
-    return Signal(sensor.tags[column], mean, (max(low, floor), high), (least, most))
+    return Signal(sensor.columns[column], mean, (max(low, floor), high), (least, most))
 
 
 def _reading(sensor: ContinuousSensor, tag: str) -> Reading:

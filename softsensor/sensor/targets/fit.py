@@ -9,6 +9,7 @@ import pandas as pd
 
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
+from softsensor.models.formula.method import Formula
 from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.model import ISSUED, VALUE
@@ -39,6 +40,8 @@ def fit_informed(
     best = fit_sensor(method, record, seed, paper, cache)
     # A tag would reach the prediction through another's estimate too, against its sign or early.
     if paper or record.knowledge.signs or record.knowledge.dead_times:
+        return best
+    if isinstance(method, Formula):  # its exports have the plant's tags alone
         return best
     grid, alone = best.grid, training_errors(best)
     plain = record = replace(record, step=grid.step, memory=grid.window * grid.step)
