@@ -11,6 +11,7 @@ from softsensor.data.clock import to_pandas
 from softsensor.data.options import DataOptions
 from softsensor.data.simulated.coater import coater
 from softsensor.data.simulated.column import simulate
+from softsensor.data.simulated.fermenter_files import fermenter_tables
 from softsensor.data.simulated.hydrotreater import hydrotreater
 from softsensor.data.simulated.mixer import CRITICAL_TAGS, mixer
 from softsensor.data.simulated.reactor import THREE_GRADES, Grade, reactor
@@ -29,10 +30,9 @@ _BATCH_TAGS = (*CRITICAL_TAGS, "water_flow", "steam_flow", "coolant_flow", "agit
 
 def write_examples(folder: Path | str) -> list[Path]:
     """Writes the files, and never over other files of the same names."""
-    files = {
-        Path(folder) / name: text.encode()
-        for name, text in (_column() | _mixer() | _coater() | _reactor() | _hydrotreater()).items()
-    }
+    texts = _column() | _mixer() | _coater() | _reactor() | _hydrotreater()
+    texts |= {name: _csv(table) for name, table in fermenter_tables().items()}
+    files = {Path(folder) / name: text.encode() for name, text in texts.items()}
     for path, content in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise SoftSensorError(f"{path} exists already. Give another folder with out=FOLDER.")
