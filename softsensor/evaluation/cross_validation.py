@@ -12,11 +12,9 @@ import torch
 from softsensor.data.batches import BatchSet
 from softsensor.evaluation import batch_details, misses
 from softsensor.evaluation.folds import Folds, keep_results, make_folds
-from softsensor.evaluation.metrics import BASELINES, rmse, score
 from softsensor.evaluation.outcome import Outcome
-from softsensor.evaluation.verdict.answers import verdict
+from softsensor.evaluation.scores import metrics_by, table_metrics
 from softsensor.evaluation.verdict.cautions import Trial
-from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.models.batch.baselines import SegmentRidge
 from softsensor.models.batch.latent import LatentModel
 from softsensor.models.task import BatchTask, Fit, Method, fit_many
@@ -31,7 +29,6 @@ from softsensor.sensor.batch.options import BatchOptions
 from softsensor.sensor.batch.sensor import COLUMNS, BatchSensor
 
 FOLD_VALUES = 2e7  # of the unfolded matrices of the folds that are in memory at once
-SCORED = ("measured", "prediction", "std", "lower", "upper", "raw_std")
 
 
 def evaluate_batches(
@@ -68,10 +65,10 @@ def evaluate_batches(
     more: dict[str, Any] = {"optimistic": shared}
     if folds.scheme == "campaigns":
         campaigns = np.array([trace.batch.campaign for trace in traces])[table.index]
-        more["campaigns"] = _metrics_by(table, campaigns, trial)
+        more["campaigns"] = metrics_by(table, campaigns, trial)
     if any(sensor.grades):
-        more["grades"] = _metrics_by(table, table["grade"].to_numpy(), trial)
-    metrics, lines = _metrics(table, trial, **more), _one_line_each(table[sensor.column_names])
+        more["grades"] = metrics_by(table, table["grade"].to_numpy(), trial)
+    metrics, lines = table_metrics(table, trial, **more), _one_line_each(table[sensor.column_names])
 
     details = batch_details.describe(sensor, training, table)
     worst = misses.worst((lines["measured"] - lines["prediction"]).to_numpy())
@@ -176,20 +173,6 @@ def _last_results(training: LabelledTraining) -> np.ndarray:
             np.minimum(due, ends[known].searchsorted(ends[own]))
         ]
     return found
-
-
-def _metrics_by(table: pd.DataFrame, names: np.ndarray, trial: Trial) -> dict[str, Any]:
-    parts = table.groupby(names, sort=False)
-    return {str(name): _metrics(own, trial) for name, own in parts if own["measured"].notna().any()}
-
-
-def _metrics(table: pd.DataFrame, trial: Trial, **more: Any) -> dict[str, Any]:
-    table = table[table["measured"].notna()]
-    measured, predicted, *spreads = (table[name].to_numpy() for name in SCORED)
-    metrics: dict[str, Any] = score(measured, predicted, *spreads)
-    baselines = {name: {"rmse": rmse(measured, table[name].to_numpy())} for name in BASELINES}
-    metrics |= {"baselines": baselines, **more}
-    return metrics | {"verdict": verdict(metrics, HeldOut.of(table), trial)}
 
 
 def _one_line_each(table: pd.DataFrame) -> pd.DataFrame:

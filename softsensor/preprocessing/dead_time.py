@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from softsensor.data.record import Record
 from softsensor.preprocessing.grid_choice import fit_grid
@@ -10,6 +11,7 @@ from softsensor.preprocessing.resampling import Resampler
 
 _MOST_RESULTS = 3000
 _WEAKEST = 0.15  # correlation
+_LEAST_SETTLED = 0.4  # of the results; if fewer lie outside transitions, all are used
 _SIGNIFICANCE = 3.5  # standard errors, which allows for having tried many lags
 
 
@@ -33,7 +35,18 @@ def dead_times(record: Record) -> list[DeadTime]:
     tags = record.readings.tags
     if len(lab) < 8 or not len(steps):
         return [DeadTime(tag, None, 0.0) for tag in tags]
-    results = lab.values[:, None]
+    if record.readings.grades is not None:  # a change of grade would drown each tag's own effect
+        grades = record.readings.grades_at(lab.sampled)
+        settled = grades == record.readings.grades_at(lab.sampled - grid.window * grid.step)
+        settled |= settled.mean() < _LEAST_SETTLED
+        lab, grades = lab[settled], grades[settled]
+
+    def within_grades(values: np.ndarray) -> np.ndarray:
+        if record.readings.grades is None:
+            return values
+        return values - pd.DataFrame(values).groupby(grades).transform("mean").to_numpy()
+
+    results = within_grades(lab.values[:, None])
     persistence = np.clip(_correlation(results[1:], results[:-1])[0][0], 0, 0.9)
 
     def changes(values: np.ndarray) -> np.ndarray:
@@ -42,7 +55,7 @@ def dead_times(record: Record) -> list[DeadTime]:
     def earlier(lag: int) -> np.ndarray:
         wanted = grid.floor(lab.sampled) - lag
         at = np.minimum(np.searchsorted(steps, wanted), len(steps) - 1)
-        return np.where((steps[at] == wanted)[:, None], rows[at], np.nan)
+        return within_grades(np.where((steps[at] == wanted)[:, None], rows[at], np.nan))
 
     scores = np.zeros((grid.window, len(tags)))
     for lag in range(grid.window):

@@ -76,7 +76,11 @@ def fit_sensor(
     )
     model: Model
     if grades:
-        fit, task, model = grades.fit(method, task, lab[~typos], places[~typos])
+        window = grades.start(method, task, lab[~typos], places[~typos])
+        if window and record.memory is None:
+            longer = replace(record, step=grid.step, memory=window * grid.step)
+            return fit_sensor(method, longer, seed)
+        fit, task, model = grades.fit(method)
     else:
         logarithm = None
         if not paper and not getattr(method, "in_plant_units", False):

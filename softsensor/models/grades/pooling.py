@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-UNUSED = 1e-30  # the variance of a group that the data do not call for
-
+_UNUSED = 1e-30  # the variance of a group that the data do not call for
 _UPDATES = 8
 # (φ, θ) of the noise e_t = φ e_(t-1) + u_t - θ u_(t-1): from white noise to a random walk.
 _NOISES = ((0.0, 0.0), (0.7, 0.4), (0.95, 0.8), (0.99, 0.9), (0.95, 0.6), (0.98, 0.3), (0.98, 0.0))
@@ -103,12 +102,12 @@ def fit_pooled(
         block = covariance[np.ix_(own, own)] / variances[group]
         distance = weights[own] @ np.linalg.solve(block, weights[own]) / variances[group]
         if (distance + np.linalg.slogdet(block)[1]) / 2 < _LEAST_EVIDENCE:
-            variances[group] = UNUSED
+            variances[group] = _UNUSED
             weights, covariance, _ = posterior()
     weights, covariance, log_size = posterior()
     misfit = target @ (target - white @ weights) / noise + len(y) * np.log(noise) + log_size
     evidence = float(np.log(trust).sum() - misfit / 2)
-    weights[variances[groups] == UNUSED] = 0
+    weights[variances[groups] == _UNUSED] = 0
     residuals = y - x @ weights
     return Pooled(weights, covariance, variances, noise, arma, trust, white, residuals, evidence)
 

@@ -33,7 +33,7 @@ class OperatingPoints(Stored, id="operating_points"):
 
 @dataclass(frozen=True, eq=False)
 class GradedPredictor(Stored, id="graded_predictor"):
-    """mean = f(d) + Σ linear × (x - scale d) + Σ_g s_g (level_g + gains_g · z)
+    """mean = f(d) + Σ linear × (x - scale d) + Σ_g s_g (level_g + gains_g · z) + Σ_t bends
 
     x is the window of readings and d its departures. s_g is the share of grade g in what now
     leaves the plant, the sum of `response` over its rows. z holds f(d), then some tags' responses.
@@ -50,6 +50,7 @@ class GradedPredictor(Stored, id="graded_predictor"):
     filtered_tags: Tensor
     levels: Tensor  # (places,)
     gains: Tensor  # places x (1 + features)
+    bends: Tensor  # window x (trained + 1), by each row's grade; zero in sum outside transitions
     # The gains that lab results go on teaching: each one's place, feature and standard deviation.
     learnt_places: Tensor
     learnt_features: Tensor
@@ -77,8 +78,16 @@ class GradedPredictor(Stored, id="graded_predictor"):
         z = torch.cat([mean[:, None], responses], dim=1)
         mean = mean + (readings - moved * self.points.scale).flatten(1) @ self.linear.flatten()
         mean = mean + shares @ self.levels + (shares @ self.gains * z).sum(dim=1)
+        places = numbers.clamp(max=self.trained) + torch.arange(len(self.bends)) * (
+            self.trained + 1
+        )
+        mean = mean + self.bends.flatten()[places].sum(dim=1)
         own = shares.index_select(1, self.learnt_places) * z.index_select(1, self.learnt_features)
         return mean, variance, torch.cat([basis, own * self.learnt_spreads], dim=1)
+
+    def rows_until(self, share: float) -> int:
+        """From a change of grade until this share of it has come."""
+        return int((self.response.flip(0).cumsum(0) < share).sum())
 
     def shares(self, windows: Tensor) -> Tensor:
         """s, cases x places."""

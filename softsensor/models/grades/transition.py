@@ -32,7 +32,7 @@ class Transition:
     usual_lag: float  # the mean lag of the tags' responses, in rows
     centre: np.ndarray
     reach: np.ndarray
-    misfits: np.ndarray | float = 0.0  # -2 log likelihood, at each point of the grid
+    misfits: np.ndarray | None = None  # -2 log likelihood, at each point of the grid
 
     @classmethod
     def prior(cls, window: int, usual_lag: float) -> Self:
@@ -44,10 +44,15 @@ class Transition:
         """The posterior mean, (window,)."""
         return self._odds @ self._responses
 
-    def updated(self, fit: Pooled, levels: np.ndarray, narrow: bool) -> Self:
+    def duration(self, left: float) -> float:
+        """The rows until only this share of a change is left, however long the window is."""
+        dead, lag = np.expm1(self._odds @ self._points)
+        return float(dead - lag * np.log(left))
+
+    def updated(self, fit: Pooled, levels: np.ndarray) -> Self:
         """Given a fit that used `response`, and the level on each row of each result's window."""
         grid = self
-        if narrow:
+        if self.misfits is not None:
             mean = self._odds @ self._points
             spread = np.sqrt(self._odds @ (self._points - mean) ** 2)
             reach = np.clip(3 * spread, self.reach / _NARROWING, self.reach)
@@ -68,8 +73,7 @@ class Transition:
     @cached_property
     def _odds(self) -> np.ndarray:
         mean_lags = self._responses @ np.arange(self.window)[::-1]
-        misfits = (
-            self.misfits + (np.log((1 + mean_lags) / (1 + self.usual_lag)) / _PRIOR_WIDTH) ** 2
-        )
+        misfits = (np.log((1 + mean_lags) / (1 + self.usual_lag)) / _PRIOR_WIDTH) ** 2
+        misfits += 0.0 if self.misfits is None else self.misfits
         odds = np.exp((misfits.min() - misfits) / 2)
         return odds / odds.sum()

@@ -9,6 +9,7 @@ from softsensor.report.html import charts
 from softsensor.report.html.blocks import Block, Cell, Chart, Notes, Table
 from softsensor.report.runs.accuracy import accuracy_blocks, flag_table
 from softsensor.report.runs.formula import formula_blocks
+from softsensor.report.runs.grades import grade_blocks
 from softsensor.report.runs.reading import Run
 from softsensor.report.runs.timeline import Timeline
 from softsensor.report.runs.worst_misses import worst_misses
@@ -30,6 +31,7 @@ def describe(run: Run) -> tuple[list[str], dict[str, list[Block]]]:
         "The formula": formula_blocks(run),
         "The held-out period": [timeline.chart(), *flag_table(run), misses],
         "Accuracy": accuracy_blocks(run, timeline.names(run.shown)),
+        "Grades": grade_blocks(run),
         "Which tags matter": _tags(run),
     }
 

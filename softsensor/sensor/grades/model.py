@@ -1,7 +1,6 @@
 """The fitted model of a sensor with grades. Each row of its windows ends in the grade's number."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from softsensor.sensor.monitoring.health import FAULTS, Checked
 from softsensor.sensor.predictions import Status
 
 _OUTSIDE = np.array(FAULTS) == Status.outside_training
+_STUCK = FAULTS.index(Status.input_stuck)
 _DONE = 0.9  # of a transition, by when the tags have reached their new operating points
 _LEAST_SETTLING = 0.25  # of the window
 
@@ -24,6 +24,7 @@ _LEAST_SETTLING = 0.25  # of the window
 class GradedModel(Model, id="graded_model"):
     predictor: GradedPredictor
     level_variances: tuple[float, ...]  # what training left unknown of each place's level
+    rests: np.ndarray  # trained grades x tags: whether the tag stands still in that grade
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The basis has the drivers' departures, each grade's share, and then the model's own."""
@@ -45,24 +46,31 @@ class GradedModel(Model, id="graded_model"):
     def push(
         self, stream: StreamPreprocessor, times: np.ndarray, values: np.ndarray, grades: GradeRows
     ) -> tuple[Points, Checked] | None:
-        """The points of these rows, and their readings as this model takes them.
-
-        Readings unlike those of training are no fault in a new grade, or during a change.
-        """
+        """The points of these rows, and their readings as this model takes them."""
         trained, step = self.predictor.trained, stream.resampler.grid.step
         if not (points := stream.push(times, values, trusted=grades.numbers[1:] >= trained)):
             return None
-        (rows, errors), (_, numbers, changed) = self.health.check(points), grades.at(points.times)
+        (rows, errors), grades = self.health.check(points), grades.at(points.times)
         if errors is not None:
-            excused = (numbers >= trained) | (points.times <= changed + self._settling * step)
-            errors[np.ix_(excused, _OUTSIDE)] = 0
-        return points, Checked(with_numbers(rows, numbers), errors)
+            self.excuse(errors, grades, step)
+        return points, Checked(with_numbers(rows, grades.numbers), errors)
 
-    @cached_property
-    def _settling(self) -> int:
-        """In grid steps."""
-        done = self.predictor.response.flip(0).cumsum(0)
-        return max(int((done < _DONE).sum()), int(_LEAST_SETTLING * len(done)))
+    def excuse(self, errors: np.ndarray, grades: GradeRows, step: int) -> None:
+        """Clears those faults (points x FAULTS x tags) that the grade explains.
+
+        Unusual readings are no fault in a new grade or during a change, and nor is a tag that
+        stands still in a grade that leaves it unused.
+        """
+        trained = self.predictor.trained
+        settling = max(
+            self.predictor.rows_until(_DONE), _LEAST_SETTLING * len(self.predictor.response)
+        )
+        unsettled = (grades.numbers >= trained) | (
+            grades.times <= grades.changed + int(settling) * step
+        )
+        errors[np.ix_(unsettled, _OUTSIDE)] = 0
+        rests = self.rests[grades.numbers.clip(max=trained - 1)]
+        errors[:, _STUCK][np.where(unsettled[:, None], self.rests.any(axis=0), rests)] = 0
 
 
 def with_numbers(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:

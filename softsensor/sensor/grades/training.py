@@ -8,7 +8,8 @@ import torch
 
 from softsensor.data.notes import listed
 from softsensor.data.record import Lab, Record
-from softsensor.models.grades.fit import SPARE, GradeData, LinearGrades, around, fit_linear
+from softsensor.models.grades.data import GradeData
+from softsensor.models.grades.fit import SPARE, LinearGrades, around, fit_linear
 from softsensor.models.grades.predictor import OperatingPoints
 from softsensor.models.knowledge.graded import shaped_by_grade, with_shaping
 from softsensor.models.narrowing import fit_narrowed, varying_tags, with_tags
@@ -29,6 +30,9 @@ _SAMPLE, _RARE = 20_000, 0.002  # rows that the operating points come from; the 
 _LOG_RATIO, _LOG_EVIDENCE = 1.5, 8.0  # levels so far apart, and so much evidence, call for a log
 _SPREAD_PRIOR = 8  # results that the other grades count for, in the spread of one
 _FEW_RESULTS = 10
+_RESTING = 0.8  # of a grade's rows repeat the last reading, where it leaves a tag unused
+_NEGLIGIBLE = 0.5  # of the errors' spread: what may be left of a change at the window's end
+_LONGER, _LONGEST, _MOST_ROWS = 1.15, 4, 400  # a window grows by these factors, and to these rows
 
 
 class TrainingGrades:
@@ -54,16 +58,32 @@ class TrainingGrades:
         readings -= readings.groupby(own).transform("median")
         return find_typos(scores, readings.to_numpy(), replace(self.record.target, log=None))
 
-    def fit(
-        self, method: Method[Task], task: Task, lab: Lab, places: np.ndarray
-    ) -> tuple[Fit, Task, GradedModel]:
-        """For a task in plant units, with these results. Returns it as the model takes it."""
+    def start(self, method: Method[Task], task: Task, lab: Lab, places: np.ndarray) -> int | None:
+        """The first step of the fit, for a task in plant units that has these results.
+
+        Returns the rows that a window needs, if this one is too short to hold a change of grade.
+        """
         task, follows_tags = (
             self._numbered(task, lab, places),
             not hasattr(method, "in_plant_units"),
         )
-        data = GradeData(task, self._operating_points(task), follows_tags)
-        (scale, first), known, shaped = self._first_step(data), task.constraints, None
+        self.linear = GradeData(task, self._operating_points(task), follows_tags)
+        self.scale, self.first = self._first_step(self.linear)
+        fit = self.first.fit
+        if not fit.levels.any():
+            return None
+        left = (
+            _NEGLIGIBLE
+            * np.sqrt(fit.pooled.noise)
+            / np.ptp(self.linear.by_grade(self.scale.forward(task.labels))).clip(1e-9)
+        )
+        rows = min(fit.transition.duration(min(left, 1)), _LONGEST * task.window, _MOST_ROWS)
+        return int(rows) if rows > _LONGER * task.window else None
+
+    def fit(self, method: Method[Task]) -> tuple[Fit, Task, GradedModel]:
+        """The other steps. Also returns the task as the model takes it."""
+        data, scale, first, shaped = self.linear, self.scale, self.first, None
+        task, known, follows_tags = data.task, data.task.constraints, data.follows_tags
         if known.signs or known.dead_times or known.unused:
             shaped = shaped_by_grade(replace(task, labels=scale.forward(task.labels)), data.count)
             data = GradeData(shaped.task, self._operating_points(shaped.task), follows_tags)
@@ -82,7 +102,8 @@ class TrainingGrades:
         plain = wrap_predictor(fit, task, self.data.health, scale)
         parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
         fit = replace(fit, notes=(*fit.notes, *self._notes(data, first)))
-        return fit, task, GradedModel(**parts, level_variances=variances)
+        self.model = GradedModel(**parts, level_variances=variances, rests=self._rests(task))
+        return fit, task, self.model
 
     def running(self, state: SensorState) -> SensorState:
         """The state at the end of training, with the grades in it. It follows `fit`."""
@@ -90,6 +111,12 @@ class TrainingGrades:
         numbers = np.zeros(len(columns["times"]))
         numbers[: history.count] = self.rows.at(history["times"]).numbers
         columns["readings"] = with_numbers(columns["readings"], numbers)
+        if history.errors is not None:
+            history.errors, times = history.errors.copy(), history["times"][history.grid_rows]
+            grades = self.rows.at(times[-history.window :])
+            self.model.excuse(
+                history.errors[-len(grades.times) :], grades, state.stream.resampler.grid.step
+            )
         return replace(state, grades=self.tracker)
 
     def _row_times(self, lab: Lab) -> np.ndarray:
@@ -113,6 +140,13 @@ class TrainingGrades:
         readings = numbered(task.readings, self.point_times)
         last_rows = None if task.last_rows is None else numbered(task.last_rows, last_times)
         return replace(task, readings=readings, last_rows=last_rows, cache={})
+
+    def _rests(self, task: Task) -> np.ndarray:
+        readings = task.readings.numpy()
+        still = pd.DataFrame(readings[1:, :-1] == readings[:-1, :-1]).groupby(
+            readings[1:, -1].astype(int)
+        )
+        return still.mean().reindex(range(len(self.trained))).to_numpy() > _RESTING
 
     def _operating_points(self, task: Task) -> OperatingPoints:
         numbers, count = task.readings[:, -1].long().numpy(), len(self.trained)
