@@ -54,7 +54,11 @@ def findings(record: Record, predictor: Predictor, step: int) -> tuple[str, ...]
         if name not in knowledge.unused and (steps or name in knowledge.dead_times)
     ]:
         notes.append(f"Dead times in use: {', '.join(times)}.")
-    if opposed := [columns[at] for at in shaping.opposed if columns[at] in knowledge.signs]:
+    # A tag also acts through the signed columns that share a source with it.
+    sources = knowledge.sources(record.readings.tags)
+    acting = set(shaping.response.tags.tolist() if shaping.response else ()) - set(shaping.opposed)
+    reached = sources[list(acting)].any(axis=0)
+    if opposed := [tag for tag in knowledge.signs if not reached @ sources[columns.index(tag)]]:
         notes.append(
             f"The data shows no gain of the given sign for {listed(opposed)}, so the sensor keeps "
             "the sign with a gain near zero. Step tests in the training data would show its size."

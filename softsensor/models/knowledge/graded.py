@@ -39,12 +39,14 @@ def shaped_by_grade(task: Task, grades: int) -> ShapedTask:
     averages, numbers = lag_averages(task.window, _KNOTS)[0], torch.arange(grades)
     shares = task.apply(lambda w: averages @ (w[..., -1:] == numbers).float(), task.rows)
     levels = _WEIGHT * np.reshape(shares, (len(task.rows), -1))
-    return ShapedTask.of(task, varying_tags(task.readings[:, :-1]), levels)
+    return ShapedTask.of(task, varying_tags(task.readings[:, :-1]), curved=False, levels=levels)
 
 
 def with_shaping(fit: Fit, shaped: ShapedTask, unit: float) -> Fit:
     """`fit` is a graded one to the shaped task, whose labels were divided by `unit`."""
     parts = {field.name: getattr(fit.predictor, field.name) for field in fields(GradedPredictor)}
-    shaping = replace(shaped.shaping, weights=shaped.shaping.weights / unit)
+    shaping = shaped.shaping
+    if response := shaping.response:
+        shaping = replace(shaping, response=replace(response, weights=response.weights / unit))
     predictor = ShapedGrades(**parts, shaping=shaping)
     return replace(fit, predictor=predictor, held_out=fit.held_out + shaped.held_out / unit)

@@ -1,8 +1,8 @@
 """Makes any model keep dead times and signs, by what it is shown.
 
-    mean = Σ weights × (signed tags) + f(other tags)
+    mean = r(signed tags) + f(other tags)
 
-Each tag is first delayed by its dead time. The weights have their tag's sign at every lag. The
+Each tag is first delayed by its dead time. The response r has each tag's sign by construction. The
 model f never sees a signed tag, so neither it nor what lab feedback teaches it can undo a sign.
 """
 
@@ -15,7 +15,9 @@ from torch import Tensor
 
 from softsensor.models.knowledge.constraints import Constraints
 from softsensor.models.knowledge.dead_times import choose_dead_times
-from softsensor.models.knowledge.signs import fit_signed
+from softsensor.models.knowledge.signs import SignedResponse, fit_signed
+from softsensor.models.linear.pls import Pls
+from softsensor.models.linear.ridge import Ridge
 from softsensor.models.narrowing import fit_narrowed, varying_tags
 from softsensor.models.task import Fit, Method, Predictor, Task, expand
 from softsensor.preprocessing.lags import run_ages
@@ -26,14 +28,9 @@ from softsensor.storage import Stored
 class Shaping(Stored, id="shaping"):
     dead_times: tuple[int, ...]  # of each column, in steps
     shown: Tensor  # (columns,): 1 for those that f sees, and 0 for the others
-    signed: Tensor  # columns, ascending
-    weights: Tensor  # f's window x signed
+    window: int  # that of f and r: shorter than the sensor's by the longest dead time
+    response: SignedResponse | None = None  # r
     opposed: tuple[int, ...] = ()  # the signed columns for which the data shows no such gain
-
-    @property
-    def window(self) -> int:
-        """That of f: shorter than the sensor's by the longest dead time."""
-        return len(self.weights)
 
     def split(self, windows: Tensor) -> tuple[Tensor, Tensor | float]:
         """What f sees (cases x window x columns), and the signed tags' response (cases,)."""
@@ -42,10 +39,7 @@ class Shaping(Stored, id="shaping"):
             rows = torch.arange(longest, longest + self.window)[:, None] - times
             cells = (rows * count + torch.arange(count)).flatten()
             windows = windows.flatten(1).index_select(1, cells).view(-1, self.window, count)
-        if not len(self.signed):
-            return windows * self.shown, 0.0
-        response = windows.index_select(2, self.signed).flatten(1) @ self.weights.flatten()
-        return windows * self.shown, response
+        return windows * self.shown, self.response(windows) if self.response else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +58,7 @@ class Shaped(Stored, id="shaped"):
     @property
     def latent_map(self) -> Tensor | None:
         """None with signs, since its qualities would lack the signed tags' response."""
-        return None if len(self.shaping.signed) else getattr(self.predictor, "latent_map", None)
+        return None if self.shaping.response else getattr(self.predictor, "latent_map", None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +68,9 @@ class ShapedTask:
     held_out: np.ndarray  # that response at each label, by weights that did not see it
 
     @classmethod
-    def of(cls, task: Task, tags: Tensor, levels: np.ndarray | None = None) -> Self:
-        """`tags` are the columns that hold readings and vary. `levels` (labels x any) are further
-        causes of the labels, such as grades."""
+    def of(cls, task: Task, tags: Tensor, curved: bool, levels: np.ndarray | None = None) -> Self:
+        """`tags` are the columns that hold readings and vary. With `curved`, a signed tag's gain
+        may change with its level. `levels` (labels x any) are further causes, such as grades."""
         known, count = task.constraints, task.readings.shape[1]
         levels = np.empty((len(task.labels), 0)) if levels is None else levels
         used = [tag for tag in tags.tolist() if tag not in known.unused]
@@ -85,11 +79,12 @@ class ShapedTask:
         task, shown = _delayed(task, times), torch.ones(count)
         shown[[*known.unused, *known.signs]] = 0
         signed = [tag for tag in used if tag in known.signs]
-        weights, opposed = torch.zeros(task.window, 0), []
+        shaping = Shaping(times, shown, task.window)
         fitted = held_out = np.zeros(len(task.labels))
         if signed:
-            fit = fit_signed(task, signed, [tag for tag in used if tag not in signed], levels)
-            weights, fitted, held_out, opposed = fit.weights, fit.fitted, fit.held_out, fit.opposed
+            free = [tag for tag in used if tag not in signed]
+            response, fitted, held_out, opposed = fit_signed(task, signed, free, levels, curved)
+            shaping = replace(shaping, response=response, opposed=tuple(opposed))
         task = replace(
             task,
             readings=task.readings * shown,
@@ -98,7 +93,6 @@ class ShapedTask:
             constraints=Constraints(tuple(tag for tag in known.required if shown[tag])),
             cache={},
         )
-        shaping = Shaping(times, shown, torch.tensor(signed).long(), weights, tuple(opposed))
         return cls(shaping, task, held_out)
 
 
@@ -106,7 +100,7 @@ def fit_constrained(method: Method[Task], task: Task, tags: Tensor) -> Fit:
     """Fits to these tags, within the task's constraints."""
     if not (task.constraints.signs or task.constraints.dead_times):
         return fit_narrowed(method, task, tags, task.window)
-    shaped = ShapedTask.of(task, tags)
+    shaped = ShapedTask.of(task, tags, curved=not isinstance(method, Ridge | Pls))
     rest = shaped.task
     fit = fit_narrowed(method, rest, varying_tags(rest.readings), rest.window)
     predictor = Shaped(fit.predictor, shaped.shaping)

@@ -1,7 +1,9 @@
-"""The linear response to the tags whose sign is known, with that sign at every lag."""
+"""The response to the tags whose sign is known: it has that sign at every lag and every level."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,63 +15,123 @@ from torch import Tensor
 from softsensor.models.gp.residual import unforeseen
 from softsensor.models.knowledge.columns import changes, lagged_columns
 from softsensor.models.task import Task
+from softsensor.storage import Stored
 
 _KNOTS = 16
 _PENALTIES = np.logspace(1, -5, 9)  # times the mean square norm of a column
 # Of the errors from one label to the next. A controller answers slow disturbances, which is what
 # reverses a gain in the levels. The changes are nearly free of that.
 _PERSISTENCES = (0.0, 0.6, 0.9)
+_BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles of a tag at which its gain may change
+_MOST_CURVED = 6  # signed tags; with more, their pieces would be too many to fit
+_CLEAR = 0.95  # of the straight response's squared error, which a curved one must get below
 
 
 @dataclass(frozen=True, eq=False)
-class SignedFit:
-    weights: Tensor  # window x signed tags
+class SignedResponse(Stored, id="signed_response"):
+    """Σ weights × clip(tag, low, high), over lags and pieces. A tag's weights all have its sign."""
+
+    tags: Tensor  # the column of each piece
+    low: Tensor
+    high: Tensor
+    weights: Tensor  # window x pieces
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        return self.pieces(windows).flatten(1) @ self.weights.flatten()
+
+    def pieces(self, readings: Tensor) -> Tensor:
+        return readings.index_select(-1, self.tags).maximum(self.low).minimum(self.high)
+
+
+class SignedFit(NamedTuple):
+    response: SignedResponse
     fitted: np.ndarray  # the response at each label
     held_out: np.ndarray  # the same, by weights that were fitted without that label
     opposed: list[int]  # the tags for which the data shows no gain of their sign
 
 
-def fit_signed(task: Task, signed: list[int], free: list[int], levels: np.ndarray) -> SignedFit:
+class _Trial(NamedTuple):
+    error: float
+    penalty: float
+    table: np.ndarray  # D [F S y]
+    own: np.ndarray  # S
+    by_label: np.ndarray  # w, as each label's fold has it
+    averages: Tensor
+    response: SignedResponse  # its weights are still to come
+
+
+def fit_signed(
+    task: Task, signed: list[int], free: list[int], levels: np.ndarray, curved: bool
+) -> SignedFit:
     """Minimises |D(y - F a - S w)|² + λ (|a|² + |w|²) over a and w ≥ 0.
 
     S holds the `signed` tags' lag averages times their signs, and F the `free` tags' and the
     `levels` (labels x any). D takes the changes between labels. Cross-validation chooses D's
-    persistence, λ, and whether the past counts at all.
+    persistence, λ, whether the past counts at all, and if it may be `curved`, whether it is.
     """
-    signs, steps = np.array([task.constraints.signs[tag] for tag in signed]), task.steps[task.rows]
-    y, folds, trials = task.labels - task.labels.mean(), task.folds, []
+    trials, shapes = [], [_pieces(task, signed, ())]
+    shapes += [_pieces(task, signed, _BENDS)] * (curved and len(signed) <= _MOST_CURVED)
     for knots in sorted({1, min(_KNOTS, task.window)}):
-        own, averages = lagged_columns(task, signed, knots)
-        own = own * np.tile(signs, len(averages))
-        x = np.hstack([lagged_columns(task, free, knots)[0], levels, own])
-        x, width = x - x.mean(axis=0), own.shape[1]
-        for persistence in _PERSISTENCES:
-            table = changes(np.column_stack([x, y]), persistence)
-            products, paths = table.T @ table, {}
-            penalties = _PENALTIES * (np.trace(products[:-1, :-1]) / min(x.shape) or 1.0)
-            predicted = np.empty((len(y), len(penalties)))
-            for fold in np.unique(folds):
-                held = folds == fold
-                left_out = table[held | np.roll(held, 1)]  # a change holds two labels
-                paths[fold] = _path(products - left_out.T @ left_out, width, penalties)
-                level = np.mean(y[~held, None] - x[~held] @ paths[fold], axis=0)
-                predicted[held] = x[held] @ paths[fold] + level
-            errors = np.mean(unforeseen(y[:, None] - predicted, steps, task.delay) ** 2, axis=0)
-            best = int(errors.argmin())
-            by_label = np.array([paths[fold][-width:, best] for fold in folds])
-            trials.append((errors[best], penalties[[best]], table, own, averages, by_label))
+        others = np.hstack([lagged_columns(task, free, knots)[0], levels])
+        for shape in shapes:
+            trial = _best_trial(task, shape, others, knots)
+            trials.append((trial.error / (1 if shape is shapes[0] else _CLEAR), trial))
+    _, penalty, table, own, by_label, averages, response = min(trials, key=lambda t: t[0])[1]
 
-    _, penalty, table, own, averages, by_label = min(trials, key=lambda trial: trial[0])
-    width = own.shape[1]
-    solution = _path(table.T @ table, width, penalty)[:, 0]
-    weights, residuals = solution[-width:].copy(), table[:, -1] - table[:, :-1] @ solution
-    opposed = np.flatnonzero(~weights.reshape(-1, len(signed)).any(axis=0)).tolist()
-    for place in opposed:
-        whole = table[:, -1 - width : -1][:, place :: len(signed)].sum(axis=1)
-        weights[place :: len(signed)] = _expected_gain(whole, residuals)
-    response = averages.T @ torch.from_numpy(weights.reshape(-1, len(signed)) * signs).float()
+    width, tags = own.shape[1], response.tags.numpy()
+    solution = _path(table.T @ table, width, np.array([penalty]))[:, 0]
+    residuals = table[:, -1] - table[:, :-1] @ solution
+    weights = solution[-width:].reshape(-1, len(tags)).copy()
+    opposed = [tag for tag in signed if not weights[:, tags == tag].any()]
+    for piece in map(signed.index, opposed):
+        whole = table[:, -1 - width : -1][:, piece :: len(tags)].sum(axis=1)
+        weights[:, piece] = _expected_gain(whole, residuals)
+    by_lag = averages.T @ torch.from_numpy(weights * _signs(task, response)).float()
+    fitted = own @ weights.ravel()
     shift = np.sum((own - own.mean(axis=0)) * (by_label - solution[-width:]), axis=1)
-    return SignedFit(response, own @ weights, own @ weights + shift, [signed[at] for at in opposed])
+    return SignedFit(replace(response, weights=by_lag), fitted, fitted + shift, opposed)
+
+
+def _pieces(task: Task, signed: list[int], bends: tuple[float, ...]) -> SignedResponse:
+    """First each whole tag, and then its stretches between the `bends`."""
+    pieces = [(tag, -math.inf, math.inf) for tag in signed]
+    for tag in signed if bends else ():
+        edges = [-math.inf, *np.unique(np.quantile(task.readings[task.rows, tag], bends)), math.inf]
+        pieces += [(tag, low, high) for low, high in pairwise(edges)]
+    tags, low, high = torch.tensor(pieces).float().T.contiguous()
+    return SignedResponse(tags.long(), low.clone(), high.clone(), torch.empty(0))
+
+
+def _signs(task: Task, response: SignedResponse) -> np.ndarray:
+    return np.array([task.constraints.signs[tag] for tag in response.tags.tolist()])
+
+
+def _best_trial(task: Task, response: SignedResponse, others: np.ndarray, knots: int) -> _Trial:
+    """Over the persistences and penalties, by the error that lab feedback would leave."""
+    last_rows = None if task.last_rows is None else response.pieces(task.last_rows)
+    pieces = replace(task, readings=response.pieces(task.readings), last_rows=last_rows)
+    own, averages = lagged_columns(pieces, list(range(len(response.tags))), knots)
+    own = own * np.tile(_signs(task, response), len(averages))
+    x, width = np.hstack([others, own]), own.shape[1]
+    x, y, folds, trials = x - x.mean(axis=0), task.labels - task.labels.mean(), task.folds, []
+    for persistence in _PERSISTENCES:
+        table = changes(np.column_stack([x, y]), persistence)
+        products, paths = table.T @ table, {}
+        penalties = _PENALTIES * (np.trace(products[:-1, :-1]) / min(x.shape) or 1.0)
+        errors = np.empty((len(y), len(penalties)))
+        for fold in np.unique(folds):
+            held = folds == fold
+            left_out = table[held | np.roll(held, 1)]  # a change holds two labels
+            paths[fold] = _path(products - left_out.T @ left_out, width, penalties)
+            misses = y[:, None] - x @ paths[fold]
+            errors[held] = misses[held] - misses[~held].mean(axis=0)
+        squares = np.mean(unforeseen(errors, task.steps[task.rows], task.delay) ** 2, axis=0)
+        best = int(squares.argmin())
+        by_label = np.array([paths[fold][-width:, best] for fold in folds])
+        trials.append(
+            _Trial(squares[best], penalties[best], table, own, by_label, averages, response)
+        )
+    return min(trials, key=lambda trial: trial.error)
 
 
 def _path(products: np.ndarray, width: int, penalties: np.ndarray) -> np.ndarray:
