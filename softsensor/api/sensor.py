@@ -1,15 +1,16 @@
 """A trained sensor, on pandas frames and plant times."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from softsensor import storage
+from softsensor.api.extras import checked_explain, extras_of
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.lines import lines_of
 from softsensor.api.rows import next_time, result_value, row_grade, row_values, time_of
@@ -24,6 +25,7 @@ from softsensor.io.tables.table import Source
 from softsensor.io.values.units import TARGET
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.explanation.columns import EFFECT
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.saved import checked_sensor
@@ -51,7 +53,38 @@ class Prediction(NamedTuple):
         lower, upper = said.bounds[0, 0].tolist()
         blame = tuple(tags[tag] for tag in said.blame[0].tolist() if tag >= 0)
         numbers = said.prediction.item(), said.std.item(), lower, upper
+        if said.extras:
+            return DetailedPrediction((time, *numbers, said.status[0], blame), said.extras)
         return cls(time, *numbers, said.status[0], blame)
+
+
+class DetailedPrediction(Prediction):
+    """With `explain`, it also has `usual`, `effects` (by tag) and `lab_correction`. With `ahead`,
+    it has `ahead`, `ahead_lower` and `ahead_upper`. `columns` has all under `predict`'s names."""
+
+    columns: dict[str, float]
+    usual: float
+    effects: dict[str, float]
+    lab_correction: float
+    ahead: float
+    ahead_lower: float
+    ahead_upper: float
+
+    def __new__(cls, plain: tuple, columns: Mapping[str, Any]) -> Self:
+        self = super().__new__(cls, *plain)
+        self.columns = {name: np.asarray(value).item() for name, value in columns.items()}
+        for name, value in self.columns.items():
+            if name.startswith(EFFECT):
+                vars(self).setdefault("effects", {})[name.removeprefix(EFFECT)] = value
+            else:
+                setattr(self, name, value)
+        return self
+
+    def __reduce__(self) -> tuple:
+        return type(self), (tuple(self), self.columns)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, columns={self.columns})"
 
 
 class Sensor:
@@ -117,50 +150,76 @@ class Sensor:
         *,
         level: float = 0.95,
         finished: bool | None = None,
+        explain: bool = False,
+        ahead: Any = None,
         **keys: Any,
     ) -> pd.DataFrame:
         """The columns of predictions.csv for each row or batch. The sensor stays as it is.
 
         Each lab result corrects the rows from the time when it was known. `level` is that of the
         interval. `finished` says whether the batches have ended, which is otherwise worked out.
+        `explain` adds `usual`, `effect:TAG` and `lab_correction`, which add up to the prediction.
+        `ahead`, such as "30min", adds the quality then if the readings stay, with its interval.
         `keys` say how to read the data, and `attrs["notes"]` of the result says how it was read.
         `attrs["set_aside"]` has the lab results that a continuous sensor did not believe.
         """
         core = self.core
         if isinstance(core, BatchSensor):
+            if ahead is not None:
+                raise SoftSensorError(
+                    "This sensor predicts each batch's final quality, also while the batch runs. "
+                    "Leave ahead out."
+                )
             batches = _read_batches(core, process, lab, keys)
-            table = core.predict(batches, level, finished)
+            table = core.predict(batches, level, finished, checked_explain(explain))
             table.attrs["notes"] = batches.notes
             return table
         if finished is not None:
             raise SoftSensorError("finished= is for batches, and this sensor is continuous.")
-        new = read_rows(core, process, lab, keys)
-        said = core.predict(new.readings, new.lab, level)
+        extras, new = extras_of(explain, ahead, core.clock), read_rows(core, process, lab, keys)
+        said = core.predict(new.readings, new.lab, level, extras)
         return lines_of(said, new, core.grid, core.columns)
 
     @one_torch_thread()
-    def add_row(self, time: Any, readings: Any, *, level: float = 0.95) -> Prediction:
+    def add_row(
+        self,
+        time: Any,
+        readings: Any,
+        *,
+        level: float = 0.95,
+        explain: bool = False,
+        ahead: Any = None,
+    ) -> Prediction:
         """Takes the next row of readings, and predicts for it.
 
         `readings` is a dictionary or a series by tag, or a sequence in the order of `tags`. None,
         NaN and status words are missing readings. For data without times, `time` may be None.
         A sensor with grades also takes the row's grade: by its column's name, or after the tags.
+        With `explain` or `ahead`, as for `predict`, the answer is a `DetailedPrediction`.
         """
         core = self._continuous("add_row")
         readings, grades = row_grade(readings, core)
         values = row_values(readings, core)
         moment, clock = next_time(time, core)
-        said = core.advance(np.array([moment]), values[None], level=level, grades=grades)
+        extras = extras_of(explain, ahead, core.clock)
+        said = core.advance(np.array([moment]), values[None], None, level, grades, extras)
         core.clock = clock
         return Prediction.of(said, moment if time is None else time, core.columns)
 
     @one_thread()
     def add_rows(
-        self, process: Source, lab: Source = None, *, level: float = 0.95, **keys: Any
+        self,
+        process: Source,
+        lab: Source = None,
+        *,
+        level: float = 0.95,
+        explain: bool = False,
+        ahead: Any = None,
+        **keys: Any,
     ) -> pd.DataFrame:
         """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
         core = self._continuous("add_rows")
-        new = read_rows(core, process, lab, keys)
+        extras, new = extras_of(explain, ahead, core.clock), read_rows(core, process, lab, keys)
         readings, results, row_times = new.readings, new.lab, new.row_times
         if not core.clock.dated:
             shift = core.fingerprints.shift(readings, core.latest)
@@ -168,7 +227,9 @@ class Sensor:
             results = replace(results, sampled=results.sampled + shift, known=results.known + shift)
         readings = readings[int(readings.times.searchsorted(core.latest, "right")) :]
         new = NewData(readings, results, new.notes, row_times[row_times > core.latest])
-        said = core.advance(readings.times, readings.values, results, level, readings.grades)
+        said = core.advance(
+            readings.times, readings.values, results, level, readings.grades, extras
+        )
         core.clock = readings.clock
         return lines_of(said, new, core.grid, core.columns)
 

@@ -18,6 +18,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.io.lab.records import NotInLabError
 from softsensor.io.once import reading_once
 from softsensor.io.tables.table import Source
+from softsensor.sensor.explanation.columns import EFFECT
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.targets.several import MultiTargetSensor, numbered, stacked
 
@@ -105,7 +106,8 @@ class SeveralQualities(Sensor):
         return answer
 
     def _table(self, process: Source, lab: Source, keys: dict, moves: bool) -> pd.DataFrame:
-        reading = {key: keys.pop(key) for key in list(keys) if key not in ("level", "finished")}
+        asked = ("level", "finished", "explain", "ahead")
+        reading = {key: keys.pop(key) for key in list(keys) if key not in asked}
         given = data_options(reading, READING_KEYS)
         keys_of = {
             key: values_by_target(key, getattr(given, key), self.targets)
@@ -134,6 +136,8 @@ class SeveralQualities(Sensor):
             raise absent[self.targets[0]]
         notes = notes_by_target({name: each.attrs["notes"] for name, each in tables.items()})
         table = stacked(tables)
+        for name in table.columns[table.columns.str.startswith(EFFECT)]:  # not every target's input
+            table[name] = table[name].fillna(0.0).where(table["prediction"].notna())
         table.attrs = {
             "notes": (*notes, *(f"lab has no results of {name!r}." for name in absent)),
             "set_aside": {name: each.attrs.get("set_aside", {}) for name, each in tables.items()},

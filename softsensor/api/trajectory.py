@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from softsensor.api.extras import checked_explain, duration_of
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.rows import Timed, next_time, result_value, row_values, time_of
 from softsensor.api.sensor import Prediction, Sensor, known_options
@@ -21,6 +22,7 @@ from softsensor.errors import SoftSensorError, printable
 from softsensor.io.for_prediction import read_trajectories
 from softsensor.io.tables.table import Source
 from softsensor.preprocessing.resampling import NEVER
+from softsensor.sensor.explanation.extras import Extras
 from softsensor.sensor.feedback.corrector import NO_LAB, Receipt
 from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
@@ -52,15 +54,24 @@ class DuringBatch(Sensor):
         *,
         level: float = 0.95,
         finished: bool | None = None,
+        explain: bool = False,
+        ahead: Any = None,
         **keys: Any,
     ) -> pd.DataFrame:
         """A line for each row of each batch, finished or not. The sensor stays as it is."""
-        data = self._read(process, lab, keys)
-        return self._lines(data, [self.core.predict(one, level) for one in data.batches])
+        extras, data = self._extras(explain, ahead), self._read(process, lab, keys)
+        return self._lines(data, [self.core.predict(one, level, extras) for one in data.batches])
 
     @one_torch_thread()
     def add_row(
-        self, time: Any, readings: Any, *, level: float = 0.95, batch: Any = None
+        self,
+        time: Any,
+        readings: Any,
+        *,
+        level: float = 0.95,
+        batch: Any = None,
+        explain: bool = False,
+        ahead: Any = None,
     ) -> Prediction:
         """Takes the batch's next row, and predicts for it. A new name starts a new batch.
 
@@ -74,17 +85,24 @@ class DuringBatch(Sensor):
                 readings = dict.fromkeys(core.conditions) | readings
         values, (moment, clock) = row_values(readings, core), self._next_time(time, name)
         row = Trajectory(name, np.array([moment]), values[None], NO_LAB, grade=grade)
-        said = core.advance(row, level)
+        said = core.advance(row, level, self._extras(explain, ahead))
         core.axis = replace(core.axis, clock=clock)
         return Prediction.of(said, time, core.blamed)
 
     @one_thread()
     def add_rows(
-        self, process: Source, lab: Source = None, *, level: float = 0.95, **keys: Any
+        self,
+        process: Source,
+        lab: Source = None,
+        *,
+        level: float = 0.95,
+        explain: bool = False,
+        ahead: Any = None,
+        **keys: Any,
     ) -> pd.DataFrame:
         """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
         core, data = self.core, self._read(process, lab, keys)
-        batches = []
+        batches, extras = [], self._extras(explain, ahead)
         for one in data.batches:
             if (new := one.times > core.latest(one.name)).any():
                 batches.append(replace(one, times=one.times[new], values=one.values[new]))
@@ -92,8 +110,8 @@ class DuringBatch(Sensor):
             for result in zip(one.lab.sampled, one.lab.values, one.lab.known, strict=True):
                 core.add_lab(one.name, *(each.item() for each in result))
         if not batches:
-            return self.predict(process, lab, **keys)[:0]
-        said = [core.advance(one, level) for one in batches]
+            return self.predict(process, lab, explain=explain, ahead=ahead, **keys)[:0]
+        said = [core.advance(one, level, extras) for one in batches]
         return self._lines(replace(data, batches=tuple(batches)), said)
 
     @one_torch_thread()
@@ -141,6 +159,15 @@ class DuringBatch(Sensor):
         notes = (*data.notes, *[f"{note} ({listed})."] * bool(aside))
         table.attrs |= {"notes": notes, "set_aside": aside}
         return table
+
+    def _extras(self, explain: Any, ahead: Any) -> Extras | None:
+        """Without dates, `ahead` may be a bare number, in the unit of the files' ages."""
+        axis, explain = self.core.axis, checked_explain(explain)
+        if ahead is None:
+            return Extras(explain) if explain else None
+        if not axis.clock.dated and re.fullmatch(r"\d{1,9}(\.\d*)?", str(ahead)):
+            return Extras(explain, self._time(float(ahead)))
+        return Extras(explain, duration_of(ahead, Clock(axis.timed)))
 
     def _time(self, value: Any) -> int:
         """A plant time; or an age, as a duration or as a number in the unit of the files' ages."""

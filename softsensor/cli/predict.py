@@ -1,6 +1,7 @@
 """`softsensor predict`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
@@ -9,15 +10,15 @@ from softsensor.errors import SoftSensorError, printable, unknown_name
 from softsensor.io.tables.table import paths
 from softsensor.io.writing import write_table
 
-_FINISHED = {"auto": None, "true": True, "false": False}
+_TRUTHS = {"true": True, "false": False}
+_OWN_KEYS = dict.fromkeys(("level", "finished", "explain", "ahead"), False)
 
 
 def main(words: Sequence[str]) -> None:
-    keys = parse_text(words, DATA_KEYS | SENSOR_KEYS | {"level": False, "finished": False})
+    keys = parse_text(words, DATA_KEYS | SENSOR_KEYS | _OWN_KEYS)
     level = parse_number(keys.pop("level", "0.95"), "level")
-    finished = keys.pop("finished", "auto").lower()
-    if finished not in _FINISHED:
-        raise unknown_name("value of finished", finished, _FINISHED)
+    finished = _choice("finished", keys.pop("finished", "auto"), {"auto": None, **_TRUTHS})
+    explain = _choice("explain", keys.pop("explain", "false"), _TRUTHS)
     sensor, file = open_sensor(keys)
     process, lab = keys.pop("process", ()), keys.pop("lab", ())
     if not process:
@@ -25,9 +26,15 @@ def main(words: Sequence[str]) -> None:
     inputs = [path for pattern in (*process, *lab) for path in paths(pattern)]
     out = output_file(keys.pop("out", "predictions.csv"), [file, *inputs])
 
-    table = sensor.predict(process, lab, level=level, finished=_FINISHED[finished], **keys)
+    table = sensor.predict(process, lab, level=level, finished=finished, explain=explain, **keys)
     write_table(table, out)
     for note in table.attrs["notes"]:
         print(printable(note))
     counts = ", ".join(f"{n:,} {status}" for status, n in table["status"].value_counts().items())
     print(f"Predictions of {sensor.target!r} are in {out}: {counts}.")
+
+
+def _choice(key: str, text: str, values: Mapping[str, Any]) -> Any:
+    if text.lower() not in values:
+        raise unknown_name(f"value of {key}", text.lower(), values)
+    return values[text.lower()]

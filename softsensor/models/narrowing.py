@@ -19,16 +19,16 @@ class Narrowed(Stored, id="narrowed"):
     window: int
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        return self.predictor(self._narrow(windows))
+        return self.predictor(self.narrow(windows))
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return expand(self.predictor, self._narrow(windows))
+        return expand(self.predictor, self.narrow(windows))
 
     @property
     def latent_map(self) -> Tensor | None:
         return getattr(self.predictor, "latent_map", None)
 
-    def _narrow(self, windows: Tensor) -> Tensor:
+    def narrow(self, windows: Tensor) -> Tensor:
         newest = windows[:, -self.window :]
         return newest if len(self.tags) == windows.shape[2] else newest.index_select(2, self.tags)
 

@@ -29,12 +29,15 @@ class Forest(Stored, id="forest"):
     variance: float = 1.0
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        mean = self.leaves.gather(1, self.leaf(windows)).sum(dim=0) + self.level
+        return mean, torch.full_like(mean, self.variance)
+
+    def leaf(self, windows: Tensor) -> Tensor:
+        """The one that each case reaches in each tree: trees x cases."""
         x = averaged(windows, self.averages, self.tags).flatten(1)
         trees, depth = self.thresholds.shape
         above = x.T.contiguous().index_select(0, self.columns) > self.thresholds.view(-1, 1)
-        leaf = (2.0 ** torch.arange(depth)) @ above.float().view(trees, depth, -1)
-        mean = self.leaves.gather(1, leaf.long()).sum(dim=0) + self.level
-        return mean, torch.full_like(mean, self.variance)
+        return ((2.0 ** torch.arange(depth)) @ above.float().view(trees, depth, -1)).long()
 
 
 @dataclass(frozen=True)

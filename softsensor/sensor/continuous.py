@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from softsensor.data.knowledge.derived import with_derived
 from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.record import Clock, Lab, Readings
 from softsensor.errors import SoftSensorError
+from softsensor.sensor.explanation.extras import Extras
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints, continuity
@@ -75,6 +77,11 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         return self.knowledge.columns(self.tags)
 
     @property
+    def explained(self) -> tuple[str, ...]:
+        """The inputs that have an effect in an explanation: `columns`, and then the grade."""
+        return (*self.columns, self.grade) if self.grade else self.columns
+
+    @property
     def typos(self) -> list[int]:
         """The sample times of the lab results that were set aside, in training or since."""
         return self.corrector.typos if self.corrector else []
@@ -92,6 +99,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         lab: Lab | None = None,
         level: Levels = 0.95,
         grades: np.ndarray | None = None,
+        extras: Extras | None = None,
     ) -> Predictions:
         """Predicts for rows later than `latest`. Each result in `lab` is used once it is known.
 
@@ -107,19 +115,26 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
             raise SoftSensorError("Readings must come in time order, each time once.")
         if lab and self.corrector:
             self.corrector.expect(lab)
+        move = partial(extras.step, self.explained) if extras else step
         parts = [
-            step(self.model, self.state, times[rows], values[rows], levels, _part(grades, rows))
+            move(self.model, self.state, times[rows], values[rows], levels, _part(grades, rows))
             for rows in (slice(row, row + _ROWS) for row in range(0, len(times), _ROWS))
         ]
         if len(times) > _ROWS // 8:
             self.history.forget()
         said = Predictions.join(parts, len(levels))
+        if extras and not parts:
+            return replace(said, extras=extras.empty(self.explained))
         if lab and parts and self.typos:
             return replace(said, set_aside=np.flatnonzero(np.isin(lab.sampled, self.typos)))
         return said
 
     def predict(
-        self, readings: Readings, lab: Lab | None = None, level: Levels = 0.95
+        self,
+        readings: Readings,
+        lab: Lab | None = None,
+        level: Levels = 0.95,
+        extras: Extras | None = None,
     ) -> Predictions:
         """Predicts for any period, and leaves the sensor as it is.
 
@@ -133,7 +148,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
 
         def run(sensor: Self, rows: slice, lab: Lab | None) -> Predictions:
             return sensor.advance(
-                times[rows], values[rows], lab, level, _part(readings.grades, rows)
+                times[rows], values[rows], lab, level, _part(readings.grades, rows), extras
             )
 
         if past:

@@ -53,6 +53,7 @@ class Predictions:
     blame: np.ndarray  # rows x BLAMED numbers of the tags behind the status; -1 for none
     # Not by row: the places of the given lab results that stand set aside after these rows.
     set_aside: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # further columns, if asked for
 
     def __len__(self) -> int:
         return len(self.prediction)
@@ -71,8 +72,12 @@ class Predictions:
         if len(parts) == 1:
             return parts[0]
         none, blame = np.empty(0), np.empty((0, BLAMED), np.int32)
+        asked = parts[0].extras if parts else {}
+        extras = {name: np.concatenate([part.extras[name] for part in parts]) for name in asked}
         parts = [cls(none, none, np.empty((0, levels, 2)), none, STATUS_NAMES[:0], blame), *parts]
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        names = [each.name for each in fields(cls) if each.name != "extras"]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(**arrays, extras=extras)
 
     def table(
         self, readings: Readings, lab: Lab | None = None, tags: Sequence[str] = ()
@@ -98,4 +103,6 @@ class Predictions:
         first = {times.name: times} | (
             {} if readings.grades is None else {"grade": readings.grades}
         )
-        return pd.DataFrame({**first, "measured": measured, **columns, "blame": blame})
+        return pd.DataFrame(
+            {**first, "measured": measured, **columns, "blame": blame, **self.extras}
+        )

@@ -1,12 +1,13 @@
 """What a running sensor remembers, and the one function that moves it on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from softsensor.preprocessing.stream import StreamPreprocessor
-from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector
+from softsensor.sensor.feedback.corrector import NO_LAB, LabCorrector, Watcher
 from softsensor.sensor.grades.model import GradedModel
 from softsensor.sensor.grades.tracker import GradeTracker
 from softsensor.sensor.history import History
@@ -57,6 +58,7 @@ def step(
     values: np.ndarray,
     levels: tuple[float, ...],
     grades: np.ndarray | None = None,
+    watchers: Sequence[Watcher] = (),
 ) -> Predictions:
     """Moves the state over rows of readings (rows x tags), and predicts for each.
 
@@ -68,6 +70,8 @@ def step(
     if grid.last_row == "point" and grid.floor(times[0]) == stream.step:
         is_new = np.isnan(history["predicted"][-1, 0])  # training predicts nothing
         factors = _predict(model, state, 1, levels) if is_new else np.array([state.factors(levels)])
+        for watcher in watchers:
+            watcher(1, slice(0, 1))
     if isinstance(model, GradedModel) and state.grades and grades is not None:
         taken = model.push(stream, times, values, state.grades.push(times, grades))
     else:
@@ -76,7 +80,8 @@ def step(
         points, checked = taken
         history.append(points, checked.rows)
         model.effects.weigh(history, len(points.times), checked.errors)
-        factors = np.concatenate([factors, _predict(model, state, len(points.times), levels)])
+        added = _predict(model, state, len(points.times), levels, watchers)
+        factors = np.concatenate([factors, added])
     rows = history["times"].searchsorted(times, "right") - 1
     factor, status = factors[rows - history.count], history["status"][rows]
     status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
@@ -93,7 +98,13 @@ def step(
     )
 
 
-def _predict(model: Model, state: SensorState, count: int, levels: tuple[float, ...]) -> np.ndarray:
+def _predict(
+    model: Model,
+    state: SensorState,
+    count: int,
+    levels: tuple[float, ...],
+    watchers: Sequence[Watcher] = (),
+) -> np.ndarray:
     """Predicts at the history's last points, and returns their factors (count x levels)."""
     history = state.history
     outputs = model.at(history, np.arange(history.count - count, history.count))
@@ -101,10 +112,12 @@ def _predict(model: Model, state: SensorState, count: int, levels: tuple[float, 
     predicted, status, blame, effect, off = (history[name][-count:] for name in names)
     predicted[:, 3] = np.sqrt(outputs.variance)
     if state.corrector:
-        factors, of_lab = state.corrector.correct(outputs, model, history, levels)
+        factors, of_lab = state.corrector.correct(outputs, model, history, levels, watchers)
     else:
         predicted[:, 0], predicted[:, 1], predicted[:, 2] = outputs.mean, predicted[:, 3], 1.0
         factors, of_lab = np.tile(state.factors(levels), (count, 1)), np.zeros(count, np.int8)
+        for watcher in watchers:
+            watcher(count, slice(0, count))
     chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
     blame[off | (chosen != status)] = -1
     status[:], predicted[off] = np.where(off, Status.off.value, chosen), np.nan

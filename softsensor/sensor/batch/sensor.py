@@ -20,6 +20,7 @@ from softsensor.sensor.batch.inputs import unfolded
 from softsensor.sensor.batch.run_to_run.feedback import BatchFeedback, Corrections
 from softsensor.sensor.batch.snapshot import BatchSnapshot
 from softsensor.sensor.batch.stage import Estimate, Stage
+from softsensor.sensor.explanation.batch import BatchExplanation
 from softsensor.sensor.quantiles import check_level, interval_factor, student_t
 from softsensor.storage import Stored
 
@@ -103,15 +104,20 @@ class BatchSensor(Stored, id="batch_sensor"):
         return tuple(lines)
 
     def predict(
-        self, batches: BatchSet, level: float = 0.95, finished: Finished = None
+        self,
+        batches: BatchSet,
+        level: float = 0.95,
+        finished: Finished = None,
+        explain: bool = False,
     ) -> pd.DataFrame:
         """One line a batch. Unless told, it works out which batches have `finished`.
 
         Each batch's lab result corrects those that end once it is known.
         """
         sensor = replace(self, feedback=self.feedback and self.feedback.with_delay_of(batches))
-        columns = sensor.columns(self._traces(batches), level, finished)
-        return pd.DataFrame(columns)[self.column_names]
+        columns = sensor.columns(self._traces(batches), level, finished, explain=explain)
+        table = {name: columns[name] for name in self.column_names}
+        return pd.DataFrame(table | columns.get("explanation", {}))
 
     def snapshot(self) -> BatchSnapshot:
         return BatchSnapshot.of(self.final, self.scale, self.feedback)
@@ -167,6 +173,7 @@ class BatchSensor(Stored, id="batch_sensor"):
         level: float = 0.95,
         finished: Finished = True,
         fed: np.ndarray | None = None,
+        explain: bool = False,
     ) -> dict[str, Any]:
         """Those of `predict`, the model's own `raw_std`, and the standardised mean and std.
 
@@ -186,14 +193,17 @@ class BatchSensor(Stored, id="batch_sensor"):
         (mean, std, raw), groups = np.zeros((3, len(traces))), np.zeros(len(traces), int)
         status, suspects = np.full((2, len(traces)), "", dtype=object)
         names = np.array([*self.inputs, *self.extras], dtype=object)
+        explanation = self._explanation(len(traces)) if explain else None
         for stage in np.unique(stages):
             cases = np.flatnonzero(stages == stage).tolist()
             found = self._estimate([traces[case] for case in cases], stage)
             mean[cases], std[cases], raw[cases] = found.mean, found.std, found.raw_std
             status[cases], groups[cases] = found.status, found.groups
             suspects[cases] = ["; ".join(names[np.flatnonzero(row)][:5]) for row in found.blamed]
+            if explanation and stage >= 0:
+                explanation.add((*self.active, self.final)[stage], np.array(cases), found)
 
-        measured = np.array([trace.quality for trace in traces])
+        uncorrected, measured = mean, np.array([trace.quality for trace in traces])
         if self.feedback:
             results = measured if fed is None else fed
             errors = self.scale.forward(results) - mean
@@ -205,7 +215,10 @@ class BatchSensor(Stored, id="batch_sensor"):
             suspects[status == "unknown_grade"] = ""
         factor, few = self.interval_factor(level)
         status[(status == "ok") & few] = "few_labels"
-        return {
+        added = {}
+        if explanation:
+            added["explanation"] = explanation.columns(self.scale, groups, uncorrected, mean)
+        return added | {
             "batch": [trace.batch.name for trace in traces],
             "grade": [trace.batch.grade for trace in traces],
             "measured": measured,
@@ -220,6 +233,11 @@ class BatchSensor(Stored, id="batch_sensor"):
             "scaled_mean": mean,
             "scaled_std": std,
         }
+
+    def _explanation(self, count: int) -> BatchExplanation:
+        levels = self.feedback.levels if self.feedback else np.zeros(len(self._group_grades))
+        group = (self.file_options.get("grade") or "grade") if any(self.grades) else "recipe"
+        return BatchExplanation(count, [*self.inputs, *self.extras], levels, group)
 
     def _correct(
         self,

@@ -32,6 +32,7 @@ class Estimate:
     status: np.ndarray
     blamed: np.ndarray  # cases x (tags, then extras): the inputs behind the status
     groups: np.ndarray
+    scaled: Tensor | None = None  # the rows as the model saw them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +54,19 @@ class Stage(Stored, id="stage"):
 
     def __call__(self, scaled: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, its calibrated variance, and the model's own variance."""
+        mean, variance = self.unbounded(scaled, groups)
+        mean = mean.clamp(-self.reach, self.reach)
+        return mean, self.widening * variance + doubt(self.inputs.region(scaled), mean), variance
+
+    def unbounded(self, scaled: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean before `reach` limits it, and the model's own variance."""
         region, bounded = self.inputs.region, scaled.clamp(-1e3, 1e3)
         if self.centres is not None:
             bounded = bounded - self.centres[groups]
         mean, variance = self.predictor(bounded)
         if self.gains is not None:
             mean = mean + (region.segments(bounded) * self.gains[groups]).sum(dim=1)
-        mean = mean.clamp(-self.reach, self.reach)
-        return mean, self.widening * variance + doubt(region(scaled), mean), variance
+        return mean, variance
 
     def with_noise(self, variance: Tensor, noise: Tensor) -> Tensor:
         """The variance where the usual errors' is `noise` times this stage's."""
@@ -79,14 +85,14 @@ class Stage(Stored, id="stage"):
 
         missing, stuck, matters = self._inputs(missing), self._inputs(stuck), wild.any(dim=1)
         for case in (matters | failed.any(dim=1)).nonzero()[:, 0]:
-            replaced = failed[case] | self._columns(wild[case, None])[0]
+            replaced = failed[case] | self.columns(wild[case, None])[0]
             effect = self._effect(scaled[case], groups[case], replaced)
             matters[case] = failed[case].any() & (effect >= self.harmless**2 * variance[case])
             faulty = missing[case] | stuck[case]
             if matters[case] and faulty.sum() > 1:  # those that matter alone, or the worst
                 alone = torch.zeros(len(faulty), dtype=scaled.dtype)
                 for at in faulty.nonzero()[:, 0]:
-                    own = failed[case] & self._columns(torch.arange(len(faulty))[None] == at)[0]
+                    own = failed[case] & self.columns(torch.arange(len(faulty))[None] == at)[0]
                     alone[at] = self._effect(scaled[case], groups[case], own)
                 faulty &= alone >= min(alone.max(), self.harmless**2 * variance[case])
             missing[case] &= faulty & matters[case]
@@ -101,7 +107,7 @@ class Stage(Stored, id="stage"):
         )
         blamed = (_worst(blame) | missing | stuck).numpy()
         std, raw_std = variance.sqrt().numpy(), raw.sqrt().numpy()
-        return Estimate(mean.numpy(), std, raw_std, status, blamed, groups.numpy())
+        return Estimate(mean.numpy(), std, raw_std, status, blamed, groups.numpy(), scaled)
 
     def repaired(self, rows: Tensor, grades: Tensor) -> Tensor:
         """Rows in plant units, with the readings that `estimate` replaces replaced."""
@@ -134,7 +140,7 @@ class Stage(Stored, id="stage"):
 
         @cache
         def weight(at: int) -> float:
-            swapped = torch.where(self._columns(inputs[None] == at), donors.roll(1, 0), donors)
+            swapped = torch.where(self.columns(inputs[None] == at), donors.roll(1, 0), donors)
             change = self.predictor(swapped)[0] - self.predictor(donors)[0]
             return float(change.square().mean()) / 2 / self.spread**2
 
@@ -149,10 +155,10 @@ class Stage(Stored, id="stage"):
             wild = torch.where(
                 (few & (more.float() @ weights < self.harmless**2))[:, None], more, wild
             )
-            scaled = scaled.masked_fill(self._columns(wild), 0)
+            scaled = scaled.masked_fill(self.columns(wild), 0)
             blame = self._blame(scaled)
         upset = blame.sum(dim=1, keepdim=True) > 1  # then they may be true readings after all
-        kept = torch.where(self._columns(wild & upset), given.clamp(-UPSET, UPSET), scaled)
+        kept = torch.where(self.columns(wild & upset), given.clamp(-UPSET, UPSET), scaled)
         return kept, wild & ~upset, blame
 
     def _blame(self, scaled: Tensor) -> Tensor:
@@ -162,7 +168,8 @@ class Stage(Stored, id="stage"):
         places = torch.from_numpy(region.segments.inputs())
         return blame.index_add_(1, places, region.contributions(scaled))
 
-    def _columns(self, inputs: Tensor) -> Tensor:
+    def columns(self, inputs: Tensor) -> Tensor:
+        """From marks of inputs (cases x (tags, then extras)) to those of their columns."""
         tags = self.inputs.scaling.layout.tags
         return unfold(inputs[:, None, :tags].expand(-1, self.steps, -1), inputs[:, tags:])
 

@@ -1,5 +1,6 @@
 """Where lab results come in: each waits until it is known, then joins the feedback's journal."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -18,6 +19,8 @@ from softsensor.storage import Stored
 Receipt = Literal[
     "used", "suspect", "repeat", "waiting", "too_old", "no_readings", "no_feedback", "future"
 ]
+# It is called with a count and a span, whenever that span of the last points has been predicted.
+Watcher = Callable[[int, slice], None]
 
 NO_LAB = Lab(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _TYPOS = 1000  # that are remembered
@@ -68,7 +71,12 @@ class LabCorrector(Stored, id="lab_corrector"):
         return self.feedback.withdraw(sampled) or not kept.all()
 
     def correct(
-        self, outputs: Outputs, model: Model, history: History, levels: tuple[float, ...]
+        self,
+        outputs: Outputs,
+        model: Model,
+        history: History,
+        levels: tuple[float, ...],
+        watchers: Sequence[Watcher] = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """Corrects the model's outputs at the history's last points, as the results fall due.
 
@@ -77,37 +85,21 @@ class LabCorrector(Stored, id="lab_corrector"):
         """
         count = len(outputs.mean)
         steps, predicted = history["steps"][-count:], history["predicted"][-count:]
-        unit = np.ones(count) if outputs.unit is None else outputs.unit
-        extra_variance = (outputs.failed + outputs.beyond) / unit**2
-        blind = history["idle"][-count:] & (outputs.failed > 0)  # no tag has a reading
-        numbers = history["readings"][-count:, -1]  # of the grades, if there are any
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def predict(span: slice) -> None:
-            correction, variance, inflation = self.feedback.forecast(
-                steps[span], outputs.basis[span]
+            state, line = self.feedback.state, predicted[span]
+            line[:, 0], line[:, 1], line[:, 2], unknown = self.forecast(
+                outputs, steps, history, span
             )
-            variance = variance * outputs.stretch[span] + extra_variance[span] / inflation**2
-            predicted[span, 0] = outputs.mean[span] + correction * unit[span]
-            state, unknown = self.feedback.state, np.False_
-            if state.grades:
-                unknown, added = self.feedback.unknown_grades(numbers[span], outputs.basis[span])
-                variance, shares = (
-                    variance + added,
-                    outputs.basis[span, self.feedback.model.residual.grades],
-                )
-                predicted[span, 0][blind[span]] = shares[blind[span]] @ state.grades.means
-            elif blind[span].any() and len(self.feedback.journal):
-                # The correction was learnt at real readings, and does not fit their stand-ins.
-                level = self.feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
-                predicted[span, 0][blind[span]] = level
-            predicted[span, 1], predicted[span, 2] = np.sqrt(variance) * unit[span], inflation
             self.scores = state.calibration.scores
             factors[span] = self.factors(levels)
             overdue = steps[span] > state.kalman.step + self.overdue_after
             status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
             status[span] = np.maximum(status[span], self.feedback.status(steps[span]))
             status[span][unknown] = Status.unknown_grade.value
+            for watcher in watchers:
+                watcher(count, span)
 
         start = 0
         if due := int(self.waiting.known.searchsorted(history["times"][-1], "right")):
@@ -125,6 +117,27 @@ class LabCorrector(Stored, id="lab_corrector"):
                 self._add(times[group], entries[group], units[group])
         predict(slice(start, count))
         return factors, status
+
+    def forecast(
+        self, outputs: Outputs, steps: np.ndarray, history: History, span: slice
+    ) -> tuple[np.ndarray, ...]:
+        """The mean, the spread, its inflation, and whether the grade is unknown, for a span of the
+        outputs. Those are for the history's last points, and are to hold at these steps."""
+        feedback, count, basis = self.feedback, len(steps), outputs.basis[span]
+        unit, failed = 1.0 if outputs.unit is None else outputs.unit[span], outputs.failed[span]
+        correction, variance, inflation = feedback.forecast(steps[span], basis)
+        extra_variance = (failed + outputs.beyond[span]) / unit**2
+        variance = variance * outputs.stretch[span] + extra_variance / inflation**2
+        mean, unknown = outputs.mean[span] + correction * unit, np.zeros(len(basis), bool)
+        blind = history["idle"][-count:][span] & (failed > 0)  # no tag has a reading
+        if grades := feedback.state.grades:
+            unknown, added = feedback.unknown_grades(history["readings"][-count:, -1][span], basis)
+            variance = variance + added
+            mean[blind] = basis[blind, feedback.model.residual.grades] @ grades.means
+        elif blind.any() and len(feedback.journal):
+            # The correction was learnt at real readings, and does not fit their stand-ins.
+            mean[blind] = feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
+        return mean, np.sqrt(variance) * unit, inflation, unknown
 
     def factors(self, levels: tuple[float, ...]) -> list[float]:
         """Half widths of intervals, in spreads; negative where too few results stand behind one."""

@@ -11,6 +11,8 @@ from torch import Tensor
 from softsensor.data.record import Lab, Target
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.continuous import ContinuousSensor, Levels, checked_levels
+from softsensor.sensor.explanation.extras import Extras
+from softsensor.sensor.explanation.sources import SourcePath
 from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.snapshot import Snapshot
 from softsensor.storage import Stored
@@ -37,7 +39,11 @@ class Source(Stored, id="source"):
         return (f"{name} estimate", f"{name} lab correction")[: 1 + self.corrects]
 
     def advance(
-        self, times: np.ndarray, values: np.ndarray, grades: np.ndarray | None
+        self,
+        times: np.ndarray,
+        values: np.ndarray,
+        grades: np.ndarray | None,
+        path: SourcePath | None = None,
     ) -> tuple[np.ndarray, Predictions]:
         """The inputs for these rows, with NaN where they are unsound, and its own predictions."""
         sensor, parts = self.sensor, []
@@ -45,7 +51,7 @@ class Source(Stored, id="source"):
         for first in range(0, len(times), _ROWS):
             rows = slice(first, first + _ROWS)
             own = None if grades is None else grades[rows]
-            parts.append(sensor.advance(times[rows], values[rows], grades=own))
+            parts.append(sensor.advance(times[rows], values[rows], grades=own, extras=path))
             points = sensor.history["times"].searchsorted(times[rows], "right") - 1
             inputs[rows, 0] = sensor.model.at(sensor.history, points).mean
             inputs[rows, 1] = sensor.history["predicted"][points, 0] - inputs[rows, 0]
@@ -93,11 +99,19 @@ class InformedSensor(ContinuousSensor, id="informed_sensor"):
         lab: Lab | None = None,
         level: Levels = 0.95,
         grades: np.ndarray | None = None,
+        extras: Extras | None = None,
     ) -> Predictions:
         checked_levels(level)  # before any source moves on
-        given = [source.advance(times, values, grades) for source in self.sources]
+        path = SourcePath.until(extras.ahead, self.grid) if extras and extras.ahead else None
+        given = [source.advance(times, values, grades, path) for source in self.sources]
+        if extras and path and len(times):
+            # An unsound input has a stand-in, which is held as any reading is.
+            paths = [
+                own.extras["path"][..., : now.shape[1]] + 0 * now[:, None] for now, own in given
+            ]
+            extras = replace(extras, course=path.course_of(times, np.dstack(paths), len(self.tags)))
         widened = np.hstack([values, *(inputs for inputs, _ in given)])
-        said = self.inner.advance(times, widened, lab, level, grades)
+        said = self.inner.advance(times, widened, lab, level, grades, extras)
         self._trace_blame(said, [own for _, own in given])
         return said
 

@@ -16,6 +16,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.preprocessing.batch.totals import BatchInputs, Totals
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.continuous import ContinuousSensor, Levels
+from softsensor.sensor.explanation.extras import Extras
 from softsensor.sensor.feedback.corrector import NO_LAB, Receipt
 from softsensor.sensor.predictions import Predictions, Status
 from softsensor.sensor.snapshot import Snapshot
@@ -108,7 +109,9 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         run = self.running.get(batch.name)
         return run.start if run and NEVER < run.start < batch.times[0] else int(batch.times[0])
 
-    def advance(self, batch: Trajectory, level: Levels = 0.95) -> Predictions:
+    def advance(
+        self, batch: Trajectory, level: Levels = 0.95, extras: Extras | None = None
+    ) -> Predictions:
         """Predicts for these rows, which start the batch of that name or follow its last row.
 
         Each of the batch's results is used once it is known.
@@ -126,15 +129,18 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         sensor, (lab, places) = self._sensor(run), by_age(batch.lab, start, reach)
         if is_first and sensor.corrector:
             sensor.corrector.expect(by_age(run.early, start, reach)[0])
-        said = sensor.advance(times - start, rows, lab, level)
+        extras = extras and replace(extras, course=self._course)
+        said = sensor.advance(times - start, rows, lab, level, extras=extras)
         self._keep(batch.name, RunningBatch(run.state, totals, given[-1].copy(), start, grade))
         return replace(said, set_aside=places[said.set_aside])
 
-    def predict(self, batch: Trajectory, level: Levels = 0.95) -> Predictions:
+    def predict(
+        self, batch: Trajectory, level: Levels = 0.95, extras: Extras | None = None
+    ) -> Predictions:
         """Leaves the sensor as it is. Rows that follow a running batch's last go on from there."""
         goes_on = batch.name in self.running and batch.times[0] > self.latest(batch.name)
         running = {batch.name: self.running[batch.name].copy()} if goes_on else {}
-        said = replace(self, running=running).advance(batch, level)
+        said = replace(self, running=running).advance(batch, level, extras)
         if signature(batch) in self.fitted.trained_on:
             said.status[:], said.blame[:] = Status.in_sample.name, -1
         return said
@@ -223,6 +229,13 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
             "Sensor.aligned gives it. The batch's own lab results, the status and the interval's "
             "bounds stay outside it."
         )
+
+    def _course(self, _: np.ndarray, rows: np.ndarray, waits: np.ndarray) -> np.ndarray:
+        """While the readings stay as they are, the totals and the age go on growing."""
+        inputs, rates = self.fitted.inputs, np.zeros(rows.shape)
+        rates[:, -1 - len(inputs.totalled) : -1] = rows[:, inputs.totalled] - inputs.floors
+        rates[:, -1] = 1
+        return rates[:, None] * (waits / inputs.age_unit)[..., None]
 
     def _fresh(self) -> RunningBatch:
         state, blank = self.fitted.example.state.restarted(0), np.full(len(self.conditions), np.nan)
