@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-EXTRAS := dev,onnx,opcua,ray,slurm
+EXTRAS := onnx,opcua,ray,slurm
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: install demo demo-live test test-minimums lint tensorboard bench
@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
 		"softsensor needs Python 3.11, 3.12 or 3.13. Install one, then: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,$(EXTRAS)]"
 	touch $@
 
 demo: install
@@ -29,7 +29,7 @@ test: install
 test-minimums:
 	$(PYTHON) -m venv --clear .venv-minimums
 	$(PYTHON) scripts/minimums.py > .venv-minimums/minimums.txt
-	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/minimums.txt --editable ".[$(EXTRAS)]"
+	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/minimums.txt --editable ".[test,$(EXTRAS)]"
 	.venv-minimums/bin/$(PYTEST)
 
 lint: install

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 def main() -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [group for name, group in project["optional-dependencies"].items() if name != "dev"]
+    extras = project["optional-dependencies"].values()
     versions = {}
     for requirement in (each for group in (project["dependencies"], *extras) for each in group):
         if found := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement):
