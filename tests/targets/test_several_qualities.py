@@ -90,6 +90,27 @@ def test_the_rare_quality_says_when_the_frequent_results_stop(trained, new):
     assert starved["std"].mean() > 1.3 * fed["std"].mean()
 
 
+def test_a_failed_tag_is_named_although_it_acts_through_the_other_quality(trained, new):
+    process, lab = new
+    sound = own(trained.predict(process, lab), "Cetane")[50:]
+    failed = own(trained.predict(process.assign(reactor_temperature=np.nan), lab), "Cetane")[50:]
+    assert (failed["status"] == "input_missing").all()
+    assert (failed["blame"] == "reactor_temperature").all()
+    assert failed["std"].mean() > 1.3 * sound["std"].mean()
+
+
+def test_a_rare_quality_follows_the_logarithm_of_a_frequent_one():
+    random = np.random.default_rng(0)
+    readings = pd.DataFrame(random.normal(size=(1200, 8)), columns=list("abcdefgh"))
+    level = readings.sum(axis=1) / 3 + 0.05 * random.normal(size=1200)
+    readings["frequent"] = np.exp(level).where(readings.index % 3 == 1)
+    readings["rare"] = 5 * np.exp(-level).where(readings.index % 24 == 0)
+    keys = {"model": "ridge", "lab_delay": 2, "memory": 1, "score": False}
+    rare = softsensor.fit(readings, target=["rare", "frequent"], **keys).core.sensors["rare"]
+    assert rare.model.scale.logarithm
+    assert rare.inner.tags[8:] == ("frequent estimate",)
+
+
 def test_the_onnx_file_takes_the_plants_tags_alone(sensor, new, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     process, lab = new

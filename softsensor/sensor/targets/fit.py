@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from softsensor.models.task import Method
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.model import ISSUED, VALUE
 from softsensor.sensor.fit import fit_sensor
+from softsensor.sensor.monitoring.effects import Effects
 from softsensor.sensor.monitoring.fingerprints import RowFingerprints
 from softsensor.sensor.targets.informed import InformedSensor, Source
 
@@ -43,34 +45,34 @@ def fit_informed(
         return best
     if isinstance(method, Formula):  # its exports have the plant's tags alone
         return best
-    grid, alone = best.grid, training_errors(best)
+    grid, alone, readings = best.grid, training_errors(best), record.readings
     plain = record = replace(record, step=grid.step, memory=grid.window * grid.step)
     errors, sources, open_loop = alone, [], 0.0
     for other in sorted(others, key=lambda other: -len(other.lab)):
         if (source := _fit_source(method, plain, other, seed)) is None:
             continue
-        inputs = source.advance(plain.readings.times, plain.readings.values, plain.readings.grades)[
-            0
-        ]
-        before, taken = record, None
-        for corrects in _worth_trying(inputs, plain, alone)[: 1 + feedback]:
-            if corrects is None:
-                continue
-            trial = replace(source, corrects=corrects)
-            widened = _with_inputs(before, trial.inputs, inputs[:, : len(trial.inputs)])
+        inputs, _ = source.advance(readings.times, readings.values, readings.grades)
+        counts = _worth_trying(inputs[:, : 1 + feedback], plain, alone)
+        taken, without_results = None, 0.0
+        for before, count in product(_scales(record, best, source), counts):
+            trial = replace(source, corrects=count == 2)
+            widened = _with_inputs(before, trial.inputs, inputs[:, :count])
             sensor = fit_sensor(method, widened, seed)
             old, new = _mean_squares(errors, own := training_errors(sensor))
             if new < _GAIN**2 * old:
                 best, record, errors, taken = sensor, widened, own, trial
-                open_loop += corrects * (old - new)
-        sources += [taken] if taken else []
+                without_results = trial.corrects * (without_results + old - new)
+        sources, open_loop = sources + ([taken] if taken else []), open_loop + without_results
     if not sources:
         return best
     old, new = _mean_squares(alone, errors)
     names = ", ".join(name for source in sources for name in source.inputs)
     note = f"Further inputs cut the error in training by {1 - (new / old) ** 0.5:.0%}: {names}."
     fitted = replace(
-        best.fitted, fingerprints=RowFingerprints.of(plain.readings), notes=(*best.notes, note)
+        best.fitted,
+        model=replace(best.model, effects=_with_indirect_effects(best, sources)),
+        fingerprints=RowFingerprints.of(readings),
+        notes=(*best.notes, note),
     )
     return InformedSensor(
         fitted, best.state, best.clock, sources=tuple(sources), open_loop_variance=open_loop
@@ -82,6 +84,18 @@ def training_errors(sensor: ContinuousSensor) -> pd.Series:
     feedback, back = sensor.corrector.feedback, sensor.model.scale.back
     errors = back(feedback.journal[:, VALUE]) - back(feedback.journal[:, ISSUED.start])
     return pd.Series(errors, feedback.times[:, 0]).dropna()
+
+
+def _with_indirect_effects(sensor: ContinuousSensor, sources: Sequence[Source]) -> Effects:
+    """A failed tag also misleads the sensor through each source's estimate."""
+    effects, plant_tags = sensor.model.effects, len(sources[0].sensor.tags)
+    response, estimate = effects.response.copy(), plant_tags
+    shared = np.delete(np.arange(response.shape[1]), slice(plant_tags, len(sensor.tags)))
+    for source in sources:
+        gain = effects.lasting[estimate] / sensor.model.health.scale[estimate]
+        response[:, shared] += gain * source.sensor.model.effects.response
+        estimate += len(source.inputs)
+    return replace(effects, response=response)
 
 
 def _fit_source(method: Method, record: Record, other: Record, seed: int) -> Source | None:
@@ -107,18 +121,29 @@ def _fit_source(method: Method, record: Record, other: Record, seed: int) -> Sou
     return Source(sensor)
 
 
-def _worth_trying(inputs: np.ndarray, record: Record, errors: pd.Series) -> list[bool | None]:
-    """`corrects` for the estimate alone and for both inputs; None where the new one is unrelated.
+def _worth_trying(inputs: np.ndarray, record: Record, errors: pd.Series) -> list[int]:
+    """How many of a source's inputs to try: 1, 2, both or neither.
 
     The estimate must go with the results, and the correction with the errors that are left.
     """
-    found: list[bool | None] = []
-    for column, values in enumerate([pd.Series(record.lab.values, record.lab.sampled), errors]):
+    counts, results = [], pd.Series(record.lab.values, record.lab.sampled)
+    for count, (column, values) in enumerate(zip(inputs.T, (results, errors), strict=False), 1):
         rows = (record.readings.times.searchsorted(values.index, "right") - 1).clip(0)
-        pairs = pd.DataFrame({"input": inputs[rows, column], "value": values.to_numpy()}).dropna()
-        related = abs(pairs.corr("spearman").iloc[0, 1]) * len(pairs) ** 0.5 > _RELATED
-        found.append(bool(column) if related else None)
-    return found
+        pairs = pd.DataFrame({"input": column[rows], "value": values.to_numpy()}).dropna()
+        if abs(pairs.corr("spearman").iloc[0, 1]) * len(pairs) ** 0.5 > _RELATED:
+            counts.append(count)
+    return counts
+
+
+def _scales(record: Record, sensor: ContinuousSensor, source: Source) -> list[Record]:
+    """The record, and before it the same on a logarithmic scale if the source has found one.
+
+    Related qualities tend to share their scale, and few results seldom show it.
+    """
+    is_open = record.target.log is None and not sensor.model.scale.logarithm
+    if is_open and source.sensor.model.scale.logarithm:
+        return [replace(record, target=replace(record.target, presume_log=True)), record]
+    return [record]
 
 
 def _with_inputs(record: Record, names: tuple[str, ...], inputs: np.ndarray) -> Record:
