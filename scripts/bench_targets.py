@@ -1,6 +1,5 @@
 """Scores a rare quality alone, and in one sensor with a frequent one."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,12 +22,11 @@ def cases() -> Iterator[tuple[str, dict[str, Any], dict[str, float]]]:
 
 
 def main() -> None:
-    columns = ("Rare", "Frequent", "Alone", "Together", "Ratio", "95% covers", "CPU s", "and alone")
+    columns = ("Rare", "Frequent", "Alone", "Together", "Ratio", "95% covers")
     table = Table("Plant", *columns, title="The rare quality's held-out RMSE")
     for name, data, fractions in cases():
-        rare, start = next(iter(fractions)), time.process_time()
+        rare = next(iter(fractions))
         alone = softsensor.fit(**data, target=rare, label_fraction=fractions[rare]).metrics["rmse"]
-        middle = time.process_time()
         both = softsensor.fit(**data, target=[*fractions], label_fraction=[*fractions.values()])
         own = both.metrics["targets"][rare]
         table.add_row(
@@ -36,7 +34,6 @@ def main() -> None:
             *(f"{target} at {fraction:.1%}" for target, fraction in fractions.items()),
             *(f"{figure:.3g}" for figure in (alone, own["rmse"], own["rmse"] / alone)),
             f"{own['coverage95']:.0%}",
-            *(f"{seconds:.1f}" for seconds in (time.process_time() - middle, middle - start)),
         )
     console().print(table)
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,10 @@ import pytest
 
 import softsensor
 from softsensor import SoftSensorError
+from softsensor.data.options import DataOptions
+from softsensor.io.continuous import load
+from softsensor.models.linear.ridge import Ridge
+from softsensor.sensor.fit import fit_sensor
 
 NUMBERS = ["prediction", "std", "lower", "upper"]
 
@@ -101,14 +106,19 @@ def test_a_failed_tag_is_named_although_it_acts_through_the_other_quality(traine
 
 def test_a_rare_quality_follows_the_logarithm_of_a_frequent_one():
     random = np.random.default_rng(0)
-    readings = pd.DataFrame(random.normal(size=(1200, 8)), columns=list("abcdefgh"))
-    level = readings.sum(axis=1) / 3 + 0.05 * random.normal(size=1200)
+    readings = pd.DataFrame(random.normal(size=(1200, 24))).add_prefix("tag")
+    level = readings.sum(axis=1) / 6 + 0.05 * random.normal(size=1200)
     readings["frequent"] = np.exp(level).where(readings.index % 3 == 1)
-    readings["rare"] = 5 * np.exp(-level).where(readings.index % 24 == 0)
+    readings["rare"] = 5 * np.exp(-level).where(readings.index % 33 == 0)
     keys = {"model": "ridge", "lab_delay": 2, "memory": 1, "score": False}
     rare = softsensor.fit(readings, target=["rare", "frequent"], **keys).core.sensors["rare"]
     assert rare.model.scale.logarithm
-    assert rare.inner.tags[8:] == ("frequent estimate",)
+    assert rare.inner.tags[24:] == ("frequent estimate",)
+    # Alone, its few results are no evidence for a logarithm.
+    record = load(DataOptions(target="rare", exclude="frequent", lab_delay=2, memory=1), readings)
+    for presumed in (False, True):
+        trial = replace(record, target=replace(record.target, presume_log=presumed))
+        assert bool(fit_sensor(Ridge(), trial).model.scale.logarithm) == presumed
 
 
 def test_the_onnx_file_takes_the_plants_tags_alone(sensor, new, tmp_path):
