@@ -46,20 +46,21 @@ def explained(
 def _prepare(model: Model, window: int) -> tuple[float, Explainer]:
     """The mean with every tag at its training mean, and the effects of leaving there."""
     if isinstance(model, GradedModel):
-        return _with_grades(model.predictor)
+        return _with_grades(model.predictor, window)
     centre = torch.from_numpy(model.health.centre * (not model.health.standardise)).float()
     baseline = centre.repeat(1, window, 1)
     return float(model.predictor(baseline)[0]), explainer(model.predictor, baseline)
 
 
-def _with_grades(predictor: GradedPredictor) -> tuple[float, Explainer]:
+def _with_grades(predictor: GradedPredictor, window: int) -> tuple[float, Explainer]:
     """The last effect is the grade's: that of the tags standing where this grade holds them, and
     not where the average grade does. A tag's is that of its departure from there."""
     if isinstance(predictor, ShapedGrades):
         parts = {field.name: getattr(predictor, field.name) for field in fields(GradedPredictor)}
-        usual, inner = _with_grades(GradedPredictor(**parts))
-        return usual, with_shaping(inner, predictor.shaping, torch.zeros(1))
-    points, window = predictor.points, len(predictor.response)
+        usual, inner = _with_grades(GradedPredictor(**parts), predictor.shaping.window)
+        shaping, baseline = predictor.shaping, torch.zeros(1, window, len(predictor.shaping.shown))
+        return usual + float(shaping.split(baseline)[1]), with_shaping(inner, shaping, baseline)
+    points = predictor.points
     origin = torch.zeros(1, window, len(points.scale))
     shared, at_origin = explainer(predictor.shared, origin), predictor.shared(origin)[0]
     flat = replace(predictor, shared=lambda moved: (at_origin.expand(len(moved)),) * 2)

@@ -30,7 +30,7 @@ _FADED = 15.0  # the Matérn distance at which the kernel is under 3e-5
 
 @singledispatch
 def explainer(predictor: Predictor, baseline: Tensor) -> Explainer:
-    """The baseline is 1 x window x tags."""
+    """The baseline is 1 x window x tags, and has the same readings on every row."""
     return _of_tags(predictor, baseline, list(range(baseline.shape[2])))
 
 
@@ -75,12 +75,15 @@ def _shaped(predictor: Shaped, baseline: Tensor) -> Explainer:
 
 def with_shaping(inner: Explainer, shaping: Shaping, baseline: Tensor) -> Explainer:
     """`inner` is for the predictor that sees the windows after their dead times."""
-    delayed = replace(shaping, shown=torch.ones_like(shaping.shown))
+    everything = replace(shaping, shown=torch.ones_like(shaping.shown), response=None)
 
     def effects(windows: Tensor) -> Tensor:
-        signed = delayed.split(windows - baseline)[0].index_select(2, shaping.signed)
-        own = _placed((signed * shaping.weights).sum(dim=1), shaping.signed, windows)
-        return own + inner(shaping.split(windows)[0]) * shaping.shown
+        delayed = everything.split(windows)[0]
+        found = inner(delayed * shaping.shown) * shaping.shown
+        if signed := shaping.response:
+            changes = signed.pieces(delayed) - signed.pieces(baseline[:, -1:])
+            found.index_add_(1, signed.tags, (changes * signed.weights).sum(dim=1))
+        return found
 
     return effects
 
