@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from softsensor.deploy.live import handover as requests
 from softsensor.deploy.live.config import read_config
-from softsensor.deploy.live.handover import Request, Roles
+from softsensor.deploy.live.handover import Roles, roles, send
 from softsensor.deploy.live.settings import NODE
 from softsensor.deploy.live.state import PREVIOUS, SHADOW
+from softsensor.deploy.live.targets import folders_in
 from softsensor.errors import SoftSensorError, require_extra, unknown_name
 from softsensor.evaluation.run_folder import sensor_path
 from softsensor.experiments.request import read_yaml
@@ -71,11 +71,10 @@ def handover(
         raise unknown_name("value of drop", str(drop), (SHADOW, PREVIOUS))
     if nodes and not new:
         raise SoftSensorError("Nodes come with a new sensor: give to=RUN or shadow=RUN too.")
-    action = "publish" if to else "drop" if drop else "try"
-    if new:
+    folders, action = folders_in(folder), "publish" if to else "drop" if drop else "try"
+    if new or to or drop:
+        named = sensor_path(Path(new).expanduser()) if new else str(to or drop)
         keys = {NODE + tag: node for tag, node in (nodes or {}).items()}
-        file = sensor_path(Path(new).expanduser())
-        requests.send(folder, requests.new_request(file, action, keys), wait)
-    elif to or drop:
-        requests.send(folder, Request(str(to or drop), action), wait)
-    return requests.roles(folder)
+        send(folders, action, named, keys, wait)
+    found = [roles(each) for each in folders]
+    return max(found, key=lambda each: bool(each.waiting))

@@ -10,6 +10,7 @@ from softsensor.deploy.live.settings import NODE, PASSWORD, SENSOR_KEYS, SERVICE
 from softsensor.errors import SoftSensorError, printable, unknown_name
 
 _LISTS = ("plugins", "lab", "lab_time", "lab_where", "lab_sheet", "lab_batch_id")
+TARGETS = "targets."  # followed by a target's name, a dot and one of its own keys
 _SENSORS = "sensors"
 _NOTHING = (None, "", "null")
 
@@ -21,6 +22,13 @@ class Entry:
     name: str  # empty for the only sensor of a config without `sensors`
     shared: dict[str, Any]
     own: dict[str, Any]
+    target: str = ""  # which one, of a trained sensor that has several
+
+    def keys_for(self, target: str) -> dict[str, Any]:
+        """With the target's own keys, and its name for `{target}`."""
+        keys, prefix = self.shared | self.own, f"{TARGETS}{target}."
+        own = {key.removeprefix(prefix): keys[key] for key in keys if key.startswith(prefix)}
+        return _filled(_without_other_lab(keys, own) | own, "{target}", target)
 
 
 def read_config(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], list[Entry]]:
@@ -61,32 +69,39 @@ def _entry(name: str, shared: dict[str, Any], own: dict[str, Any]) -> Entry:
     _check_keys(own, SENSOR_KEYS)
     out = shared.get("out", "outputs/live")
     shared = shared | {"out": out if "{sensor}" in out else str(Path(out, name))}
-    for key, other in (("lab", "opcua.lab"), ("opcua.lab", "lab")):
-        if own.get(key):
-            shared.pop(other, None)
+    shared = {
+        key: value for key, value in _without_other_lab(shared, own).items() if key not in own
+    }
+    own = {key: value for key, value in own.items() if value is not None}
+    return Entry(name, _filled(shared, "{sensor}", name), _filled(own, "{sensor}", name))
 
+
+def _without_other_lab(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A lab node of one's own replaces the shared lab files, and the other way round."""
+    other = "opcua.lab" if own.get("lab") else "lab" if own.get("opcua.lab") else None
+    return {key: value for key, value in shared.items() if key != other}
+
+
+def _filled(keys: dict[str, Any], mark: str, text: str) -> dict[str, Any]:
     def filled(value: Any) -> Any:
-        return (
-            tuple(map(filled, value))
-            if isinstance(value, tuple)
-            else value.replace("{sensor}", name)
-        )
+        return tuple(map(filled, value)) if isinstance(value, tuple) else value.replace(mark, text)
 
-    return Entry(
-        name,
-        {key: filled(value) for key, value in shared.items() if key not in own},
-        {key: filled(value) for key, value in own.items() if value is not None},
-    )
+    return {key: filled(value) for key, value in keys.items()}
 
 
 def _check_keys(keys: Mapping[str, Any], known: tuple[str, ...]) -> None:
     for key in keys:
-        if key.startswith(NODE):
+        if key.startswith(NODE) or (key.startswith(TARGETS) and _is_for_target(key)):
             continue
         if "password" in key.lower():
             raise SoftSensorError(f"A password is taken from the environment only. Set {PASSWORD}.")
         if key not in known:
             raise unknown_name("key", key, known)
+
+
+def _is_for_target(key: str) -> bool:
+    fixed = ("sensor", "state", "plugins", "out")
+    return key.endswith(tuple(f".{each}" for each in SENSOR_KEYS if each not in fixed))
 
 
 def _check_names(names: list[str]) -> None:

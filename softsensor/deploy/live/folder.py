@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from softsensor import storage
+from softsensor.data import names
 from softsensor.deploy.live import logs
 from softsensor.deploy.live.engines.base import Engine, Output, Receipt
 from softsensor.deploy.live.logs import HANDOVERS, LAB, PREDICTIONS, utc_text
@@ -17,6 +18,7 @@ from softsensor.errors import SoftSensorError, argument
 from softsensor.evaluation.run_folder import SENSORS
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.saved import AnySensor, checked_sensor
+from softsensor.sensor.targets.several import MultiTargetSensor
 
 STATE = SENSORS["final"]
 # A restart replays the readings that were logged since the last save, so saves can be seldom:
@@ -118,6 +120,13 @@ def load_state(folder: Path) -> LiveState:
 def load_trained(file: Path) -> AnySensor:
     saved = storage.load(file)
     return checked_sensor(saved.sensor if isinstance(saved, LiveState) else saved, file)
+
+
+def part_for(sensor: AnySensor, target: str) -> AnySensor:
+    """That target's own sensor, if this one has several."""
+    if not isinstance(sensor, MultiTargetSensor):
+        return sensor
+    return sensor.sensors[[*sensor.sensors][names.require("target", target, [*sensor.sensors])]]
 
 
 def earlier_state(path: Path, identity: str) -> LiveState | None:

@@ -2,13 +2,14 @@
 
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from softsensor import storage
-from softsensor.deploy.live.folder import load_state, load_trained, states_in
-from softsensor.deploy.live.settings import tags_of
+from softsensor.deploy.live.folder import load_state, load_trained, part_for, states_in
+from softsensor.deploy.live.settings import kind_of, tags_of
 from softsensor.deploy.live.state import PREVIOUS, PUBLISHING, SHADOW, LiveState
 from softsensor.errors import SoftSensorError, argument
 
@@ -35,12 +36,6 @@ class Roles(NamedTuple):
     waiting: str  # what has been asked for and is not done yet, as a sentence; or empty
 
 
-def new_request(file: Path, action: str, nodes: dict[str, str]) -> Request:
-    """For the trained sensor in `file`, which is copied, so that it may be deleted afterwards."""
-    sensor, identity = load_trained(file), storage.saved_fingerprint(file, "sensor")
-    return Request(SHADOW, action, LiveState(sensor, identity, 0, source=str(file), nodes=nodes))
-
-
 def check(request: Request, states: dict[str, LiveState]) -> None:
     if request.state is None:
         if request.role not in states:
@@ -49,7 +44,7 @@ def check(request: Request, states: dict[str, LiveState]) -> None:
     old, new = states[PUBLISHING].sensor, request.state.sensor
     if request.state.trained == states[PUBLISHING].trained:
         raise SoftSensorError(f"{request.state.source} is the sensor that publishes already.")
-    if type(new) is not type(old) or new.target.name != old.target.name:
+    if kind_of(new) is not kind_of(old) or new.target.name != old.target.name:
         raise SoftSensorError(
             f"A successor must predict {old.target.name!r} for the same kind of process, and "
             f"{request.state.source} does not. Run it as a sensor of its own."
@@ -62,21 +57,37 @@ def check(request: Request, states: dict[str, LiveState]) -> None:
             )
 
 
-def send(folder: Path, request: Request, seconds: float) -> None:
-    """Waits so long for a running service's answer, and raises it if that is a refusal."""
-    check(request, states_in(load_state(folder))[0])
-    if (folder / REQUEST).exists():
-        raise SoftSensorError(
-            "An earlier request still waits for the service. To withdraw it, delete "
-            f"{folder / REQUEST}."
-        )
-    storage.save(request, folder / REQUEST)
-    deadline = time.monotonic() + seconds * _is_served(folder)
-    while (folder / REQUEST).exists() and time.monotonic() < deadline:
-        time.sleep(_LOOK_EVERY)
-    answered, refusal = states_in(load_state(folder))[1].answer
-    if answered == request.id and refusal:
-        raise SoftSensorError(refusal)
+def send(
+    folders: Sequence[Path], action: str, named: str | Path, nodes: dict[str, str], seconds: float
+) -> None:
+    """Asks the same in each folder. `named` is a role, or the file of a trained sensor to copy.
+
+    It waits so long for a running service's answers, and raises one that is a refusal.
+    """
+    requests = {}
+    for folder in folders:
+        states, request = states_in(load_state(folder))[0], Request(str(named), action)
+        if isinstance(named, Path):
+            sensor = part_for(load_trained(named), states[PUBLISHING].sensor.target.name)
+            identity = storage.saved_fingerprint(named, "sensor")
+            request.role = SHADOW
+            request.state = LiveState(sensor, identity, 0, source=str(named), nodes=nodes)
+        check(request, states)
+        if (folder / REQUEST).exists():
+            raise SoftSensorError(
+                "An earlier request still waits for the service. To withdraw it, delete "
+                f"{folder / REQUEST}."
+            )
+        requests[folder] = request
+    for folder, request in requests.items():
+        storage.save(request, folder / REQUEST)
+    deadline = time.monotonic() + seconds
+    for folder, request in requests.items():
+        while (folder / REQUEST).exists() and time.monotonic() < deadline and _is_served(folder):
+            time.sleep(_LOOK_EVERY)
+        answered, refusal = states_in(load_state(folder))[1].answer
+        if answered == request.id and refusal:
+            raise SoftSensorError(refusal)
 
 
 def roles(folder: Path) -> Roles:

@@ -13,7 +13,7 @@ from softsensor.data.clock import DAY, SECOND
 from softsensor.data.notes import recall
 from softsensor.data.record import Clock, Readings
 from softsensor.data.trajectories import TimeAxis
-from softsensor.deploy.live.settings import LiveSettings
+from softsensor.deploy.live.settings import LiveSettings, OneSensor
 from softsensor.errors import SoftSensorError, describe, printable
 from softsensor.io.for_prediction import read_batch_lab, read_lab
 from softsensor.io.historian.batch_trends import Run
@@ -22,7 +22,6 @@ from softsensor.io.lab.records import open_lab
 from softsensor.io.tables.table import paths
 from softsensor.io.values.units import TARGET
 from softsensor.sensor.batch.sensor import BatchSensor
-from softsensor.sensor.saved import AnySensor
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
 _POLLS = 5  # between two looks. A file is read once it has stood still from one to the next
@@ -36,7 +35,7 @@ Batches = tuple[tuple[str, int], ...]  # the names and starts of the recent ones
 class LabFiles:
     """Looks and reads in a thread, so that a slow share holds nothing up."""
 
-    def __init__(self, sensor: AnySensor, settings: LiveSettings, log: logging.Logger) -> None:
+    def __init__(self, sensor: OneSensor, settings: LiveSettings, log: logging.Logger) -> None:
         self.sensor, self.settings, self.log = sensor, settings, log
         self.listed: dict[Any, float] = {}  # the results, by sample time or batch
         self.problem = ""

@@ -14,18 +14,27 @@ from softsensor.data import names
 from softsensor.data.clock import SECOND
 from softsensor.deploy.live import handover, logs
 from softsensor.deploy.live.config import Entry
-from softsensor.deploy.live.engines.base import Engine, Output, Result, Sample
+from softsensor.deploy.live.engines.base import Engine, Output, Receipt, Result, Sample
 from softsensor.deploy.live.engines.continuous import ContinuousEngine
 from softsensor.deploy.live.engines.final import FinalEngine
 from softsensor.deploy.live.engines.trajectory import TrajectoryEngine
-from softsensor.deploy.live.folder import Folder, earlier_state, load_state, load_trained, states_in
+from softsensor.deploy.live.folder import (
+    Folder,
+    earlier_state,
+    load_state,
+    load_trained,
+    part_for,
+    states_in,
+)
 from softsensor.deploy.live.lab_files import LabFiles
 from softsensor.deploy.live.settings import NODE, LiveSettings, has_times, read_settings, unfit_keys
 from softsensor.deploy.live.state import PREVIOUS, PUBLISHING, SHADOW, LiveState
+from softsensor.deploy.live.targets import entries_by_target
 from softsensor.errors import SoftSensorError, describe, printable
 from softsensor.evaluation.run_folder import sensor_path
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.targets.several import MultiTargetSensor
 
 RETRY_POLLS = 60  # after which whatever has failed is tried again
 _TREND = 120  # logged predictions that the page shows
@@ -50,6 +59,7 @@ class LiveSensor:
         self._behind: set[str] = set()  # the roles whose state may lack what is logged
         self._to_offer: set[str] = set()  # and those that have not had all of the lab's files
         self._logged: dict[str, Any] = {}  # what the last line of each role stood for
+        self.siblings: list[LiveSensor] = []  # those of the same trained sensor's other targets
         self._is_news = False
         self._lock = ExitStack()
 
@@ -57,8 +67,11 @@ class LiveSensor:
     def settings(self) -> LiveSettings:
         return self.engines[PUBLISHING].settings
 
-    def open(self) -> None:
-        """Takes the folder's lock, and the state that an earlier run has left there."""
+    def open(self) -> list["LiveSensor"]:
+        """Takes the folder's lock, and the state that an earlier run has left there.
+
+        If it has several targets, it stays closed, and returns the live sensors to run instead.
+        """
         keys = self.entry.shared | self.entry.own
         if "sensor" not in keys:
             raise SoftSensorError(
@@ -69,7 +82,11 @@ class LiveSensor:
         path = Path(keys.get("out", f"outputs/live-{identity[:8]}")).expanduser()
         with ExitStack() as lock:
             lock.enter_context(storage.locked(path, "Choose another out."))
-            saved = earlier_state(path, identity) or LiveState(load_trained(file), identity, 0)
+            if not (saved := earlier_state(path, identity)):
+                trained = load_trained(file)
+                if isinstance(trained, MultiTargetSensor) and not self.entry.target:
+                    return self._by_target(entries_by_target(self.entry, trained, path))
+                saved = LiveState(part_for(trained, self.entry.target), identity, 0)
             saved.source = saved.source or str(file)
             self.folder = Folder(path, saved, self.log, self.sensors)
             engines = {role: self.engine_for(state) for role, state in self.folder.states.items()}
@@ -85,6 +102,7 @@ class LiveSensor:
         past = past.tail(_TREND)
         times = map(logs.utc_text, past["time"].array.asi8.tolist())
         self.trend.extend(zip(times, past["prediction"].tolist(), strict=True))
+        return []
 
     def close(self, has_published: bool) -> None:
         with self._lock:
@@ -96,11 +114,12 @@ class LiveSensor:
             if self.engines:
                 self._record()
                 self.folder.save(urgent=True)
+            self.engines = {}
 
     def engine_for(self, state: LiveState) -> Engine:
         """Shared keys that are for another kind of sensor are passed over."""
         unfit = unfit_keys(state.sensor)
-        keys = self.entry.shared | self.entry.own | state.nodes
+        keys = self.entry.keys_for(state.sensor.target.name) | state.nodes
         if "row_time" in self.entry.shared and has_times(state.sensor):
             unfit += ("row_time",)
         keys = {key: value for key, value in keys.items() if key not in unfit}
@@ -117,11 +136,12 @@ class LiveSensor:
         return [role for role in self.engines if role not in self.resting]
 
     def wake(self) -> bool:
-        """Ends the rests that are over, and says whether there were any."""
+        """Ends the rests that are over, and says whether the publishing sensor's was one."""
         over = [role for role, until in self.resting.items() if time.monotonic() >= until]
         for role in over:
             del self.resting[role]
-        return bool(over)
+        self.replay_own_log(self.now)
+        return PUBLISHING in over
 
     @contextmanager
     def guard(self, role: str) -> Iterator[Engine]:
@@ -147,6 +167,7 @@ class LiveSensor:
                 readings = logs.daily_readings(
                     self.folder.of(role), engine.logged_from(now), engine.labels
                 )
+                self._expect_others(engine, only_tail=True)
                 engine.replay(now, readings, None)
 
     def take_results(self, results: Sequence[Result], after_outage: bool) -> None:
@@ -154,6 +175,12 @@ class LiveSensor:
             with self.guard(role) as engine:
                 for result in results:
                     self._is_news |= engine.take_result(result, after_outage)
+
+    def take_other(self, target: str, result: Receipt) -> None:
+        """Takes a result of another target, which this one's model may draw on."""
+        for role in self.roles_at_work():
+            with self.guard(role) as engine:
+                self._is_news |= engine.take_other(target, result)
 
     def poll(self, now: int, samples: Mapping[str, Sample], stalled: int = 0) -> Output:
         """Returns what to publish. Whatever changes that is on the disk first."""
@@ -179,6 +206,7 @@ class LiveSensor:
         """Replays the publishing sensor's logs to one that is not in the folder yet."""
         now, path = self.now, self.folder.path
         readings = logs.daily_readings(path, engine.logged_from(now), engine.labels)
+        self._expect_others(engine, only_tail)
         engine.replay(now, readings, logs.read_results(path, only_tail))
 
     def answer(self, request: handover.Request, engine: Engine | None, refusal: str = "") -> None:
@@ -200,6 +228,17 @@ class LiveSensor:
                 record.successor = role
         record.answer = request.id, refusal
         folder.save(urgent=True)
+
+    def _by_target(self, entries: Sequence[Entry]) -> list["LiveSensor"]:
+        parts = [LiveSensor(entry, self.sensors + len(entries) - 1) for entry in entries]
+        for part in parts:
+            part.siblings = [other for other in parts if other is not part]
+        return parts
+
+    def _expect_others(self, engine: Engine, only_tail: bool) -> None:
+        for sibling in self.siblings:
+            lab = logs.read_results(Path(sibling.entry.own["out"]), only_tail)
+            engine.expect_other(sibling.entry.target, lab)
 
     def _poll(self, role: str, samples: Mapping[str, Sample], stalled: int) -> Output:
         with self.guard(role) as engine:
@@ -260,7 +299,9 @@ class LiveSensor:
                 self.folder.log_readings(role, engine)
                 has_moved = True
             while engine.receipts:
-                self.folder.note_result(role, self.now, engine.receipts.pop(0))
+                self.folder.note_result(role, self.now, result := engine.receipts.pop(0))
+                for sibling in self.siblings if role == PUBLISHING else ():
+                    sibling.take_other(engine.sensor.target.name, result)
         if has_moved or self._is_news or self.folder.lines:
             self.folder.save(urgent=self._is_news)
             self._is_news = False

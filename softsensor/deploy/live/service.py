@@ -66,8 +66,8 @@ class Service:
                 from softsensor.deploy.live.page.server import serving
 
                 self.page_port = await stack.enter_async_context(serving(self, *self.settings.page))
-            for sensor in self.sensors:
-                stack.callback(self._close, sensor)
+            stack.callback(self._close)
+            for sensor in list(self.sensors):
                 self._open(sensor)
             self._check_start()
             self._check_shared_nodes()
@@ -122,7 +122,7 @@ class Service:
     async def _link(self, reader: Reader) -> None:
         """Finds the nodes of the sensors that have none. No output may be anyone's input."""
         now, links = time.monotonic(), []
-        for sensor in self.sensors:
+        for sensor in list(self.sensors):
             if (
                 sensor not in self.links
                 and now >= self.retry_at.get(sensor, 0)
@@ -174,9 +174,15 @@ class Service:
             self.beats[sensor] += 1
 
     def _open(self, sensor: LiveSensor) -> bool:
+        """One of several targets gives way to a live sensor for each."""
         if not sensor.engines:
             with self._alone(sensor):
-                sensor.open()
+                if parts := sensor.open():
+                    at = self.sensors.index(sensor)
+                    self.sensors[at : at + 1] = parts
+                    for part in parts:
+                        self._open(part)
+                    return False
                 outputs = (
                     ", ".join(sensor.settings.outputs) or "nothing, as no opcua.output is named"
                 )
@@ -185,9 +191,10 @@ class Service:
                 )
         return bool(sensor.engines)
 
-    def _close(self, sensor: LiveSensor) -> None:
-        with self._alone(sensor):
-            sensor.close(has_published=sensor in self.beats)
+    def _close(self) -> None:
+        for sensor in self.sensors:
+            with self._alone(sensor):
+                sensor.close(has_published=sensor in self.beats)
 
     @contextmanager
     def _alone(self, sensor: LiveSensor, kinds: _Errors = (Exception,)) -> Iterator[None]:

@@ -15,7 +15,6 @@ from softsensor.errors import SoftSensorError, argument, unknown_name
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.quantiles import check_level
-from softsensor.sensor.saved import AnySensor
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
 PASSWORD, KEY_PASSWORD = "SOFTSENSOR_OPCUA_PASSWORD", "SOFTSENSOR_OPCUA_KEY_PASSWORD"
@@ -34,6 +33,11 @@ _BATCH_KEYS = (
     "opcua.output.batch",
 )
 _CONTINUOUS_KEYS = ("opcua.lab_time", "opcua.max_age")
+_UNFIT: dict[type, tuple[str, ...]] = {  # by the kind of sensor: the keys that are not for it
+    ContinuousSensor: _BATCH_KEYS,
+    BatchSensor: _CONTINUOUS_KEYS,
+    TrajectorySensor: ("opcua.lab_batch", "opcua.phase", "opcua.max_age"),
+}
 LAB_FILE_KEYS = (
     *("lab_time", "lab_where", "lab_sheet", "lab_column", "lab_date_order", "lab_timezone"),
     *("lab_batch_id", "decimal", "separator", "encoding"),
@@ -51,6 +55,7 @@ _REFRESH = SECOND // 10
 _ROWS_A_STEP = 20  # at most, of a trajectory: enough to average a tag's noise as training did
 
 Keys = Mapping[str, Any]
+OneSensor = ContinuousSensor | BatchSensor | TrajectorySensor  # of one target
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def read_service(keys: Keys) -> ServiceSettings:
     )
 
 
-def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettings:
+def read_settings(keys: Keys, sensor: OneSensor, sensors: int = 1) -> LiveSettings:
     """`sensors` is how many the service has."""
     is_final = isinstance(sensor, BatchSensor)
     unit, step = _unit_and_step(keys, sensor)
@@ -143,35 +148,31 @@ def read_settings(keys: Keys, sensor: AnySensor, sensors: int = 1) -> LiveSettin
     )
 
 
-def tags_of(sensor: AnySensor) -> tuple[str, ...]:
+def tags_of(sensor: OneSensor) -> tuple[str, ...]:
     """All the numbers that it reads."""
     return (*sensor.tags, *sensor.conditions) if isinstance(sensor, BatchSensor) else sensor.tags
 
 
-def unfit_keys(sensor: AnySensor) -> tuple[str, ...]:
+def unfit_keys(sensor: OneSensor) -> tuple[str, ...]:
     """Those that are for another kind of sensor."""
-    other_kind = {
-        ContinuousSensor: _BATCH_KEYS,
-        BatchSensor: _CONTINUOUS_KEYS,
-        TrajectorySensor: ("opcua.lab_batch", "opcua.phase", "opcua.max_age"),
-    }
-    unfit = next(keys for kind, keys in other_kind.items() if isinstance(sensor, kind))
-    return (*unfit, *["opcua.grade"] * (not _has_grades(sensor)))
+    return (*_UNFIT[kind_of(sensor)], *["opcua.grade"] * (not _has_grades(sensor)))
 
 
-def has_times(sensor: AnySensor) -> bool:
+def kind_of(sensor: OneSensor) -> type:
+    return next(kind for kind in _UNFIT if isinstance(sensor, kind))
+
+
+def has_times(sensor: OneSensor) -> bool:
     """Whether its training data said how long a row lasts."""
     if isinstance(sensor, BatchSensor):
         return bool(sensor.file_options.get("in_seconds"))
     return sensor.axis.timed if isinstance(sensor, TrajectorySensor) else sensor.clock.dated
 
 
-def _has_grades(sensor: AnySensor) -> bool:
-    return (
-        any((sensor.fitted.inputs if isinstance(sensor, TrajectorySensor) else sensor).grades)
-        if not isinstance(sensor, ContinuousSensor)
-        else False
-    )
+def _has_grades(sensor: OneSensor) -> bool:
+    if isinstance(sensor, ContinuousSensor):
+        return bool(sensor.grade)
+    return any((sensor if isinstance(sensor, BatchSensor) else sensor.fitted.inputs).grades)
 
 
 def _duration(keys: Keys, key: str) -> int | None:
@@ -187,7 +188,7 @@ def _choice(keys: Keys, key: str, default: str, known: tuple[str, ...]) -> str:
     return value
 
 
-def _unit_and_step(keys: Keys, sensor: AnySensor) -> tuple[int, int]:
+def _unit_and_step(keys: Keys, sensor: OneSensor) -> tuple[int, int]:
     row_time = _duration(keys, "row_time")
     if row_time and has_times(sensor):
         raise SoftSensorError(
@@ -210,7 +211,7 @@ def _unit_and_step(keys: Keys, sensor: AnySensor) -> tuple[int, int]:
     return row_time or 1, sensor.grid.step * (row_time or 1)
 
 
-def _labels(keys: Keys, sensor: AnySensor) -> tuple[str, ...]:
+def _labels(keys: Keys, sensor: OneSensor) -> tuple[str, ...]:
     is_batch = not isinstance(sensor, ContinuousSensor)
     needed = {
         "batch": is_batch,
@@ -242,7 +243,7 @@ def _lab_key(keys: Keys, key: str) -> str | None:
     return keys.get(key) if "opcua.lab" in keys else None
 
 
-def _lab_files(keys: Keys, sensor: AnySensor) -> DataOptions:
+def _lab_files(keys: Keys, sensor: OneSensor) -> DataOptions:
     zone = keys.get("timezone") or sensor.file_options.get("timezone")
     if "lab" in keys and isinstance(sensor, ContinuousSensor) and not (zone or sensor.clock.zone):
         raise SoftSensorError(

@@ -81,6 +81,14 @@ def test_on_a_coarse_grid_it_gives_the_numbers_of_predict_however_long_rows_wait
     assert made.all() if sensors == 1 else 0.1 < made.mean() < 0.5
 
 
+def test_derived_tags_need_no_nodes(plant):
+    past, new, lab, new_lab = plant
+    derived = {"ratio": "[pressure]/[feed_flow]"}
+    sensor = softsensor.fit(past, lab, target="C4", model="ridge", derived=derived, score=False)
+    live = predictions(play(engine_of(sensor), new[:30], new_lab))
+    np.testing.assert_allclose(live, sensor.predict(new[:30], new_lab)["prediction"], rtol=1e-5)
+
+
 def test_a_correction_is_ramped_in_along_a_line(plant, sensor):
     new, lab = plant[1][:24], plant[3][:1].assign(C4=lambda lab: lab["C4"] + 0.8)
     arrival = new.index.get_loc(lab["reported"].iloc[0])

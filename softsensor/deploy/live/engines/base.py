@@ -113,6 +113,13 @@ class Engine(ABC):
     def replay(self, now: int, readings: Iterable[pd.DataFrame], lab: pd.DataFrame | None) -> None:
         """Takes logged readings and lab results that the state lacks. It logs none again."""
 
+    def take_other(self, target: str, result: Receipt) -> bool:
+        """Takes a result of another target, and says whether the sensor has a use for it."""
+        return False
+
+    def expect_other(self, target: str, lab: pd.DataFrame) -> None:  # noqa: B027
+        """The same for logged results, before a `replay`."""
+
     def _number(self, result: Result) -> float:
         return as_readings([result.value], self.sensor.file_options).item()
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from softsensor.data.clock import DAY, HOUR, MINUTE, to_pandas
+from softsensor.data.grades import grade_name, grades_at
 from softsensor.data.record import Clock, Lab
 from softsensor.deploy.live.engines.base import Engine, Output, Receipt, Result, Sample, as_of
 from softsensor.deploy.live.settings import LiveSettings
@@ -31,7 +32,7 @@ class ContinuousEngine(Engine):
     def __init__(self, state: LiveState, settings: LiveSettings) -> None:
         super().__init__(state, settings)
         sensor, grid = state.sensor, state.sensor.grid
-        self.step = grid.step * state.unit
+        self.step, hold = settings.step, grid.hold[: len(self.tags)]  # later inputs are calculated
         self.lab_gap = int(
             (sensor.corrector.feedback.model.gap if sensor.corrector else 1) * self.step
         )
@@ -39,18 +40,21 @@ class ContinuousEngine(Engine):
         self.past_spacing = grid.step // rows * state.unit
         self.lab_delay = sensor.lab_delay * state.unit
         # Some servers give no time but that of the last change, so a set point is never stale.
-        still = sensor.model.health.most_repeats / 3 * self.step
-        self.max_age = np.maximum(grid.hold * float(state.unit), still)
+        still = sensor.model.health.most_repeats[: len(hold)] / 3 * self.step
+        self.max_age = np.maximum(hold * float(state.unit), still)
         self.moves = self.max_age < FOREVER
         if settings.max_age:
             self.max_age[self.moves] = settings.max_age
         # A reading counts once towards its step's mean, as in a file. One that stands is renewed.
-        self.renewed_after = np.minimum(grid.hold * float(state.unit), 2 * self.step)
+        self.renewed_after = np.minimum(hold * float(state.unit), 2 * self.step)
         self.counted = np.zeros(len(sensor.tags), np.int64)  # the source time of each tag's last
-        self.buffer: list[tuple[np.ndarray, np.ndarray]] = []  # plant times and rows
+        self.buffer: list[tuple[np.ndarray, ...]] = []  # plant times, rows and their grades
+        self.labels, self.grade = settings.labels, ""  # the last grade that was named
         self.predicted_at = self.cold_from = 0
         self.bridged = min(grid.gap, 100 * grid.step)  # by how much the clock may go back
-        self.for_log = Resampler.start(Grid(grid.step, grid.origin, 1, grid.hold))
+        self.for_log = Resampler.start(Grid(grid.step, grid.origin, 1, hold))
+        if sensor.corrector:  # a loaded one must replay its journal, which no poll should wait for
+            sensor.corrector.feedback.state  # noqa: B018
 
     @property
     def line(self) -> int:
@@ -82,9 +86,9 @@ class ContinuousEngine(Engine):
         since, grid = self.unseen(now)[0], self.sensor.grid
         end = self._plant_time(grid.times(grid.floor(self._sensor_time(now))))
         times = np.arange(end, since, -self.past_spacing)[::-1]
-        values = np.empty((len(times), len(histories)))
+        values = np.empty((len(times), len(self.tags)))
         sources = np.empty(values.shape, np.int64)
-        for tag, history in enumerate(histories):
+        for tag, history in enumerate(histories[: len(self.tags)]):
             samples, newest = as_of(history, times)
             own_times, readings = self._arrays(samples, [self.tags[tag]] * len(samples))
             values[:, tag], sources[:, tag] = readings[newest], own_times[newest]
@@ -93,7 +97,11 @@ class ContinuousEngine(Engine):
         kept = self._is_enough(values) & is_recent[:, self._watched].any(axis=1)
         if kept.any():
             self.counted = np.where(sources[0] <= since, sources[0], 0)
-            self._take_rows(times[kept], sources[kept], values[kept])
+            grades = np.full(len(times), "", object)
+            if self.labels:  # before the first that is known, the sensor's last grade holds
+                samples, newest = as_of(histories[-1], times)
+                grades = np.array([self._grade_in(sample) for sample in samples], object)[newest]
+            self._take_rows(times[kept], sources[kept], values[kept], grades[kept])
             self.flush()
 
     def logged_from(self, now: int) -> int:
@@ -102,21 +110,19 @@ class ContinuousEngine(Engine):
 
     def replay(self, now: int, readings: Iterable[pd.DataFrame], lab: pd.DataFrame | None) -> None:
         state, sensor = self.state, self.sensor
-        if lab is not None and sensor.corrector:
-            lab = lab[lab["sampled"].array.asi8 >= state.lab_from]
-            sampled, known = (lab[name].array.asi8 for name in ("sampled", "reported"))
-            known = np.where(lab["reported"].isna(), sampled + self.lab_delay, known)
-            results = Lab(
-                self._sensor_time(sampled), self._sensor_time(known), lab["value"].to_numpy(float)
-            )
-            sensor.corrector.expect(results[sensor.target.admits(results.values)])
+        if lab is not None:
+            self._expect(sensor, lab)
         for frame in readings:
             times, rows = np.unique(self._sensor_time(frame.index.asi8), return_index=True)
             new = (times > sensor.latest) & (times <= self._sensor_time(now))
             if new.any():
                 values = frame.reindex(columns=self.tags).to_numpy(float)[rows[new]]
-                self._keep(sensor.advance(times[new], values, level=self.settings.level))
-                if not set(self.tags) <= set(frame):
+                grades = frame.reindex(columns=["grade"], fill_value="").to_numpy(object)[
+                    rows[new], 0
+                ]
+                grades[pd.isna(grades)] = ""  # where a file of that day had no such column
+                self._keep(self._advance(sensor, times[new], values, grades))
+                if not {*self.labels, *self.tags} <= set(frame):
                     state.warm_from = now + sensor.grid.window * self.step
 
     def take_result(self, result: Result, after_outage: bool) -> bool:
@@ -145,6 +151,33 @@ class ContinuousEngine(Engine):
             self.receipts.append(Receipt(time, inbox.seen.pop(str(time)), "withdrawn"))
         return bool(new or gone), now < last < now + DAY
 
+    def take_other(self, target: str, result: Receipt) -> bool:
+        sampled, sources = self._sensor_time(result.sampled), self._sources(target)
+        for source in sources if self.state.origin is not None else ():
+            if result.receipt == "withdrawn":
+                source.withdraw_lab(sampled)
+            elif result.receipt in ("used", "suspect"):
+                source.add_lab(sampled, result.value)
+        return bool(sources)
+
+    def expect_other(self, target: str, lab: pd.DataFrame) -> None:
+        for source in self._sources(target):
+            self._expect(source, lab)
+
+    def _sources(self, target: str) -> list[ContinuousSensor]:
+        sensors = [source.sensor for source in getattr(self.sensor, "sources", ())]
+        return [sensor for sensor in sensors if sensor.target.name == target]
+
+    def _expect(self, sensor: ContinuousSensor, lab: pd.DataFrame) -> None:
+        """Queues logged results, each for the time when it came."""
+        lab = lab[lab["sampled"].array.asi8 >= self.state.lab_from]
+        sampled, known = (lab[name].array.asi8 for name in ("sampled", "reported"))
+        known = np.where(lab["reported"].isna(), sampled + self.lab_delay, known)
+        values = lab["value"].to_numpy(float)
+        results = Lab(self._sensor_time(sampled), self._sensor_time(known), values)
+        if sensor.corrector:
+            sensor.corrector.expect(results[sensor.target.admits(values)])
+
     def _queue(self, sampled: int, value: float) -> None:
         if sampled < self.state.lab_from:
             self.receipts.append(Receipt(sampled, value, "too_old"))
@@ -158,6 +191,8 @@ class ContinuousEngine(Engine):
         if self.state.inbox.pending:
             future = self.state.inbox.drop_after(now + max(self.step, _CLOCK_SKEW))
             self.receipts += [Receipt(sampled, value, "future") for sampled, value in future]
+        grade = self._grade_in(samples[-1]) if self.labels else ""
+        samples = samples[: len(self.tags)]
         sources, values = self._arrays(samples, self.tags)
         bad, at = np.isnan(values), now + stalled
         ages = [min(abs(at - each.time), abs(at - each.confirmed)) for each in samples]
@@ -169,7 +204,7 @@ class ContinuousEngine(Engine):
             blamed = tuple(self.tags[tag] for tag in np.flatnonzero(failed))
             return Output(now, "input_missing" if bad.any() else "input_stuck", blame=blamed)
         if self._sensor_time(now) > self._latest:
-            self._take_poll(now, sources, values)
+            self._take_poll(now, sources, values, grade)
         if abs(now - self.predicted_at) >= self.settings.refresh:
             self.flush()
         if self.state.said is None:
@@ -181,6 +216,8 @@ class ContinuousEngine(Engine):
         if not is_whole and (lost := failed & self.sensor.tags_that_matter()).any():
             status = "input_missing" if bad[lost].any() else "input_stuck"
             blame = [self.sensor.tags[tag] for tag in np.flatnonzero(lost)]
+        elif self.labels and not grade and status == "ok":
+            status, blame = "input_missing", [self.sensor.grade]
         return self._output(now, status, numbers, blame)
 
     def _arrays(
@@ -204,7 +241,7 @@ class ContinuousEngine(Engine):
         """Whether over half of the tags that move have a reading."""
         return np.isfinite(values[..., self._watched]).mean(axis=-1) > 0.5
 
-    def _take_poll(self, now: int, sources: np.ndarray, values: np.ndarray) -> None:
+    def _take_poll(self, now: int, sources: np.ndarray, values: np.ndarray, grade: str) -> None:
         """A reading from before the grid point that has just passed still counts towards it."""
         grid, time = self.sensor.grid, self._sensor_time(now)
         point = grid.times(grid.floor(time))
@@ -212,21 +249,28 @@ class ContinuousEngine(Engine):
             early = sources <= self._plant_time(point)
             times = np.array([self._plant_time(point), now])
             sources = np.stack([np.where(early, sources, self.counted), sources])
-            self._take_rows(times, sources, np.stack([np.where(early, values, np.nan), values]))
+            values = np.stack([np.where(early, values, np.nan), values])
+            self._take_rows(
+                times, sources, values, np.array([grade if early.all() else "", grade], object)
+            )
         else:
-            self._take_rows(np.array([now]), sources[None], values[None])
+            self._take_rows(np.array([now]), sources[None], values[None], np.array([grade], object))
 
-    def _take_rows(self, plant_times: np.ndarray, sources: np.ndarray, values: np.ndarray) -> None:
+    def _take_rows(
+        self, plant_times: np.ndarray, sources: np.ndarray, values: np.ndarray, grades: np.ndarray
+    ) -> None:
         """Buffers them. A grid point or a lab result calls for a prediction at once."""
         is_new = sources != np.concatenate([self.counted[None], sources[:-1]])
         stands = np.abs(plant_times[:, None] - sources) > self.renewed_after
         values, self.counted = np.where(is_new | stands, values, np.nan), sources[-1]
         # A poll is a row, as in a file, only if it brings a reading or passes a grid point.
         steps, rows = self.sensor.grid.floor(self._sensor_time(plant_times)), is_new.any(axis=1)
+        if grades[-1] not in ("", self.grade):
+            rows[-1], self.grade = True, grades[-1]
         if passes := steps[-1] > self.sensor.stream.step:
             rows |= np.diff(steps, prepend=self.sensor.stream.step) > 0
         if rows.any():
-            self.buffer.append((plant_times[rows], values[rows]))
+            self.buffer.append((plant_times[rows], values[rows], grades[rows]))
             if passes or self.state.inbox.pending:
                 self.flush()
 
@@ -235,28 +279,38 @@ class ContinuousEngine(Engine):
         if not self.buffer:
             return
         state, sensor, twin = self.state, self.sensor, None
-        plant_times, values = map(np.concatenate, zip(*self.buffer, strict=True))
+        plant_times, values, grades = map(np.concatenate, zip(*self.buffer, strict=True))
         self.buffer, self.predicted_at = [], int(plant_times[-1])
         times, grid = self._sensor_time(plant_times), sensor.grid
         # Formats 1 and 2 predict at grid points only.
         predicts = grid.last_row != "point" or grid.floor(times[-1]) > sensor.stream.step
         due = state.inbox.take(self.predicted_at) if predicts else []
         steps, means = self.for_log.push(times, values)
+        named = grades_at(grid.times(steps), times, grades) if self.labels else steps
         if due:
-            sensor.advance(times[:-1], values[:-1])
-            times, values = times[-1:], values[-1:]
+            self._advance(sensor, times[:-1], values[:-1], grades[:-1])
+            times, values, grades = times[-1:], values[-1:], grades[-1:]
             twin = sensor.copy() if self.settings.ramp and state.said else None
         receipts = [sensor.add_lab(self._sensor_time(sampled), value) for sampled, value in due]
-        said = sensor.advance(times, values, level=self.settings.level)
+        said = self._advance(sensor, times, values, grades)
         for (sampled, value), receipt in zip(due, receipts, strict=True):
             fate = self._fate(sampled, value) if receipt == "waiting" else receipt
             self.receipts.append(Receipt(sampled, value, fate))
         if twin and said.status[-1] != "off":
-            jump = said.prediction - twin.advance(times, values).prediction
+            jump = said.prediction - self._advance(twin, times, values, grades).prediction
             state.ramps.append((self.predicted_at, jump.item(-1)))
         self._keep(said)
-        for time, row in zip(grid.times(steps), means.tolist(), strict=True):
-            self.rows.append((self._plant_time(time), row))
+        for time, grade, row in zip(grid.times(steps), named, means.tolist(), strict=True):
+            self.rows.append((self._plant_time(time), [grade] * len(self.labels) + row))
+
+    def _advance(
+        self, sensor: ContinuousSensor, times: np.ndarray, values: np.ndarray, grades: np.ndarray
+    ) -> Predictions:
+        own = grades if self.labels else None
+        return sensor.advance(times, values, level=self.settings.level, grades=own)
+
+    def _grade_in(self, sample: Sample) -> str:
+        return grade_name(sample.value, self.sensor.file_options)
 
     def _keep(self, said: Predictions) -> None:
         numbers = [said.prediction.item(-1), said.std.item(-1), *said.bounds[-1, 0].tolist()]

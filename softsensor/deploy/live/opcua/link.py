@@ -78,7 +78,7 @@ class Link:
         if now is None:
             self.is_caught_up, self.results = False, self.results[-RETRY_POLLS:]
             return sensor.show("input_missing")
-        if (sensor.resting and sensor.wake()) or not self.is_caught_up:
+        if not self.is_caught_up or (sensor.resting and sensor.wake()):
             self.catching_up = asyncio.create_task(self._catch_up(now, poll.samples))
             return None
         results, self.results = self.results, []
