@@ -18,7 +18,12 @@ def main(words: Sequence[str]) -> None:
     keys = read_keys(words)
     config = config_keys(keys.pop("config", None))
     for entry in read_config(config, keys)[1]:
-        import_plugins(entry.shared | entry.own)
+        try:
+            import_plugins(entry.shared | entry.own)
+        except SoftSensorError as error:
+            if not entry.name:
+                raise
+            print(f"{entry.name}: {error}")  # only that sensor will fail
     logging.basicConfig(format="%(asctime)s %(message)s", stream=sys.stdout)
     logging.getLogger("softsensor").setLevel(logging.INFO)
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs a traceback for each outage

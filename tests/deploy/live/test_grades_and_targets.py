@@ -121,7 +121,8 @@ def test_grades_and_several_targets_give_the_numbers_of_predict(tmp_path):
         live = logged(f"treater/{name}")  # a line for each step of its own grid
         assert len(live) >= LIVE / 3
         np.testing.assert_allclose(live, own.set_index("time")["prediction"][live.index], rtol=1e-5)
-        assert logged(f"treater/{name}/shadow").tolist() == pytest.approx([after[name]], rel=1e-5)
+        # The successor has had each step's mean from the log, and not the rows between.
+        assert logged(f"treater/{name}/shadow").tolist() == pytest.approx([after[name]], abs=0.02)
 
     keys = {
         "sensor": tmp_path / "treater.safetensors",

@@ -27,12 +27,13 @@ class History:
         self.turn = asyncio.Lock()
         self.deadline = self.rests_until = 0.0
         self.read_already: dict[tuple[ua.NodeId, int, int, int], list[Sample]] = {}
+        self.refused: set[ua.NodeId] = set()
         self.reported: set[str] = set()
 
     def begin(self) -> None:
         """Starts the time limit, and forgets what the sensors before have shared."""
         self.deadline = time.monotonic() + TOTAL_SECONDS
-        self.read_already, self.reported = {}, set()
+        self.read_already, self.refused, self.reported = {}, set(), set()
 
     async def read(
         self, session: Session, texts: Sequence[str], since: int, until: int, spacing: int = 1
@@ -59,6 +60,8 @@ class History:
     ) -> list[Sample]:
         """A server may give the same continuation point for each page, or end a full page with
         none. So progress is judged by the values' times."""
+        if node in self.refused:
+            return [Sample(since, None)]
         kept: dict[int, Sample] = {}
         start, point, newest, idle = since, None, -1, 0
         while idle < _IDLE_PAGES:
@@ -66,6 +69,7 @@ class History:
                 values, point = await self._page(session, node, start, until, point)
             except ua.UaStatusCodeError as error:
                 name = ua.StatusCode(error.code).name
+                self.refused.add(node)
                 self._report(name, f"Cannot read the history of {node.to_string()} ({name})")
                 break
             samples = [as_sample(value) for value in values]
