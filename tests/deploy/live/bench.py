@@ -10,6 +10,7 @@ from softsensor.deploy.live.config import read_config
 from softsensor.deploy.live.service import Service
 
 FAST = {"opcua.clock": "source", "opcua.period": "10ms"}
+CLOCK = ("i=2256", "i=2258")  # the server itself writes to these each second
 
 
 @asynccontextmanager
@@ -44,7 +45,8 @@ class Bench:
         self.beats = beats
 
     async def spy(self, params, *rest, **keys):
-        self.written += [each.NodeId.to_string() for each in params.NodesToWrite]
+        nodes = [each.NodeId.to_string() for each in params.NodesToWrite]
+        self.written += [node for node in nodes if node not in CLOCK]
         return await self.write(params, *rest, **keys)
 
     def keys(self):
