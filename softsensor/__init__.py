@@ -1,7 +1,8 @@
 """Soft sensors: predict product quality from plant readings, with an honest interval.
 
 `fit` trains a `Sensor` on pandas frames or files, `load` opens a saved one, and `sweep` compares
-many. `run` runs sensors live, and `handover` replaces one of those.
+many. `run` runs sensors live, and `handover` replaces one of those. `check` says whether a sensor
+still works, and `retrain` whether a successor is better.
 """
 
 import importlib
@@ -14,8 +15,20 @@ if TYPE_CHECKING:
     from softsensor.api.live import handover, run
     from softsensor.api.sensor import Prediction, Sensor, load
     from softsensor.api.sweeping import sweep
+    from softsensor.api.upkeep import check, retrain
 
-__all__ = ["Prediction", "Sensor", "SoftSensorError", "fit", "handover", "load", "run", "sweep"]
+__all__ = [
+    "Prediction",
+    "Sensor",
+    "SoftSensorError",
+    "check",
+    "fit",
+    "handover",
+    "load",
+    "retrain",
+    "run",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,6 +36,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'softsensor' has no attribute {name!r}")
     modules = {"fit": "fitting", "sweep": "sweeping", "run": "live", "handover": "live"}
+    modules |= {"check": "upkeep", "retrain": "upkeep"}
     module = modules.get(name, "sensor")
     return getattr(importlib.import_module(f"softsensor.api.{module}"), name)
 

@@ -10,6 +10,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 
 SENSOR_KEYS = {"sensor": False, "state": False, "plugins": True, "out": False}
+UPKEEP_KEYS = {key: is_list for key, is_list in SENSOR_KEYS.items() if key != "state"}
 _RUN_FILES = (run_folder.METRICS, run_folder.PREDICTIONS, run_folder.CONFIG, run_folder.PAGE)
 
 
@@ -23,13 +24,17 @@ def import_plugins(keys: dict[str, Any]) -> None:
             ) from error
 
 
-def open_sensor(keys: dict[str, Any]) -> tuple[Sensor, Path]:
-    """Takes its own keys out of `keys`. Returns the sensor and its file."""
+def named_sensor(keys: dict[str, Any]) -> Path:
+    """Takes `sensor` and `plugins` out of `keys`."""
     if "sensor" not in keys:
         raise SoftSensorError("Name a run's folder or a saved sensor, such as sensor=outputs/RUN.")
     import_plugins(keys)
-    path = Path(keys.pop("sensor")).expanduser()
-    file = run_folder.sensor_path(path, keys.pop("state", "final"))
+    return Path(keys.pop("sensor")).expanduser()
+
+
+def open_sensor(keys: dict[str, Any]) -> tuple[Sensor, Path]:
+    """Takes its own keys out of `keys`. Returns the sensor and its file."""
+    file = run_folder.sensor_path(named_sensor(keys), keys.pop("state", "final"))
     return load(file), file
 
 

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from softsensor.errors import SoftSensorError, argument
 from softsensor.evaluation import run_folder
+from softsensor.experiments import training_data
 from softsensor.experiments.plan import JobPlan
 from softsensor.storage import locked
 
@@ -19,7 +20,7 @@ IDENTITY = ".job"  # in a job's folder: the fingerprint of its settings and data
 SWEEP = ".sweep"
 LAUNCHER = ".launcher"  # the logs and locks of the jobs of a Hydra launcher
 CURRENT = "current"  # in there: the name of the launch whose jobs may start
-_BEFORE_ANY_WORK = {".lock", IDENTITY, run_folder.CONFIG}
+_BEFORE_ANY_WORK = {".lock", IDENTITY, run_folder.CONFIG, training_data.FILE}
 
 
 @contextmanager

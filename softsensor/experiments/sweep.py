@@ -11,7 +11,7 @@ from softsensor.data.targets import in_order
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation import run_folder
 from softsensor.evaluation.metrics import BASELINES, NAMES
-from softsensor.experiments import workers
+from softsensor.experiments import training_data, workers
 from softsensor.experiments.plan import STACKED, JobPlan, StackPlan, share_out
 from softsensor.experiments.tracker import Tracker
 from softsensor.io.writing import write_csv
@@ -31,6 +31,7 @@ def run_jobs(
     They run here, on the Ray `cluster`, or under the `launcher` that these overrides set up.
     """
     is_sweep = jobs[0].folder != "."
+    training_data.keep(stacks, out)
     stacks = [replace(s, jobs=[j for j in s.jobs if j.identity not in done]) for s in stacks]
     try:
         for job in jobs:

@@ -11,7 +11,7 @@ from softsensor.report.runs.knowledge import knowledge_section
 from softsensor.report.runs.model_details import model_details
 from softsensor.report.runs.reading import Run, read_runs
 from softsensor.report.runs.targets import joined_page
-from softsensor.report.runs.verdict import findings, verdict_of
+from softsensor.report.runs.verdict import comparison, findings, verdict_of
 
 _OLD_VERDICT = re.compile("(Accepted|Rejected).* by the rule|No verdict")  # in the notes of 0.2.0
 
@@ -35,7 +35,7 @@ def _page(run: Run, latent: str) -> Page:
     return Page(
         f"Soft sensor for {wording.quality(run.target)}",
         [*names, *facts],
-        findings(verdict_of(run)),
+        [*comparison(run.metrics), *findings(verdict_of(run))],
         [],
         {
             **sections,

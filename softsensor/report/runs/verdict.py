@@ -33,3 +33,13 @@ def findings(found: dict[str, Any]) -> list[Finding]:
             (INTERVAL, found["interval"], ()),
         )
     ]
+
+
+def comparison(metrics: dict[str, Any]) -> list[Finding]:
+    """With the sensor before it, for a run of `retrain`."""
+    if "comparison" not in metrics:
+        return []
+    gains = metrics["decision"] == "replace"
+    answer = "Yes: it errs less" if gains else "No: keep the old one"
+    question, evidence = "Should it replace the old sensor?", metrics["comparison"]["summary"]
+    return [Finding(question, answer, evidence, "good" if gains else "plain")]

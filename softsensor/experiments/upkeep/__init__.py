@@ -1,0 +1,1 @@
+"""A sensor after its training: whether it still works, and whether a successor is better."""

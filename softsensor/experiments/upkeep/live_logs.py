@@ -1,0 +1,130 @@
+"""What a live folder has logged since its sensor began to publish, as that sensor's new data."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from softsensor import storage
+from softsensor.data.batches import Batch, BatchSet
+from softsensor.data.clock import SECOND
+from softsensor.data.record import Clock, Lab, Readings
+from softsensor.data.trajectories import TimeAxis, Trajectory, TrajectorySet
+from softsensor.deploy.live import logs
+from softsensor.deploy.live.state import LiveState
+from softsensor.errors import SoftSensorError
+from softsensor.experiments.upkeep.batches import FinalReplay, TrajectoryReplay
+from softsensor.experiments.upkeep.continuous import ContinuousReplay
+from softsensor.experiments.upkeep.replay import Replay
+from softsensor.sensor.batch.sensor import BatchSensor
+from softsensor.sensor.continuous import ContinuousSensor
+
+_HANDOVERS = ("took_over", "went_back")
+_PUBLISHED = ["prediction", "std", "lower", "upper", "status", "blame"]
+
+
+def trained_file(state: LiveState) -> Path | None:
+    """The file that the live sensor began as, if it is still there and unchanged."""
+    file = Path(state.source)
+    is_same = file.is_file() and storage.saved_fingerprint(file, "sensor") == state.trained
+    return file if is_same else None
+
+
+def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
+    """`core` is the trained sensor, or else the running one."""
+    events = logs.read_log(folder / logs.HANDOVERS)
+    since = events["time"][events["event"].isin(_HANDOVERS)]
+    readings, results = logs.read_readings(folder), logs.read_results(folder)
+    notes: tuple[str, ...] = (f"The data is from the logs in {folder}.",)
+    if len(since):
+        readings = readings[readings.index >= since.iloc[-1]]
+        notes += (f"The sensor has published since {since.iloc[-1]:%Y-%m-%d %H:%M} UTC.",)
+    if readings.empty or not state.unit:
+        raise SoftSensorError(
+            f"{folder} has logged no readings of this sensor yet. Let it run, or give process "
+            "and lab."
+        )
+    if isinstance(core, ContinuousSensor):
+        return _continuous(folder, state, core, readings, results, notes)
+    pairs = readings[readings["batch"] != ""].groupby("batch", sort=False)
+    batches = [(str(name), rows, results[_names(results) == name]) for name, rows in pairs]
+    if isinstance(core, BatchSensor):
+        finals = tuple(_batch(*each, core, state.unit) for each in batches)
+        data = BatchSet(finals, core.tags, core.conditions, core.target)
+        return FinalReplay(core, data, notes)
+    axis = TimeAxis(Clock(core.clock.dated, core.clock.zone), core.axis.timed, core.axis.unit)
+    rows = tuple(_trajectory(*each, core, state.unit) for each in batches)
+    return TrajectoryReplay(
+        core, TrajectorySet(rows, core.tags, core.target, axis, core.lab_delay), notes
+    )
+
+
+def _continuous(
+    folder: Path,
+    state: LiveState,
+    core: ContinuousSensor,
+    frame: pd.DataFrame,
+    results: pd.DataFrame,
+    notes: tuple[str, ...],
+) -> Replay:
+    """It is judged by what it published, and each result by what stood at its sample time."""
+
+    def own(times: Any) -> np.ndarray:
+        return (_nanoseconds(times) - (state.origin or 0)) // state.unit
+
+    frame = frame[~pd.Index(own(frame.index)).duplicated(keep="last")]
+    times, values = own(frame.index), frame.reindex(columns=core.tags).to_numpy(float)
+    grades = frame["grade"].fillna("").to_numpy(object) if core.grade else None
+    readings = Readings(times, values, core.tags, state.sensor.clock, grades)
+    results = results[~pd.Index(own(results["sampled"])).duplicated(keep="last")]
+    sampled = own(results["sampled"])
+    lab = Lab(sampled, np.maximum(own(results["reported"]), sampled), results["value"].to_numpy())
+    said = logs.read_log(folder / logs.PREDICTIONS)
+    said = said.set_index(own(said["time"]))[_PUBLISHED].sort_index(kind="stable")
+    said, reach = said[~said.index.duplicated(keep="last")], max(core.grid.gap, core.grid.step)
+    published = said.reindex(times, method="ffill", tolerance=reach)
+    published = published.astype({"status": object, "blame": object})
+    published = published.fillna({"status": "stopped", "blame": ""})
+    until = core.fitted.training_period[1]
+    return ContinuousReplay(core, readings, lab, until, notes, published=published)
+
+
+def _batch(name: str, rows: pd.DataFrame, results: pd.DataFrame, core: Any, unit: int) -> Batch:
+    times = _nanoseconds(rows.index)
+    conditions = rows.reindex(columns=core.conditions).bfill().to_numpy(float)[0]
+    batch = Batch(
+        name,
+        (times - times[0]) / unit,
+        rows.reindex(columns=core.tags).to_numpy(float),
+        conditions,
+        grade=rows["grade"].iloc[-1],
+        end=times[-1] / SECOND,
+    )
+    if len(results):
+        batch = replace(batch, quality=float(results["value"].iloc[-1]))
+    has_phases = (rows["phase"] != "").any()
+    return replace(batch, phases=rows["phase"].to_numpy(object)) if has_phases else batch
+
+
+def _trajectory(
+    name: str, rows: pd.DataFrame, results: pd.DataFrame, core: Any, unit: int
+) -> Trajectory:
+    start = int(_nanoseconds(rows.index)[0])
+
+    def own(times: Any) -> np.ndarray:
+        ages = np.rint((_nanoseconds(times) - start) * (SECOND / unit)).astype(np.int64)
+        return ages + start * core.clock.dated
+
+    sampled, values = own(results["sampled"]), rows.reindex(columns=core.tags).to_numpy(float)
+    lab = Lab(sampled, np.maximum(own(results["reported"]), sampled), results["value"].to_numpy())
+    return Trajectory(name, own(rows.index), values, lab, grade=rows["grade"].iloc[-1])
+
+
+def _names(results: pd.DataFrame) -> pd.Series:
+    return results.reindex(columns=["batch"])["batch"]
+
+
+def _nanoseconds(times: Any) -> np.ndarray:
+    return pd.DatetimeIndex(times).as_unit("ns").asi8
