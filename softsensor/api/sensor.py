@@ -170,7 +170,7 @@ class Sensor:
                     "This sensor predicts each batch's final quality, also while the batch runs. "
                     "Leave ahead out."
                 )
-            batches = _read_batches(core, process, lab, keys)
+            batches = read_batch_set(core, process, lab, keys)
             table = core.predict(batches, level, finished, checked_explain(explain))
             table.attrs["notes"] = batches.notes
             return table
@@ -277,7 +277,7 @@ class Sensor:
         core = self.core
         if not isinstance(core, BatchSensor):
             raise SoftSensorError("aligned is for batches, and this sensor is continuous.")
-        return core.aligned(_read_batches(core, process, lab, keys))
+        return core.aligned(read_batch_set(core, process, lab, keys))
 
     def _continuous(self, what: str) -> ContinuousSensor:
         if not isinstance(self.core, ContinuousSensor):
@@ -326,7 +326,7 @@ def read_rows(core: ContinuousSensor, process: Source, lab: Source, keys: dict) 
     )
 
 
-def _read_batches(core: BatchSensor, process: Source, lab: Source, keys: dict) -> BatchSet:
+def read_batch_set(core: BatchSensor, process: Source, lab: Source, keys: dict) -> BatchSet:
     options = data_options(keys, READING_KEYS)
     options.check("batch", files=True)
     return read_batches(

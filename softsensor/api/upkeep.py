@@ -14,7 +14,7 @@ from softsensor.api.sensor import (
     Sensor,
     known_options,
     load,
-    _read_batches,
+    read_batch_set,
     read_rows,
     sensor_of,
 )
@@ -230,7 +230,7 @@ def _replay(core: Any, process: Source, lab: Source, keys: dict[str, Any], unsee
         until = core.latest if unseen or not core.clock.dated else core.fitted.training_period[1]
         return ContinuousReplay(core, new.readings, new.lab, until, new.notes)
     if isinstance(core, BatchSensor):
-        batches = _read_batches(core, process, lab, keys)
+        batches = read_batch_set(core, process, lab, keys)
         return FinalReplay(core, batches, batches.notes)
     trajectories = sensor_of(core, ())._read(process, lab, keys)  # type: ignore[attr-defined]
     return TrajectoryReplay(core, trajectories, trajectories.notes)

@@ -76,7 +76,7 @@ def test_refusals(run, tmp_path):
 
 def test_a_sweep_keeps_its_data_once_and_exactly(tmp_path):
     process, lab = reactor(THREE_GRADES, 2500)
-    keys = {"grade": "Grade", "target": lab.columns[-1]}
+    keys = {"grade": "Product", "target": lab.columns[-1]}
     run = train(tmp_path / "runs", process[:1500], lab, seed=[0, 1], **keys)
     assert len(list(tmp_path.glob("runs/training_data/*.safetensors"))) == 1
     assert not (run / training_data.FILE).exists()
