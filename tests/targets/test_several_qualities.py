@@ -104,7 +104,7 @@ def test_a_failed_tag_is_named_although_it_acts_through_the_other_quality(traine
     assert failed["std"].mean() > 1.3 * sound["std"].mean()
 
 
-def test_a_rare_quality_follows_the_logarithm_of_a_frequent_one():
+def test_a_frequent_quality_teaches_a_rare_one_its_many_tags():
     random = np.random.default_rng(0)
     readings = pd.DataFrame(random.normal(size=(1200, 24))).add_prefix("tag")
     level = readings.sum(axis=1) / 6 + 0.05 * random.normal(size=1200)
@@ -114,8 +114,12 @@ def test_a_rare_quality_follows_the_logarithm_of_a_frequent_one():
     rare = softsensor.fit(readings, target=["rare", "frequent"], **keys).core.sensors["rare"]
     assert rare.model.scale.logarithm
     assert rare.inner.tags[24:] == ("frequent estimate",)
-    # Alone, its few results are no evidence for a logarithm.
-    record = load(DataOptions(target="rare", exclude="frequent", lab_delay=2, memory=1), readings)
+
+
+def test_a_presumed_logarithm_needs_only_skewed_results():
+    feed, noise = np.random.default_rng(0).exponential(size=(2, 100))
+    readings = pd.DataFrame({"feed": feed, "rare": feed + 0.1 * noise})
+    record = load(DataOptions(target="rare", lab_delay=2, memory=1), readings)
     for presumed in (False, True):
         trial = replace(record, target=replace(record.target, presume_log=presumed))
         assert bool(fit_sensor(Ridge(), trial).model.scale.logarithm) == presumed
