@@ -1,6 +1,6 @@
 """Simulated plants with grades, each beside the same plant making one product alone.
 
-python scripts/bench_grades.py [--model auto] [--seeds 3] [--plants gains rare]
+python scripts/bench_grades.py [--model auto] [--seeds 2] [--plants gains rare]
 """
 
 import argparse
@@ -37,9 +37,8 @@ PLANTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="auto")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--plants", nargs="+", choices=PLANTS, default=list(PLANTS))
-    parser.add_argument("--without", action="store_true", help="also train with no grade=")
     given = parser.parse_args()
 
     def scores(grades: list[Grade], **keys: str) -> np.ndarray:
@@ -61,7 +60,7 @@ def main() -> None:
         ratios = own[:, 0] / alone[:, 0]
         line = f"{name:17} {ratios.mean():5.2f} times (at most {ratios.max():.2f})"
         line += f", coverage {own[:, 1].mean():.3f}, {own[:, 2].mean():.1f} s"
-        if given.without:
+        if name == "gains":
             line += f"; with no grade= {np.mean(scores(PLANTS[name])[:, 0] / alone[:, 0]):.2f}"
         print(line, flush=True)
 

@@ -67,7 +67,7 @@ def test_three_grades_err_little_more_than_one_product_and_raise_no_flag():
 def test_grades_that_do_not_differ_cost_next_to_nothing():
     same = tuple(Grade(each.name) for each in THREE_GRADES)
     assert rmse(fitted(same).predict(*later(same))) < 1.05 * alone()
-    assert any("did not differ" in note for note in fitted(same).notes)
+    assert not fitted(same).core.model.predictor.gains.any()
 
 
 def test_the_transition_has_the_plants_dead_time_and_lag():
@@ -148,6 +148,28 @@ def test_a_typo_is_still_set_aside_in_training_and_after():
     assert [*sensor.predict(readings[TRAINED:], new).attrs["set_aside"].values()] == [
         lab["Viscosity"][wrong].iloc[1]
     ]
+
+
+def test_a_tag_that_a_grade_leaves_unused_is_no_fault():
+    readings, lab = plant()
+    readings = readings.assign(
+        comonomer=readings["comonomer"].mask(readings["Product"] == "Film", 0)
+    )
+    sensor = softsensor.fit(readings, lab, lab_delay="1h", model="ridge", grade="Product")
+    assert set(sensor.held_out["status"]) == {"ok"}
+
+
+def test_the_window_grows_to_hold_a_slow_transition():
+    readings, lab = plant((Grade("Low"), Grade("High")))
+    level = 30.0 * (readings["Product"] == "High").shift(
+        5, fill_value=readings["Product"][0] == "High"
+    )
+    lab = lab.assign(
+        Viscosity=lab["Viscosity"]
+        + level.ewm(alpha=1 / 25, adjust=False).mean()[EVERY::EVERY].to_numpy()
+    )
+    sensor = softsensor.fit(readings, lab, lab_delay="1h", model="ridge", grade="Product")
+    assert sensor.core.grid.window > 100 and sensor.metrics["rmse"] < 1.5 * alone()
 
 
 def test_more_new_grades_than_places_stay_flagged():

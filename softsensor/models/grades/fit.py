@@ -40,6 +40,7 @@ _LEAST_GAIN, _UNSEEN_GAIN = 0.1, 0.2  # how far a grade's gains may differ, thou
 _LEAST_LEVEL = 0.25  # the same for its level, as a share of the errors' variance
 # An unseen level's variance: twice the spread of the known ones, and three of one grade's results.
 _UNSEEN_BETWEEN, _UNSEEN_WITHIN = 4.0, 9.0
+_LEAST_FREEDOM = 0.2  # so that errors are raised by a little over twice at most
 _TRANSITION_SHARES = np.geomspace(1e-4, 1, 25)
 _USUAL_TRANSITION, _TRANSITION_WIDTH = 0.02, 1.5  # their log-normal prior
 
@@ -124,6 +125,8 @@ def around(
     fit = fit_own(data, y, missed, z, first.changes / unit, first.fit.transition, _FEW_ROUNDS)
     errors = y - fit.constant - fit.own
     errors[data.fitted] += fit.pooled.left_out() - fit.pooled.residuals
+    # The first step has seen every label too, which flatters the errors where there are few.
+    errors /= np.sqrt(max(1 - first.fit.pooled.leverage.mean() ** 2, _LEAST_FREEDOM))
     level_variances, places, features, spreads = _still_unknown(fit, z)
 
     means, response = data.by_grade(labels), torch.from_numpy(fit.transition.response).float()
@@ -145,7 +148,7 @@ def around(
         learnt_spreads=torch.from_numpy(spreads).float(),
         means=means,
         unseen_variance=unseen,
-        transition_share=_transition_share(errors, coming),
+        transition_share=max(_transition_share(errors, coming), fit.transition.doubt),
     )
     held_out = np.where(is_fair, labels - errors, np.nan)
     variances = (*level_variances.tolist(), *[unseen] * SPARE)

@@ -16,6 +16,7 @@ from softsensor.preprocessing.lags import lag_averages
 _CONSTANT, LEVELS, OVERALL, RELATIVE, ABSOLUTE, _BENDS, TAGS = range(7)
 _OPTIONAL = range(_BENDS, _CONSTANT, -1)
 _BEND_KNOTS = 10
+_PLAIN = 1.0  # spreads of a grade's results: levels that scatter by more need no further evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ def fit_own(
     ].astype(int)
     # The gains are departures that average zero over the results, so none takes the model's place.
     usual = np.outer(np.bincount(data.current[rows]) / len(rows), np.arange(z.shape[1]) > 0)
-    pooled = None
+    pooled, least = None, _plain_levels(data, labels)
     for left in range(rounds, -1, -1):
         shares = grade_shares(data.numbers, torch.from_numpy(transition.response), count).numpy()
         own = ((shares[rows, :, None] - usual) * z[rows, None]).reshape(len(rows), -1)
@@ -85,7 +86,7 @@ def fit_own(
         bent = (changes[:, numbers[rows]] @ shapes.T).transpose(1, 0, 2).reshape(len(rows), -1)
         x = np.column_stack([z[rows, 0], common.values[rows], bent, own])
         pooled = fit_pooled(
-            x, labels[rows], groups, range(0) if left else _OPTIONAL, pooled, classes
+            x, labels[rows], groups, range(0) if left else _OPTIONAL, pooled, classes, least
         )
         weights = pooled.weights[-len(own_groups) :].reshape(count, -1)
         weights = weights - np.sum(usual * weights, axis=0)
@@ -99,3 +100,13 @@ def fit_own(
     return GradeFit(
         pooled, transition, constant, shared, weights[:, 0], weights[:, 1:], bends, added
     )
+
+
+def _plain_levels(data: GradeData, labels: np.ndarray) -> dict[int, float]:
+    """The levels' variance, where they plainly differ.
+
+    Else a few results would credit the difference to whichever tags move with the grade.
+    """
+    levels = data.by_grade(labels)
+    within = np.median(np.abs(labels - levels[data.current])) / 0.6745
+    return {LEVELS: float(levels.var())} if levels.std() > _PLAIN * within else {}

@@ -6,7 +6,9 @@ The variances v maximise the evidence, by MacKay's updates. A grade's departure 
 model is such a weight, so one with few results stays near that model.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ _UPDATES = 8
 # (φ, θ) of the noise e_t = φ e_(t-1) + u_t - θ u_(t-1): from white noise to a random walk.
 _NOISES = ((0.0, 0.0), (0.7, 0.4), (0.95, 0.8), (0.99, 0.9), (0.95, 0.6), (0.98, 0.3), (0.98, 0.0))
 _FIRST_NOISE = (0.95, 0.8)
-_LEAST_EVIDENCE = 2.0  # the log Bayes factor that an optional group needs; chance seldom gives it
+_LEAST_EVIDENCE = 3.0  # the log Bayes factor that an optional group needs; chance seldom gives it
 _FREEDOM = 5.0  # of the Student's t by which large errors count for less
 _LEAST_VARIANCE = 1e-9
 _MOST_LEVERAGE = 0.5
@@ -48,10 +50,13 @@ class Pooled:
         """Each of the last weights' variance given the others, with this prior variance."""
         return 1 / (np.sum(self.white[:, -len(prior) :] ** 2, axis=0) / self.noise + 1 / prior)
 
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return np.sum(self.white @ self.covariance * self.white, axis=1) / self.noise
+
     def left_out(self) -> np.ndarray:
         """About each row's residual had it not been fitted."""
-        leverage = np.sum(self.white @ self.covariance * self.white, axis=1) / self.noise
-        return self.residuals / (1 - leverage.clip(max=_MOST_LEVERAGE))
+        return self.residuals / (1 - self.leverage.clip(max=_MOST_LEVERAGE))
 
 
 def fit_pooled(
@@ -61,12 +66,13 @@ def fit_pooled(
     optional: range = range(0),
     before: Pooled | None = None,
     classes: np.ndarray | None = None,
+    least: Mapping[int, float] | None = None,
 ) -> Pooled:
     """For x of rows x columns in time order, and each column's group.
 
     An `optional` group that the data do not call for gets weights of zero. `before` is a fit to
     the same rows, whose residuals give the noise's form. With `classes`, each row's grade, they
-    also say how much each row counts.
+    also say how much each row counts. A group in `least` is known to have at least that variance.
     """
     arma, trust = _FIRST_NOISE, np.ones(len(y))
     if before:
@@ -79,6 +85,8 @@ def fit_pooled(
     gram, projection, sizes = white.T @ white, white.T @ target, np.bincount(groups)
     total = max(float(y.var()), _LEAST_VARIANCE)
     variances = total / np.bincount(groups, np.mean(x * x, axis=0)).clip(1e-3)
+    floors = np.full(len(sizes), _LEAST_VARIANCE * total)
+    floors[list(least or ())] = list((least or {}).values())
     noise = before.noise if before else total / 10
 
     def posterior() -> tuple[np.ndarray, np.ndarray, float]:
@@ -93,11 +101,11 @@ def fit_pooled(
         weights, covariance, _ = posterior()
         used = np.bincount(groups, 1 - covariance.diagonal() / variances[groups])
         variances = np.bincount(groups, weights**2) / used.clip(1e-9)
-        variances = variances.clip(_LEAST_VARIANCE * total, 1e4 * total)
+        variances = variances.clip(floors, 1e4 * total)
         squares = np.sum((target - white @ weights) ** 2)
         noise = max(squares / max(len(y) - used.sum(), 1), 1e-6 * total)
     weights, covariance, _ = posterior()
-    for group in (group for group in optional if group < len(sizes) and sizes[group]):
+    for group in (group for group in optional if group in groups and group not in (least or ())):
         own = groups == group  # the Savage-Dickey ratio: the prior over the posterior, at zero
         block = covariance[np.ix_(own, own)] / variances[group]
         distance = weights[own] @ np.linalg.solve(block, weights[own]) / variances[group]

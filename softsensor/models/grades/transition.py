@@ -44,6 +44,14 @@ class Transition:
         """The posterior mean, (window,)."""
         return self._odds @ self._responses
 
+    @property
+    def doubt(self) -> float:
+        """The variance of a change's progress, over that change's `transition_spread`."""
+        steps = self._responses[:, ::-1].cumsum(axis=1)
+        left = (1 - self._odds @ steps) / 2
+        variance = self._odds @ (steps - self._odds @ steps) ** 2
+        return float(variance.sum() / max(np.sum(left * (1 - left)), 1e-9))
+
     def duration(self, left: float) -> float:
         """The rows until only this share of a change is left, however long the window is."""
         dead, lag = np.expm1(self._odds @ self._points)

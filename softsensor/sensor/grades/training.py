@@ -48,11 +48,12 @@ class TrainingGrades:
         results, grades = pd.Series(lab.values), np.arange(len(self.names))
         levels = results.groupby(own).median().reindex(grades).to_numpy()
         recent = (places[:, None] - np.arange(self.data.whole.window)).clip(0)
-        near = levels[np.column_stack([own, self._codes_at(self.point_times)[recent]])]
+        near = np.column_stack([own, self._codes_at(self.point_times)[recent]])
         away = (results - levels[own]).abs()
-        count, spread = (away.groupby(own).transform(what) for what in ("size", "median"))
-        spread = (count * spread + _SPREAD_PRIOR * away.median()) / (count + _SPREAD_PRIOR)
-        inside = lab.values.clip(np.nanmin(near, axis=1), np.nanmax(near, axis=1))
+        count, spreads = away.groupby(own).agg(["size", "median"]).reindex(grades).to_numpy().T
+        spreads = (count * spreads + _SPREAD_PRIOR * away.median()) / (count + _SPREAD_PRIOR)
+        inside = lab.values.clip(np.nanmin(levels[near], axis=1), np.nanmax(levels[near], axis=1))
+        spread = np.nanmax(spreads[near], axis=1)
         scores = (lab.values - inside) / np.where(spread > 0, spread, 1)
         readings = pd.DataFrame(self.data.readings[places].numpy())
         readings -= readings.groupby(own).transform("median")
