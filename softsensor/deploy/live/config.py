@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from softsensor.deploy.live.settings import NODE, PASSWORD, SENSOR_KEYS, SERVICE_KEYS
+from softsensor.deploy.live.opcua.access import PASSWORD
+from softsensor.deploy.live.settings import NODE, SENSOR_KEYS, SERVICE_KEYS
 from softsensor.errors import SoftSensorError, printable, unknown_name
 
 _LISTS = ("plugins", "lab", "lab_time", "lab_where", "lab_sheet", "lab_batch_id")

@@ -10,14 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from softsensor import storage
-from softsensor.data import names
 from softsensor.data.clock import SECOND
 from softsensor.deploy.live import handover, logs
 from softsensor.deploy.live.config import Entry
 from softsensor.deploy.live.engines.base import Engine, Output, Receipt, Result, Sample
-from softsensor.deploy.live.engines.continuous import ContinuousEngine
-from softsensor.deploy.live.engines.final import FinalEngine
-from softsensor.deploy.live.engines.trajectory import TrajectoryEngine
+from softsensor.deploy.live.engines.choice import check_own_keys, new_engine
 from softsensor.deploy.live.folder import (
     Folder,
     earlier_state,
@@ -27,13 +24,11 @@ from softsensor.deploy.live.folder import (
     states_in,
 )
 from softsensor.deploy.live.lab_files import LabFiles
-from softsensor.deploy.live.settings import NODE, LiveSettings, has_times, read_settings, unfit_keys
+from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.state import PREVIOUS, PUBLISHING, SHADOW, LiveState
 from softsensor.deploy.live.targets import entries_by_target
 from softsensor.errors import SoftSensorError, describe, printable
 from softsensor.evaluation.run_folder import sensor_path
-from softsensor.sensor.batch.sensor import BatchSensor
-from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.targets.several import MultiTargetSensor
 
 RETRY_POLLS = 60  # after which whatever has failed is tried again
@@ -90,7 +85,7 @@ class LiveSensor:
             saved.source = saved.source or str(file)
             self.folder = Folder(path, saved, self.log, self.sensors)
             engines = {role: self.engine_for(state) for role, state in self.folder.states.items()}
-            self._check_own_keys(engines)
+            check_own_keys(self.entry, list(engines.values()), bool(self.folder.record.known))
             if saved.origin is None:
                 self.folder.save(urgent=True)
             self.engines, self._behind, self._lock = engines, set(engines), lock.pop_all()
@@ -98,8 +93,7 @@ class LiveSensor:
             self.log.info("%s publishes, since it has taken over from %s.", saved.source, file)
         if self.settings.lab_files.lab:
             self.lab_files = LabFiles(saved.sensor, self.settings, self.log)
-        past = logs.read_log(path / logs.PREDICTIONS, only_tail=True)
-        past = past.tail(_TREND)
+        past = logs.read_log(path / logs.PREDICTIONS, only_tail=True).tail(_TREND)
         times = map(logs.utc_text, past["time"].array.asi8.tolist())
         self.trend.extend(zip(times, past["prediction"].tolist(), strict=True))
         return []
@@ -117,20 +111,7 @@ class LiveSensor:
             self.engines = {}
 
     def engine_for(self, state: LiveState) -> Engine:
-        """Shared keys that are for another kind of sensor are passed over."""
-        unfit = unfit_keys(state.sensor)
-        keys = self.entry.keys_for(state.sensor.target.name) | state.nodes
-        if "row_time" in self.entry.shared and has_times(state.sensor):
-            unfit += ("row_time",)
-        keys = {key: value for key, value in keys.items() if key not in unfit}
-        settings = read_settings(keys, state.sensor, self.sensors)
-        if state.unit not in (0, settings.unit):
-            raise SoftSensorError("The folder's state has another row_time. Choose another out.")
-        state.unit = settings.unit
-        if isinstance(state.sensor, ContinuousSensor):
-            return ContinuousEngine(state, settings)
-        is_final = isinstance(state.sensor, BatchSensor)
-        return FinalEngine(state, settings) if is_final else TrajectoryEngine(state, settings)
+        return new_engine(state, self.entry, self.sensors)
 
     def roles_at_work(self) -> list[str]:
         return [role for role in self.engines if role not in self.resting]
@@ -317,14 +298,6 @@ class LiveSensor:
                 if not before or line[1:] != before[1:]:
                     blame = printable(f": {', '.join(output.blame[:5])}" if output.blame else "")
                     self.log.info("Status %s (%s)%s.", output.status, output.quality, blame)
-
-    def _check_own_keys(self, engines: Mapping[str, Engine]) -> None:
-        tags = [*dict.fromkeys(tag for engine in engines.values() for tag in engine.tags)]
-        for key in self.entry.own:
-            if key.startswith(NODE) and not self.folder.record.known:
-                names.require("tag", key.removeprefix(NODE), tags)
-            elif all(key in unfit_keys(each.sensor) for each in engines.values()):
-                raise SoftSensorError(f"{key} is not for a sensor of this kind. Leave it out.")
 
     def _with_name(self, record: logging.LogRecord) -> bool:
         if self.name:

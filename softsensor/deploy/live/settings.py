@@ -2,28 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from softsensor.data import names
 from softsensor.data.clock import DAY, SECOND, parse_duration, zone_of
 from softsensor.data.notes import listed
 from softsensor.data.options import DataOptions, parse_number
 from softsensor.data.record import Clock
-from softsensor.errors import SoftSensorError, argument, unknown_name
+from softsensor.deploy.live.opcua.access import ACCESS_KEYS, LOOPBACK, Access, choice, read_access
+from softsensor.errors import SoftSensorError, argument
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.quantiles import check_level
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
-PASSWORD, KEY_PASSWORD = "SOFTSENSOR_OPCUA_PASSWORD", "SOFTSENSOR_OPCUA_KEY_PASSWORD"
 OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat", "batch")
 NODE = "opcua.node."  # followed by a tag
-_FILES = ("server_certificate", "certificate", "private_key")
 SERVICE_KEYS = (
-    *(f"opcua.{key}" for key in ("endpoint", "period", "clock", "security", "user", *_FILES)),
-    *("duration", "page"),
+    *ACCESS_KEYS,
+    *("opcua.period", "opcua.clock", "duration", "page"),
 )
 _BATCH_KEYS = (
     "opcua.batch",
@@ -47,7 +44,6 @@ SENSOR_KEYS = (
     *("opcua.nodes", "opcua.lab", "opcua.grade", *_CONTINUOUS_KEYS, *_BATCH_KEYS, *LAB_FILE_KEYS),
     *(f"opcua.output.{name}" for name in OUTPUTS),
 )
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 _KEEP = 400 * DAY  # of logged readings: a year for `check` to judge, and a month to spare
 # A prediction between two grid points takes a few milliseconds, so the sensors share ten a second.
@@ -56,18 +52,6 @@ _ROWS_A_STEP = 20  # at most, of a trajectory: enough to average a tag's noise a
 
 Keys = Mapping[str, Any]
 OneSensor = ContinuousSensor | BatchSensor | TrajectorySensor  # of one target
-
-
-@dataclass(frozen=True)
-class Access:
-    """How to reach the server. It holds no password."""
-
-    endpoint: str
-    security: str  # none, sign or encrypt
-    user: str | None
-    server_certificate: Path | None
-    certificate: Path | None
-    private_key: Path | None
 
 
 @dataclass(frozen=True)
@@ -107,7 +91,7 @@ def read_service(keys: Keys) -> ServiceSettings:
     _duration(keys, "opcua.period")
     return ServiceSettings(
         access=read_access(keys),
-        is_replay=_choice(keys, "opcua.clock", "server", ("server", "source")) == "source",
+        is_replay=choice(keys, "opcua.clock", "server", ("server", "source")) == "source",
         duration=_duration(keys, "duration"),
         page=_address(keys["page"]) if "page" in keys else None,
     )
@@ -180,12 +164,6 @@ def _duration(keys: Keys, key: str) -> int | None:
     if length == 0 and key != "ramp":
         raise SoftSensorError(f"{key} must be longer than 0.")
     return length
-
-
-def _choice(keys: Keys, key: str, default: str, known: tuple[str, ...]) -> str:
-    if (value := keys.get(key, default)) not in known:
-        raise unknown_name(f"value of {key}", value, known)
-    return value
 
 
 def _unit_and_step(keys: Keys, sensor: OneSensor) -> tuple[int, int]:
@@ -277,35 +255,3 @@ def _address(text: str) -> tuple[str, int]:
     if not (port.isdecimal() and int(port) < 2**16):
         raise SoftSensorError("Give the page's port, as in page=8050 or page=127.0.0.1:8050.")
     return host.strip("[]") or LOOPBACK[0], int(port)
-
-
-def read_access(keys: Keys) -> Access:
-    endpoint, user = keys.get("opcua.endpoint", ""), keys.get("opcua.user")
-    if "@" in endpoint:
-        raise SoftSensorError(
-            f"opcua.endpoint must hold no user or password. Give opcua.user, and set {PASSWORD}."
-        )
-    try:
-        url = urlsplit(endpoint)
-        is_whole = url.scheme == "opc.tcp" and url.hostname and url.port
-    except ValueError:
-        is_whole = False
-    if not is_whole:
-        raise SoftSensorError("Name the server and its port: opcua.endpoint=opc.tcp://HOST:4840.")
-    files = {
-        key: Path(keys[f"opcua.{key}"]).expanduser() for key in _FILES if f"opcua.{key}" in keys
-    }
-    is_local = url.hostname in LOOPBACK and not files and not user
-    default = "none" if is_local else "encrypt"
-    security = _choice(keys, "opcua.security", default, ("encrypt", "sign", "none"))
-    if security == "none" and files:
-        raise SoftSensorError(f"opcua.security=none uses no opcua.{next(iter(files))}.")
-    if security != "none" and "server_certificate" not in files:
-        raise SoftSensorError(
-            "Give the server's certificate, which it is checked against: "
-            "opcua.server_certificate=FILE. For a connection with no protection, give "
-            "opcua.security=none."
-        )
-    if ("certificate" in files) != ("private_key" in files):
-        raise SoftSensorError("Give both opcua.certificate and opcua.private_key, or neither.")
-    return Access(endpoint, security, user, *(files.get(key) for key in _FILES))

@@ -21,7 +21,7 @@ import softsensor
 from scripts import demo_live
 from scripts.plant_server import until
 from softsensor import SoftSensorError
-from softsensor.deploy.live.settings import PASSWORD
+from softsensor.deploy.live.opcua.access import PASSWORD
 from tests.deploy.live.bench import FAST
 
 

@@ -20,7 +20,7 @@ from softsensor import SoftSensorError
 from softsensor.deploy.live.config import read_config
 from softsensor.deploy.live.engines.base import Sample
 from softsensor.deploy.live.live_sensor import LiveSensor
-from softsensor.deploy.live.settings import PASSWORD
+from softsensor.deploy.live.opcua.access import PASSWORD
 from tests.deploy.live.bench import beats, running
 from tests.report.test_browser import CHROMIUM, QUIET
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softsensor.data.clock import DAY, HOUR, MINUTE, to_pandas
+from softsensor.data.clock import DAY, MINUTE
 from softsensor.data.grades import grade_name, grades_at
-from softsensor.data.record import Clock, Lab
+from softsensor.data.record import Lab
 from softsensor.deploy.live.engines.base import Engine, Output, Receipt, Result, Sample, as_of
+from softsensor.deploy.live.engines.timeline import Timeline
 from softsensor.deploy.live.settings import LiveSettings
 from softsensor.deploy.live.state import LiveState
 from softsensor.io.values.streamed import as_readings
-from softsensor.preprocessing.resampling import FOREVER, Grid, Ints, Resampler
+from softsensor.preprocessing.resampling import FOREVER, Grid, Resampler
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.journal import JOURNAL
 from softsensor.sensor.predictions import Predictions
@@ -50,8 +51,10 @@ class ContinuousEngine(Engine):
         self.counted = np.zeros(len(sensor.tags), np.int64)  # the source time of each tag's last
         self.buffer: list[tuple[np.ndarray, ...]] = []  # plant times, rows and their grades
         self.labels, self.grade = settings.labels, ""  # the last grade that was named
-        self.predicted_at = self.cold_from = 0
-        self.bridged = min(grid.gap, 100 * grid.step)  # by how much the clock may go back
+        self.predicted_at = 0
+        # How much of the past warms the sensor up, and covers the samples now in the lab.
+        self.look_back = (grid.window + 1) * self.step + self.lab_delay + 2 * self.lab_gap
+        self.timeline = Timeline(state, settings.timezone, self.lab_gap)
         self.for_log = Resampler.start(Grid(grid.step, grid.origin, 1, hold))
         if sensor.corrector:  # a loaded one must replay its journal, which no poll should wait for
             sensor.corrector.feedback.state  # noqa: B018
@@ -70,21 +73,18 @@ class ContinuousEngine(Engine):
             return "degraded"
         return "unknown" if self.line > feedback.step + corrector.overdue_after else "healthy"
 
-    @property
-    def look_back(self) -> int:
-        """How much of the past warms the sensor up, and covers the samples now in the lab."""
-        return (self.sensor.grid.window + 1) * self.step + self.lab_delay + 2 * self.lab_gap
-
     def unseen(self, now: int, samples: Sequence[Sample] = ()) -> tuple[int, int]:
         self.flush()
         self._anchor(now)
         outage = min(DAY, self.sensor.history.horizon * self.step) if self.state.said else 0
-        readings = max(self._plant_time(self.sensor.latest), now - max(self.look_back, outage))
+        readings = max(
+            self.timeline.plant_time(self.sensor.latest), now - max(self.look_back, outage)
+        )
         return readings, max(self.state.lab_from, now - _PAST_RESULTS * self.lab_gap)
 
     def catch_up(self, now: int, histories: Sequence[Sequence[Sample]]) -> None:
         since, grid = self.unseen(now)[0], self.sensor.grid
-        end = self._plant_time(grid.times(grid.floor(self._sensor_time(now))))
+        end = self.timeline.plant_time(grid.times(grid.floor(self.timeline.sensor_time(now))))
         times = np.arange(end, since, -self.past_spacing)[::-1]
         values = np.empty((len(times), len(self.tags)))
         sources = np.empty(values.shape, np.int64)
@@ -106,15 +106,15 @@ class ContinuousEngine(Engine):
 
     def logged_from(self, now: int) -> int:
         self._anchor(now, _COLD_RESULTS * self.lab_gap)
-        return max(self._plant_time(self.sensor.latest), self.cold_from)
+        return max(self.timeline.plant_time(self.sensor.latest), self.timeline.cold_from)
 
     def replay(self, now: int, readings: Iterable[pd.DataFrame], lab: pd.DataFrame | None) -> None:
         state, sensor = self.state, self.sensor
         if lab is not None:
             self._expect(sensor, lab)
         for frame in readings:
-            times, rows = np.unique(self._sensor_time(frame.index.asi8), return_index=True)
-            new = (times > sensor.latest) & (times <= self._sensor_time(now))
+            times, rows = np.unique(self.timeline.sensor_time(frame.index.asi8), return_index=True)
+            new = (times > sensor.latest) & (times <= self.timeline.sensor_time(now))
             if new.any():
                 values = frame.reindex(columns=self.tags).to_numpy(float)[rows[new]]
                 grades = frame.reindex(columns=["grade"], fill_value="").to_numpy(object)[
@@ -147,12 +147,12 @@ class ContinuousEngine(Engine):
         gone = [time for time in map(int, inbox.seen) if first < time < last and time not in listed]
         for time in gone:
             inbox.pending = [result for result in inbox.pending if result[0] != time]
-            self.sensor.withdraw_lab(self._sensor_time(time))
+            self.sensor.withdraw_lab(self.timeline.sensor_time(time))
             self.receipts.append(Receipt(time, inbox.seen.pop(str(time)), "withdrawn"))
         return bool(new or gone), now < last < now + DAY
 
     def take_other(self, target: str, result: Receipt) -> bool:
-        sampled, sources = self._sensor_time(result.sampled), self._sources(target)
+        sampled, sources = self.timeline.sensor_time(result.sampled), self._sources(target)
         for source in sources if self.state.origin is not None else ():
             if result.receipt == "withdrawn":
                 source.withdraw_lab(sampled)
@@ -174,7 +174,7 @@ class ContinuousEngine(Engine):
         sampled, known = (lab[name].array.asi8 for name in ("sampled", "reported"))
         known = np.where(lab["reported"].isna(), sampled + self.lab_delay, known)
         values = lab["value"].to_numpy(float)
-        results = Lab(self._sensor_time(sampled), self._sensor_time(known), values)
+        results = Lab(self.timeline.sensor_time(sampled), self.timeline.sensor_time(known), values)
         if sensor.corrector:
             sensor.corrector.expect(results[sensor.target.admits(values)])
 
@@ -203,7 +203,7 @@ class ContinuousEngine(Engine):
             self.flush()
             blamed = tuple(self.tags[tag] for tag in np.flatnonzero(failed))
             return Output(now, "input_missing" if bad.any() else "input_stuck", blame=blamed)
-        if self._sensor_time(now) > self._latest:
+        if self.timeline.sensor_time(now) > self._latest:
             self._take_poll(now, sources, values, grade)
         if abs(now - self.predicted_at) >= self.settings.refresh:
             self.flush()
@@ -230,7 +230,11 @@ class ContinuousEngine(Engine):
     @property
     def _latest(self) -> int:
         """The sensor's time of the last row, buffered or not."""
-        return self._sensor_time(int(self.buffer[-1][0][-1])) if self.buffer else self.sensor.latest
+        return (
+            self.timeline.sensor_time(int(self.buffer[-1][0][-1]))
+            if self.buffer
+            else self.sensor.latest
+        )
 
     @property
     def _watched(self) -> np.ndarray:
@@ -243,11 +247,11 @@ class ContinuousEngine(Engine):
 
     def _take_poll(self, now: int, sources: np.ndarray, values: np.ndarray, grade: str) -> None:
         """A reading from before the grid point that has just passed still counts towards it."""
-        grid, time = self.sensor.grid, self._sensor_time(now)
+        grid, time = self.sensor.grid, self.timeline.sensor_time(now)
         point = grid.times(grid.floor(time))
         if point - grid.step <= self._latest < point < time:
-            early = sources <= self._plant_time(point)
-            times = np.array([self._plant_time(point), now])
+            early = sources <= self.timeline.plant_time(point)
+            times = np.array([self.timeline.plant_time(point), now])
             sources = np.stack([np.where(early, sources, self.counted), sources])
             values = np.stack([np.where(early, values, np.nan), values])
             self._take_rows(
@@ -264,7 +268,10 @@ class ContinuousEngine(Engine):
         stands = np.abs(plant_times[:, None] - sources) > self.renewed_after
         values, self.counted = np.where(is_new | stands, values, np.nan), sources[-1]
         # A poll is a row, as in a file, only if it brings a reading or passes a grid point.
-        steps, rows = self.sensor.grid.floor(self._sensor_time(plant_times)), is_new.any(axis=1)
+        steps, rows = (
+            self.sensor.grid.floor(self.timeline.sensor_time(plant_times)),
+            is_new.any(axis=1),
+        )
         if grades[-1] not in ("", self.grade):
             rows[-1], self.grade = True, grades[-1]
         if passes := steps[-1] > self.sensor.stream.step:
@@ -281,7 +288,7 @@ class ContinuousEngine(Engine):
         state, sensor, twin = self.state, self.sensor, None
         plant_times, values, grades = map(np.concatenate, zip(*self.buffer, strict=True))
         self.buffer, self.predicted_at = [], int(plant_times[-1])
-        times, grid = self._sensor_time(plant_times), sensor.grid
+        times, grid = self.timeline.sensor_time(plant_times), sensor.grid
         # Formats 1 and 2 predict at grid points only.
         predicts = grid.last_row != "point" or grid.floor(times[-1]) > sensor.stream.step
         due = state.inbox.take(self.predicted_at) if predicts else []
@@ -291,7 +298,9 @@ class ContinuousEngine(Engine):
             self._advance(sensor, times[:-1], values[:-1], grades[:-1])
             times, values, grades = times[-1:], values[-1:], grades[-1:]
             twin = sensor.copy() if self.settings.ramp and state.said else None
-        receipts = [sensor.add_lab(self._sensor_time(sampled), value) for sampled, value in due]
+        receipts = [
+            sensor.add_lab(self.timeline.sensor_time(sampled), value) for sampled, value in due
+        ]
         said = self._advance(sensor, times, values, grades)
         for (sampled, value), receipt in zip(due, receipts, strict=True):
             fate = self._fate(sampled, value) if receipt == "waiting" else receipt
@@ -301,7 +310,7 @@ class ContinuousEngine(Engine):
             state.ramps.append((self.predicted_at, jump.item(-1)))
         self._keep(said)
         for time, grade, row in zip(grid.times(steps), named, means.tolist(), strict=True):
-            self.rows.append((self._plant_time(time), [grade] * len(self.labels) + row))
+            self.rows.append((self.timeline.plant_time(time), [grade] * len(self.labels) + row))
 
     def _advance(
         self, sensor: ContinuousSensor, times: np.ndarray, values: np.ndarray, grades: np.ndarray
@@ -319,44 +328,13 @@ class ContinuousEngine(Engine):
 
     def _fate(self, sampled: int, value: float) -> str:
         """Of a result that waited for the rows that have just been taken."""
-        time = self._sensor_time(sampled)
+        time = self.timeline.sensor_time(sampled)
         receipt = self.sensor.add_lab(time, value)
         if receipt != "repeat":
             return receipt
         return "suspect" if time in self.sensor.typos else "used"
 
-    def _sensor_time(self, time: Ints) -> Ints:
-        return (time - (self.state.origin or 0)) // self.state.unit
-
-    def _plant_time(self, time: int) -> int:
-        return int(time) * self.state.unit + (self.state.origin or 0)
-
     def _anchor(self, now: int, further_back: int = 0) -> None:
-        """Ties the sensor's time to the plant's: at first, and again if the clock is set back."""
-        state, sensor = self.state, self.sensor
-        continues = True
-        if state.origin is None:
-            state.origin, continues = self._first_origin(now)
-            if sensor.corrector:  # the results that training has seen may stand on the server too
-                known = max(
-                    sensor.corrector.feedback.state.sampled, *sensor.corrector.waiting.sampled, 0
-                )
-                state.lab_from = self._plant_time(known) + self.lab_gap // 2
-        bridged = self.bridged
-        if continues and self._sensor_time(now) >= sensor.latest - bridged:
-            return
-        # Start cold, after all that the sensor has seen.
-        self.flush()
-        state.lab_from = self.cold_from = now - self.look_back - further_back
-        overlap = self._plant_time(sensor.latest + bridged) + 2 * self.step - state.lab_from
-        if overlap > 0 or not sensor.clock.dated:
-            state.origin -= -(-overlap // self.step) * self.step
-        state.said, state.ramps, state.inbox.pending = None, [], []
-
-    def _first_origin(self, now: int) -> tuple[int, bool]:
-        """And whether the plant's times are known to continue those of training."""
-        clock, zone = self.sensor.clock, self.settings.timezone
-        if clock.zone is not None or zone is None or not clock.dated:
-            return 0, clock.zone is not None
-        local = to_pandas(np.array([now]), Clock(True, zone)).tz_localize(None)[0].value
-        return now - local - HOUR * len(clock.folds), True
+        if not self.timeline.continues_at(now):
+            self.flush()
+            self.timeline.start_cold(now - self.look_back - further_back)

@@ -11,13 +11,13 @@ from asyncua.crypto import security_policies, uacrypto
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
 from cryptography.hazmat.primitives.hashes import SHA256
 
+from softsensor.deploy.live.opcua.access import KEY_PASSWORD, PASSWORD, Access
 from softsensor.deploy.live.opcua.certificates import (
     application_uri,
     encoding_of,
     own_pair,
     read_certificate,
 )
-from softsensor.deploy.live.settings import KEY_PASSWORD, PASSWORD, Access
 from softsensor.errors import SoftSensorError
 
 _TIMEOUT = 10  # seconds

@@ -13,9 +13,9 @@ import numpy as np
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
+from softsensor.deploy.live.opcua.access import LOOPBACK
 from softsensor.deploy.live.page.metrics import Metrics
 from softsensor.deploy.live.page.overview import overview
-from softsensor.deploy.live.settings import LOOPBACK
 from softsensor.errors import SoftSensorError, printable
 
 if TYPE_CHECKING:
