@@ -35,7 +35,8 @@ class BatchExplanation:
             return stage.unbounded(rows, torch.full((len(rows),), group))[0]
 
         baseline = scaled.new_zeros(1, scaled.shape[1])
-        members = stage.columns(torch.eye(self.effects.shape[1], dtype=torch.bool))
+        layout = stage.inputs.scaling.layout  # an early stage lacks the last durations
+        members = stage.columns(torch.eye(layout.tags + layout.extras, dtype=torch.bool))
         starts = torch.cat([mean(group, baseline) for group in range(len(self.levels))])
         self.starts[cases] = starts.clamp(-stage.reach, stage.reach).numpy()
         for group in np.unique(groups).tolist():
@@ -46,7 +47,7 @@ class BatchExplanation:
             end = (float(starts[group]) + total).clip(-stage.reach, stage.reach)
             kept = end - self.starts[cases[own], group]
             share = np.divide(kept, total, out=np.ones_like(total), where=np.abs(total) > 1e-9)
-            self.effects[cases[own]] = effects * share[:, None]
+            self.effects[cases[own], : len(members)] = effects * share[:, None]
 
     def columns(
         self, scale: TargetScale, groups: np.ndarray, mean: np.ndarray, corrected: np.ndarray
