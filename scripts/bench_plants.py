@@ -134,9 +134,9 @@ def main(names: list[str]) -> None:
         auto, *others = (f"{error:.3g}".replace("nan", "") for error in scores[:4])
         table.add_row(name, auto, goal, *others, f"{scores.coverage:.1%}", scores.best_peer)
         if scores.formula:
-            error, covers = scores.formula["rmse"], scores.formula["coverage95"]
-            ratios.append(error / scores.auto)
-            formulas.add_row(name, f"{error:.3g}", f"{ratios[-1]:.2f}", f"{covers:.1%}")
+            rmse, covers = scores.formula["rmse"], scores.formula["coverage95"]
+            ratios.append(rmse / scores.auto)
+            formulas.add_row(name, f"{rmse:.3g}", f"{ratios[-1]:.2f}", f"{covers:.1%}")
     console().print(table)
     if ratios:
         formulas.add_row("Geometric mean", "", f"{geometric_mean(ratios):.2f}")

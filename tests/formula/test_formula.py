@@ -77,6 +77,15 @@ def test_the_bias_follows_its_rule_and_forgets_a_withdrawn_result(plant):
     assert describe(sensor.core).bias.value == pytest.approx(before, abs=1e-4)
 
 
+def test_it_is_explained_and_exported_as_onnx(plant, tmp_path):
+    pytest.importorskip("onnxruntime")
+    sensor, _, _ = fit(plant[0][:400], plant[1][:100])
+    table = sensor.predict(plant[0][400:], explain=True)
+    parts = table.filter(regex="^(usual|effect:|lab_correction)").sum(axis=1)
+    np.testing.assert_allclose(parts, table["prediction"])
+    assert sensor.export(tmp_path / "sensor.onnx") < 0.01
+
+
 def test_after_bias_is_the_update_without_limits():
     errors, known = np.random.default_rng(0).normal(size=30), np.maximum(np.arange(30) - 2, 0)
     biases = [0.0]

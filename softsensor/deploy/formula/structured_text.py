@@ -1,7 +1,6 @@
 """A formula as an IEC 61131-3 function block."""
 
 import re
-from itertools import chain
 
 import jinja2
 
@@ -15,7 +14,7 @@ _ESCAPED = re.compile(r"""[^ -~]|[*$"'{}]|(?<=/)/""")
 
 
 def as_structured_text(formula: Description) -> bytes:
-    tags = [each.tag for each in chain(formula.readings, formula.derived)]
+    tags = [each.tag for each in formula.readings] + [each.tag for each in formula.derived]
     numbers = {tag: number for number, tag in enumerate(tags, 1)}
     values = {tag: f"Value{number}" for tag, number in numbers.items()}
     signals = {tag: f"Signal{number}" for tag, number in numbers.items()}

@@ -146,6 +146,9 @@ class Formula:
                 row += (folds == fold) * regression.errors(inputs, 1.0 * (folds != fold)) ** 2
         first = int(not path[0] and len(squares) > 1)  # a formula has an input, if any tag varies
         best = first + _fewest(squares[first : max(most - len(path[0]), 0) + 1])
+        fitted = [_rms(regression.errors(inputs, np.ones(count))) for inputs in path[: best + 1]]
+        while best > first and fitted[best - 1] <= _AS_GOOD * fitted[best]:
+            best -= 1  # the folds needed one more, and all the labels together do not
         errors = np.sqrt(squares.mean(axis=1))
         return _Trial(path, errors, best, [own[best] for own in paths])
 

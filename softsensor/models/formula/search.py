@@ -121,12 +121,12 @@ class Search:
 
     def path(self, most: int) -> list[list[Input]]:
         """The best formula that it finds of each size, from the required inputs up to `most`."""
-        required, chosen = self.regression.candidates.required(), []
+        required, chosen = self.regression.candidates.required(), list[Input]()
         for term in required:
             chosen = [*chosen, self._tuned(term, chosen)[1]]
         path = [self._revised(chosen, len(required))]
-        while len(path[-1]) < most and (term := self._best_term(path[-1])):
-            added = [*path[-1], self._tuned(term, path[-1])[1]]
+        while len(path[-1]) < most and (best := self._best_term(path[-1])):
+            added = [*path[-1], self._tuned(best, path[-1])[1]]
             path.append(self._revised(added, len(required)))
         return path
 
@@ -182,7 +182,7 @@ class Search:
             [with_level, *map(self._product, [block] * len(chosen), chosen, design[1:])]
         )
         shifts = inverse @ links  # of the chosen gains, for each unit of a candidate's
-        novelty = np.maximum(own - np.vecdot(links, shifts, axis=0), 0) + regression.ridge
+        novelty = np.maximum(own - np.sum(links * shifts, axis=0), 0) + regression.ridge
         added = (with_target - gains @ links) / novelty
         left = squares - novelty * added**2 * (block.signs * added >= 0)
         if (signs := regression.signs(chosen)).any():

@@ -88,7 +88,7 @@ def _by_count(run: Run, formula: Description) -> Chart:
     figure = charts.figure(traces, 260, xaxis=charts.axis("Inputs", dtick=1), yaxis=y)
     caption = (
         "Cross-validated, with the inputs chosen anew in each fold and with the bias update. The "
-        f"formula has {count(chosen, 'input')}: the fewest that do about as well as any allowed."
+        f"formula has {count(chosen, 'input')}. It takes no input that adds next to nothing."
     )
     return Chart("Error against the number of inputs", caption, figure, "half")
 
