@@ -193,7 +193,8 @@ class DuringBatch(Sensor):
         if core.clock.dated:
             return next_time(value, self._view(batch))
         if value is None and not core.axis.timed:
-            return (0 if latest == NEVER else latest + core.axis.unit), core.clock
+            gap = core.file_options.get("row_gap", core.axis.unit)
+            return (0 if latest == NEVER else latest + gap), core.clock
         if (time := self._time(value)) <= latest:
             raise SoftSensorError(
                 f"The row at {value} is not after the last one of batch {batch}. Rows must come "

@@ -22,9 +22,10 @@ from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.models.linear.ridge import Ridge
 from softsensor.models.task import Method, Task
 from softsensor.sensor.batch.options import BatchOptions
-from softsensor.sensor.trajectory.fit import Training
+from softsensor.sensor.trajectory.fit import fit_to_training, fit_trajectory_sensor
 from softsensor.sensor.trajectory.samples import by_age, paired, usual_course
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
+from softsensor.sensor.trajectory.training import Training
 from softsensor.training.together import fit_together
 
 _SCORED = ("prediction", "std", "lower", "upper", "raw_std")
@@ -48,11 +49,11 @@ def evaluate_trajectories(
     def fold(held: np.ndarray) -> tuple[TrajectorySensor, dict[int, tuple[pd.DataFrame, ...]]]:
         batches = tuple(kept.batches[at] for at in folds.training(held))
         training = Training.of(replace(kept, batches=batches))
-        sensors = training.sensor(method, seed), training.sensor(Ridge(), 0)
+        sensors = fit_to_training(method, training, seed), fit_to_training(Ridge(), training, 0)
         return sensors[0], _replay(data, fed, held, batches, *sensors)
 
     def final() -> Any:
-        return Training.of(kept).sensor(method, seed), {}
+        return fit_trajectory_sensor(method, kept, seed), {}
 
     fits: list[Callable[[], Any]] = [*(partial(fold, held) for held in folds.held), final]
     found: list[Any] = []

@@ -170,6 +170,7 @@ def with_delay(
 ) -> tuple[list[Lab], int]:
     """When each result became known, and the usual delay. `inside`: they are a column of rows."""
     row = int(np.median([usual_gap(run.moments) for run in runs])) or 1
+    notes.hints.setdefault("row_gap", row)
     stacked = []
     for own, run in zip(results, runs, strict=True):
         reported = own.times - 1 if own.reported is None else own.reported.clip(own.times - 1)

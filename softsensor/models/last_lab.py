@@ -19,9 +19,13 @@ class LastLab:
 
     def fit(self, task: Task) -> Fit:
         """A constant under lab feedback of gain 1, which is the filter of a pure random walk."""
-        labels = task.labels
-        change = max(float(np.mean(np.diff(labels) ** 2)), 1e-12)
-        rate = change / max(float(np.mean(np.diff(task.steps[task.rows]))), 1.0)
+        labels, level = task.labels, float(task.labels[-1])
+        changes, waits = np.diff(labels), np.diff(task.steps[task.rows])
+        if task.batches is not None:  # each batch starts from the usual first result
+            first = np.diff(task.batches, prepend=-1) > 0
+            level, within = float(np.median(labels[first])), ~first[1:] | first.all()
+            changes, waits = changes[within], waits[within]
+        rate = max(float(np.mean(changes**2)), 1e-12) / max(float(np.mean(waits)), 1.0)
         walk = Residual(noise=1e-9 * rate, drift=rate * _FOREVER / 2, drift_time=_FOREVER)
-        constant = Constant(float(labels[-1]), 2 * max(float(labels.var()), 1e-12))
-        return Fit(constant, np.full(len(labels), labels[-1]), walk)
+        constant = Constant(level, 2 * max(float(labels.var()), 1e-12))
+        return Fit(constant, np.full(len(labels), level), walk)

@@ -14,6 +14,7 @@ FEW_RESULTS = 20  # held-out results; with fewer, nothing is called settled
 NOTABLE = 0.02  # the share by which two errors must differ to be called different
 LEAST_VARIATION = 0.2  # of the predictions, as a share of the spread of the lab results
 MOST_DEGRADED = 0.1  # of the results; a sound sensor has that status on under 1% of its rows
+_LEAST_BATCHES, _FEW_BATCHES = 3, 10  # held out, for a "Yes"; and for one with no warning
 
 SIMULATED = "The data is simulated. These figures say nothing about any real plant."
 OPTIMISTIC = (
@@ -79,6 +80,7 @@ def cautions(metrics: dict[str, Any], held: HeldOut, trial: Trial) -> list[Cauti
             f"(label_fraction={trial.label_fraction}). All held-out results were scored."
         )
         found.append(Caution(text))
+    found += _during_batches(metrics)
     if _loses(metrics, "ridge"):
         text = (
             f"Plain ridge regression did better than this model: its RMSE is "
@@ -120,6 +122,25 @@ def _lost_campaigns(metrics: dict[str, Any]) -> list[Caution]:
             text = f"In campaign {name}, the sensor lost to {' and to '.join(beaten)}."
             found.append(Caution(text, undoes=True))
     return found
+
+
+def _during_batches(metrics: dict[str, Any]) -> list[Caution]:
+    """A quality that rises all through a batch makes the last result an easy rival."""
+    if "usual_course" not in metrics["baselines"]:
+        return []
+    usual, batches = metrics["baselines"]["usual_course"]["rmse"], len(metrics["batches"])
+    lost = (
+        f"The training batches' usual result at the same age did better than this sensor: its "
+        f"RMSE is {number(usual)}, against {number(metrics['rmse'])}."
+    )
+    few = (
+        f"The scores rest on {count(batches, 'batch')}. Errors within a batch are alike, so "
+        "another batch may go quite differently."
+    )
+    return [
+        *[Caution(lost, undoes=True)] * _loses(metrics, "usual_course"),
+        *[Caution(few, undoes=batches < _LEAST_BATCHES)] * (batches < _FEW_BATCHES),
+    ]
 
 
 def _loses(metrics: dict[str, Any], baseline: str) -> bool:

@@ -15,6 +15,7 @@ from softsensor.storage import Stored
 AGE = "batch age"
 _MOST_UNREAD = 0.1  # of a batch's age; a tag that was out for longer has no total worth using
 _COUNTER = 0.8  # of its range, that a tag which is a total already moves one way in every batch
+_UNRESET = 1.5  # times its rise in a batch: a totaliser whose starts differ by more is never reset
 _FLOOR = 0.01  # the quantile of a tag's readings from which its total counts
 
 
@@ -27,6 +28,7 @@ class Totals(Stored, id="running_totals"):
     held: np.ndarray  # the tag's last sound reading, less its floor
     seen: np.ndarray  # the age at that reading
     unread: np.ndarray  # for how long in all no reading has stood
+    firsts: np.ndarray  # for each counter instead: its first reading, or NaN
     sources: HeldReadings | None = None  # where there are derived tags
 
 
@@ -41,6 +43,7 @@ class BatchInputs(Stored, id="trajectory_inputs"):
     floors: np.ndarray
     sound: np.ndarray  # 2 x totals: a reading beyond these is a failure, and is not added
     holds: np.ndarray  # for how long a reading stands
+    counters: np.ndarray  # totalisers that are never reset; each counts from its first reading
     age_unit: int
     derivation: RowDerivation | None = None  # gives `tags` from the measured ones
 
@@ -57,16 +60,22 @@ class BatchInputs(Stored, id="trajectory_inputs"):
             tags, holds = derivation.inputs, derivation.input_holds
             batches = [replace(b, values=derivation.rows(b.ages, b.values)[0]) for b in batches]
         values = np.concatenate([batch.values for batch in batches])
-        sound = FailureLimits.of(values).calm
+        limits = FailureLimits.of(values)
+        # A real excursion counts, however far it goes. A dead transmitter's zero does not.
+        sound = np.where(np.abs(limits.calm) == limits.zero, limits.calm, limits.wild)
+        sound = np.where(limits.zero > 0, sound, limits.wild)
         values = np.where((values < sound[0]) | (values > sound[1]), np.nan, values)
-        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        varies = _range(values) > 0
         counts = np.median([_moves_one_way(batch.values) for batch in batches], axis=0) > 0.5
         totalled = np.flatnonzero(varies & ~counts)
         floors = np.array([np.nanquantile(values[:, tag], _FLOOR) for tag in totalled])
+        firsts = np.array([_first(batch.values) for batch in batches])
+        rises = np.abs(np.array([_first(batch.values[::-1]) for batch in batches]) - firsts)
+        counters = np.flatnonzero(counts & (_range(firsts) > _UNRESET * np.fmax.reduce(rises)))
         grades = tuple(dict.fromkeys(batch.grade for batch in batches))
         grades = grades if len(grades) > 1 else ()
         sound, holds = sound[:, totalled], holds[totalled]
-        return cls(tags, grades, totalled, floors, sound, holds, age_unit, derivation)
+        return cls(tags, grades, totalled, floors, sound, holds, counters, age_unit, derivation)
 
     @property
     def measured(self) -> tuple[str, ...]:
@@ -80,7 +89,11 @@ class BatchInputs(Stored, id="trajectory_inputs"):
 
     def start(self) -> Totals:
         zeros = np.zeros(len(self.totalled))
-        return Totals(0, zeros, zeros, zeros.astype(np.int64), zeros)
+        firsts = np.full(len(self.counters), np.nan)
+        return Totals(0, zeros, zeros, zeros.astype(np.int64), zeros, firsts)
+
+    def marks(self, grade: str) -> list[bool]:
+        return [plain_name(grade) == plain_name(one) for one in self.grades]
 
     def rows(
         self, ages: np.ndarray, values: np.ndarray, grade: str, before: Totals
@@ -92,7 +105,10 @@ class BatchInputs(Stored, id="trajectory_inputs"):
         sources = None
         if self.derivation:
             values, sources = self.derivation.rows(ages, values, before.sources)
-        read = values[:, self.totalled]
+        firsts, read = before.firsts, values[:, self.totalled]
+        if len(self.counters):
+            values, firsts = values.copy(), _first(np.vstack([firsts, values[:, self.counters]]))
+            values[:, self.counters] -= firsts
         good = (read >= self.sound[0]) & (read <= self.sound[1]) & np.isfinite(read)
         newest = np.maximum.accumulate(good * np.arange(1, len(ages) + 1)[:, None], axis=0)
         newest = np.vstack([0 * newest[:1], newest])  # 0 stands for what came before these rows
@@ -103,15 +119,24 @@ class BatchInputs(Stored, id="trajectory_inputs"):
         sums = np.cumsum(np.vstack([before.sums, held[:-1] * (waits / self.age_unit)]), axis=0)
         unread = np.cumsum(np.vstack([before.unread, overdue]), axis=0)
         totals = np.where(unread[1:] > _MOST_UNREAD * ages[:, None], np.nan, sums[1:])
-        same = [plain_name(grade) == plain_name(one) for one in self.grades]
+        same = self.marks(grade)
         marks = np.where(any(same), same, np.nan)
         columns = [values, np.tile(marks, (len(ages), 1)), totals, ages / self.age_unit]
         return np.column_stack(columns), Totals(
-            int(ages[-1]), sums[-1], held[-1], seen[-1], unread[-1], sources
+            int(ages[-1]), sums[-1], held[-1], seen[-1], unread[-1], firsts, sources
         )
 
     def whole(self, batch: Trajectory) -> np.ndarray:
         return self.rows(batch.ages, batch.values, batch.grade, self.start())[0]
+
+
+def _first(values: np.ndarray) -> np.ndarray:
+    """Each column's first reading, or NaN."""
+    return values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
+
+
+def _range(values: np.ndarray) -> np.ndarray:
+    return np.fmax.reduce(values) - np.fmin.reduce(values)
 
 
 def _moves_one_way(values: np.ndarray) -> np.ndarray:

@@ -49,7 +49,10 @@ def fit_batch_feedback(
 
 def _start(model: FeedbackModel, calibration: Calibration) -> Feedback:
     feedback = Feedback.start(model, 0, 0)
-    feedback.settled = replace(feedback.settled, calibration=calibration)
+    kalman = feedback.settled.kalman
+    if not model.guarded:  # the random walk of `last_lab` starts from a known level
+        kalman = replace(kalman, covariance=0 * kalman.covariance)
+    feedback.settled = replace(feedback.settled, kalman=kalman, calibration=calibration)
     return feedback
 
 

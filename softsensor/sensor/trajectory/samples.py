@@ -34,33 +34,30 @@ def paired(batch: Trajectory, reach: int) -> tuple[Lab, np.ndarray]:
     return lab[near], rows[near]
 
 
+def joined(labs: Sequence[Lab]) -> Lab:
+    """The batches' results, one batch after another."""
+    columns = zip(*((lab.sampled, lab.known, lab.values) for lab in labs), strict=True)
+    return Lab(*map(np.concatenate, columns))
+
+
 def usual_course(labs: Sequence[Lab], ages: np.ndarray) -> np.ndarray:
     """At these ages, the median of the batches' lines through their results.
 
     Only those batches count that were sampled around that age.
     """
     labs = [lab for lab in labs if len(lab)]
-    knots = np.unique(
-        np.quantile(
-            np.concatenate([lab.sampled for lab in labs]),
-            np.linspace(0, 1, _KNOTS),
-            method="nearest",
-        )
-    )
+    shares = np.linspace(0, 1, _KNOTS)
+    knots = np.unique(np.quantile(joined(labs).sampled, shares, method="nearest"))
     lines = [np.interp(knots, lab.sampled, lab.values, np.nan, np.nan) for lab in labs]
     return np.interp(ages, knots, np.nanmedian(lines, axis=0))
 
 
 def typos_among(labs: Sequence[Lab], inputs: np.ndarray, target: Target) -> np.ndarray:
     """Marks the results whose departure from the usual course their neighbours do not share."""
-    ages, values = (
-        np.concatenate([getattr(lab, key) for lab in labs]) for key in ("sampled", "values")
-    )
-    away, plain = (
-        values - usual_course(labs, ages),
-        Target(target.name, keep_typos=target.keep_typos),
-    )
+    every, plain = joined(labs), Target(target.name, keep_typos=target.keep_typos)
+    usual = usual_course(labs, every.sampled)
+    away = every.values - usual
     follows = np.concatenate([np.arange(len(lab)) > 0 for lab in labs])
     shared = follows & (np.roll(away, 1) * away > _SHARED * away**2)
-    large = np.abs(away) > _LARGE * np.ptp(values - away)
+    large = np.abs(away) > _LARGE * np.ptp(usual)
     return find_typos(away, inputs, plain) & large & ~shared

@@ -25,11 +25,13 @@ from softsensor.sensor.trajectory.samples import by_age, paired
 from softsensor.storage import Stored
 
 MOST_RUNNING = 200  # batches; beyond that, the one that has been silent for longest is forgotten
+_SIGNED_ROWS = 5  # the very first may hold nothing but zeros and set points
+_MILD = [status.name for status in (Status.ok, Status.few_labels, Status.lab_overdue)]
 
 
 def signature(batch: Trajectory) -> str:
     """Tells a training batch, or its first part, from another of the same name."""
-    first = np.nan_to_num(batch.values[np.isfinite(batch.values).any(axis=1).argmax()])
+    first = np.nan_to_num(batch.values[:_SIGNED_ROWS])
     return hashlib.sha256(batch.name.encode() + first.astype("<f8").tobytes()).hexdigest()[:16]
 
 
@@ -43,6 +45,7 @@ class FittedTrajectory(Stored, id="fitted_trajectory"):
     inputs: BatchInputs
     example: ContinuousSensor  # of the inputs by age, after one training batch with no results
     reach: int  # how far from its batch's rows a sample may be drawn
+    oldest: int  # the greatest age that training can speak for
     trained_on: tuple[str, ...]  # signatures
 
 
@@ -131,6 +134,11 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
             sensor.corrector.expect(by_age(run.early, start, reach)[0])
         extras = extras and replace(extras, course=self._course)
         said = sensor.advance(times - start, rows, lab, level, extras=extras)
+        if inputs.grades and not any(inputs.marks(grade)):
+            said.status[:], said.blame[:] = Status.unknown_grade.name, -1
+        elif totals.age > self.fitted.oldest:
+            old = (times - start > self.fitted.oldest) & np.isin(said.status, _MILD)
+            said.status[old], said.blame[old, 0] = Status.outside_training.name, rows.shape[1] - 1
         self._keep(batch.name, RunningBatch(run.state, totals, given[-1].copy(), start, grade))
         return replace(said, set_aside=places[said.set_aside])
 
@@ -150,10 +158,8 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         run = self.running.get(batch) or self._fresh()
         if run.start == NEVER:
             kept = run.early[run.early.sampled != sampled]
-            at, new = (
-                kept.sampled.searchsorted(sampled),
-                (sampled, max(sampled, known or sampled), value),
-            )
+            at = kept.sampled.searchsorted(sampled)
+            new = sampled, sampled if known is None else max(sampled, known), value
             run.early = Lab(*map(np.insert, (kept.sampled, kept.known, kept.values), [at] * 3, new))
             self._keep(batch, run)
             return "waiting"
@@ -218,6 +224,7 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
             f"step_{unit}": self.grid.step / SECOND,
             f"age_{unit}": inputs.age_unit / SECOND,
             "totalled": [inputs.tags[tag] for tag in inputs.totalled],
+            "counted_from_first_row": [inputs.tags[tag] for tag in inputs.counters],
             "floors": inputs.floors.tolist(),
             "factor95": self.fitted.example.export_metadata()["factor95"],
         }
@@ -238,7 +245,8 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         return rates[:, None] * (waits / inputs.age_unit)[..., None]
 
     def _fresh(self) -> RunningBatch:
-        state, blank = self.fitted.example.state.restarted(0), np.full(len(self.conditions), np.nan)
+        example, blank = self.fitted.example, np.full(len(self.conditions), np.nan)
+        state = replace(example.state.restarted(0), corrector=example.corrector.copy())
         return RunningBatch(state, self.fitted.inputs.start(), blank)
 
     def _sensor(self, run: RunningBatch) -> ContinuousSensor:
