@@ -54,18 +54,18 @@ class SeveralQualities(Sensor):
     def __repr__(self) -> str:
         return f"<Sensor of {listed(self.targets, 10)} from {len(self.tags)} tags>"
 
-    def predict(self, process: Source, lab: Source = None, **keys: Any) -> pd.DataFrame:  # type: ignore[override]
+    def predict(self, process: Source, lab: Source = None, **keys: Any) -> pd.DataFrame:
         """As for one target. `lab` need not have results of each, and `lab_delay` may be a list."""
         return self._table(process, lab, keys, moves=False)
 
-    def add_rows(self, process: Source, lab: Source = None, **keys: Any) -> pd.DataFrame:  # type: ignore[override]
+    def add_rows(self, process: Source, lab: Source = None, **keys: Any) -> pd.DataFrame:
         return self._table(process, lab, keys, moves=True)
 
     def add_row(self, time: Any, readings: Any, **keys: Any) -> dict[str, Any]:  # type: ignore[override]
         """A `Prediction` for each target."""
         return {name: part.add_row(time, readings, **keys) for name, part in self._parts.items()}
 
-    def add_lab(  # type: ignore[override]
+    def add_lab(
         self, sampled: Any, value: float, known: Any = None, *, target: Any = None, **keys: Any
     ) -> Receipt:
         return self._tell(target, lambda part: part.add_lab(sampled, value, known, **keys))

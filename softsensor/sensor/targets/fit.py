@@ -47,7 +47,8 @@ def fit_informed(
         return best
     grid, alone, readings = best.grid, training_errors(best), record.readings
     plain = record = replace(record, step=grid.step, memory=grid.window * grid.step)
-    errors, sources, open_loop = alone, [], 0.0
+    sources: list[Source] = []
+    errors, open_loop = alone, 0.0
     for other in sorted(others, key=lambda other: -len(other.lab)):
         if (source := _fit_source(method, plain, other, seed)) is None:
             continue

@@ -76,7 +76,7 @@ class InformedSensor(ContinuousSensor, id="informed_sensor"):
     open_loop_variance: float = 0.0
 
     @property
-    def tags(self) -> tuple[str, ...]:  # type: ignore[override]
+    def tags(self) -> tuple[str, ...]:
         return self.sources[0].sensor.tags
 
     @property
