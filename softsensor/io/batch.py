@@ -70,6 +70,10 @@ def read(
     runs, tags, units = read_runs(
         options.process if process is None else process, request, options, notes
     )
+    if predicts != "final" and not options.time and (age := trajectories.age_tag(runs, tags)):
+        by_age = read(replace(options, time=(age,)), process, lab, predicts)
+        if isinstance(by_age, TrajectorySet):
+            return by_age
     tables = with_batch_column(tables, runs, options, notes)
     if inside is not None and inside not in tags:
         raise SoftSensorError(

@@ -32,6 +32,15 @@ LEAST_BATCHES = 3  # with results: one to hold out, and two that calibrate each 
 _SPREAD_RESULTS, _SPREAD_SHARE = 3, 0.25
 
 
+def age_tag(runs: Sequence[Run], tags: tuple[str, ...]) -> str | None:
+    """In batches with no times, a column such as `Age (h)` or `Day` that rises from row to row."""
+    for at, tag in enumerate(() if runs[0].axis.timed else tags):
+        is_named = names.AGE.search(names.split_unit(tag)[0])
+        if is_named and all((np.diff(run.values[:, at]) > 0).all() for run in runs):
+            return tag
+    return None
+
+
 def sampled_during(
     runs: Sequence[Run],
     tags: tuple[str, ...],

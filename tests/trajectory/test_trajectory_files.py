@@ -56,6 +56,7 @@ def as_column(rows, lab, held=False):
 LAYOUTS = {
     "dates": lambda rows, lab, _: (dated(rows), dated(lab)),
     "ages": lambda rows, lab, _: (aged(rows), aged(lab)),
+    "a column called age": lambda rows, lab, _: (aged(rows, "Age (h)"), aged(lab, "Age (h)")),
     "ages in the lab": lambda rows, lab, _: (dated(rows), aged(lab, "Age (h)")),
     "bare ages in the lab": lambda rows, lab, _: (aged(rows), aged(lab, "t")),
     "no batch in the lab": lambda rows, lab, _: (dated(rows), dated(lab).drop(columns="Batch")),
@@ -127,7 +128,9 @@ def test_bad_labs_get_a_clear_error(frames, change, keys, message):
         load(DataOptions(target="Titre", **keys), dated(frames[0]), change(frames[1]), "trajectory")
 
 
-@pytest.mark.parametrize("form", [dated, aged, lambda frame: aged(frame, "t")])
+@pytest.mark.parametrize(
+    "form", [dated, lambda frame: aged(frame, "Age (h)"), lambda frame: aged(frame, "t")]
+)
 def test_a_stream_agrees_with_predict(frames, form, tmp_path):
     rows, lab = (form(frame) for frame in frames)
     time, is_new = rows.columns[1], rows["Batch"] == "F106"
