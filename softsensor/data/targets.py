@@ -38,10 +38,23 @@ def options_by_target(options: DataOptions, targets: Sequence[str]) -> list[Data
         if names.find(target, targets[:at]) is not None and not names.split_unit(target)[1]:
             raise SoftSensorError(f"target names {target!r} twice.")
     own = {key: values_by_target(key, getattr(options, key), targets) for key in BY_TARGET}
+    for key in ("include", "positive", "negative"):
+        own[key] = [_tags_for(target, getattr(options, key), targets) for target in targets]
     return [
         replace(options, target=target, **{key: own[key][at] for key in own})
         for at, target in enumerate(targets)
     ]
+
+
+def _tags_for(target: str, items: Sequence[str], targets: Sequence[str]) -> tuple[str, ...]:
+    """Those of a list's tags that hold for this target. An item TARGET=TAG is for one alone."""
+    tags = []
+    for item in items:
+        name, equals, tag = item.partition("=")
+        place = names.find(name, targets) if equals else None
+        if place is None or targets[place] == target:
+            tags.append(item if place is None else tag)
+    return tuple(tags)
 
 
 def values_by_target(key: str, text: str | None, targets: Sequence[str]) -> list[Any]:

@@ -14,7 +14,7 @@ from softsensor.data.clock import (
     reading_gap,
     usual_gap,
 )
-from softsensor.data.knowledge.keys import still_excluded
+from softsensor.data.knowledge.keys import check_lab_values, still_excluded
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings, Record, Target
@@ -104,6 +104,7 @@ def join(
     results_lab = with_a_grade(results_lab, readings, lab_notes)
     other_lab = lab_values(readings, results_lab, options)
     if len(other_lab) < len(readings.tags):
+        check_lab_values(other_lab, options)
         notes.name("Lab values, not used as inputs unless tags names them", other_lab)
         readings = without_tags(readings, other_lab)
     else:

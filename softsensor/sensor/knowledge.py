@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softsensor.data.clock import format_duration
-from softsensor.data.knowledge.derived import with_derived
+from softsensor.data.knowledge.derived import check_usable, with_derived
 from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.notes import listed
 from softsensor.data.record import Record
@@ -28,12 +28,7 @@ def constraints_of(
     if not knowledge:
         return Constraints()
     columns = knowledge.columns(tags)
-    for name in (*(tag.name for tag in knowledge.derived), *knowledge.include):
-        if name not in knowledge.unused and not health.spreads[columns.index(name)]:
-            raise SoftSensorError(
-                f"{name!r} is constant or missing throughout training, so no model can use it. "
-                "Check its readings or its formula, or leave it out of include and derived."
-            )
+    check_usable(columns, (health.spreads > 0).tolist(), knowledge.wanted)
     return Constraints(
         required=tuple(map(columns.index, knowledge.include)),
         signs=_signs(knowledge, tags, health),

@@ -61,6 +61,7 @@ def test_a_derived_tag_equals_a_column_that_was_calculated_beforehand(
         ({"positive": "a"}, "is for continuous data"),
         ({"include": "a"}, "is for continuous data"),
         ({"dead_time": {"a": "1h"}}, "is for continuous data"),
+        ({"derived": {"x": "log(-[a])"}}, "constant or missing throughout"),
         (RATIO | {"model": "mean"}, "uses no readings"),
     ],
 )

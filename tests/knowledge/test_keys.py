@@ -8,9 +8,12 @@ import yaml
 import softsensor
 from scripts.bench_knowledge import gain
 from softsensor.cli.main import run
+from softsensor.data.options import DataOptions
 from softsensor.errors import SoftSensorError
+from softsensor.io import continuous
 from softsensor.models.gp.dynamic import DynamicGp
 from softsensor.models.linear.ridge import Ridge
+from tests.deploy.live.test_engine import engine_of, play, predictions
 
 RATIO = {"ratio": "[FI1]/[FI2]"}
 
@@ -38,6 +41,31 @@ def test_a_saved_sensor_streams_what_it_predicts(plant, derived, tmp_path):
     streamed = [loaded.add_row(time, row).prediction for time, row in rows.iterrows()]
     np.testing.assert_allclose(streamed, derived.predict(rows)["prediction"], atol=1e-5)
     assert loaded.core.tags_that_matter().tolist() == [True] * 3
+
+
+def test_the_live_sensor_reads_the_measured_tags_and_names_a_lost_source(plant, derived):
+    engine, rows = engine_of(derived), plant.new[list(derived.tags)][:12].copy()
+    assert engine.tags == ("FI1", "FI2", "TI3")
+    expected = derived.predict(rows)["prediction"]
+    rows.loc[rows.index[-1], "FI2"] = np.nan
+    outputs = play(engine, rows)
+    np.testing.assert_allclose(predictions(outputs[:-1]), expected[:-1], rtol=1e-5)
+    assert (outputs[-1].status, *outputs[-1].blame) == ("input_missing", "FI2")
+
+
+def test_an_excluded_source_is_converted_to_one_unit(plant, tmp_path):
+    early, late = plant.past[:450], plant.past[450:].assign(FI2=plant.past["FI2"][450:] * 1000)
+    for name, rows, unit in (("a", early, "t/h"), ("b", late, "kg/h")):
+        rows.rename(columns={"FI2": f"FI2 [{unit}]"}).to_csv(tmp_path / f"{name}.csv")
+    options = DataOptions(derived=RATIO, exclude="FI2*")
+    readings = continuous.load(options, f"{tmp_path}/*.csv", plant.known).readings
+    np.testing.assert_allclose(readings.values[:, 1], plant.past["FI2"])
+
+
+def test_a_formula_cannot_bring_a_lab_value_back(plant):
+    rows = plant.past.assign(lab_density=plant.known.reindex(plant.past.index).ffill() * 2)
+    with pytest.raises(SoftSensorError, match="looks like a lab value"):
+        plant.fit(Ridge(), rows, derived={"x": "[lab_density]/[FI1]"})
 
 
 def test_sources_that_are_logged_at_different_times_meet_on_the_grid(plant):

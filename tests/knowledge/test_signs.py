@@ -8,6 +8,7 @@ from scipy.optimize import lsq_linear
 import softsensor
 from scripts.bench_knowledge import STEAM_GAIN, dryer, gain
 from softsensor.errors import SoftSensorError
+from softsensor.models.formula.method import Formula
 from softsensor.models.knowledge.signs import _path
 from softsensor.models.linear.ridge import Ridge
 
@@ -21,12 +22,14 @@ def with_grades(rows):
     return rows.assign(product=np.where(np.arange(len(rows)) // 150 % 2, "A", "B"))
 
 
-@pytest.fixture(scope="module", params=["auto", "logarithm", "grades"])
+@pytest.fixture(scope="module", params=["auto", "logarithm", "grades", "formula"])
 def taught(request, plant, quick_auto):
     """A sensor after lab results that reverse both gains, and the rows that come next."""
     rows = plant.new
     if request.param == "auto":
         sensor = plant.fit(quick_auto, **KEYS)
+    elif request.param == "formula":
+        sensor = plant.fit(Formula(), **KEYS)
     elif request.param == "logarithm":
         sensor = plant.fit(Ridge(), log=True, dead_time={"TI3": "20min..1h"}, **KEYS)
     else:
@@ -92,6 +95,24 @@ def test_a_sign_that_the_data_agrees_with_costs_little(plant):
         return (said["measured"] - said["prediction"]).std()
 
     assert error(positive=["FI1", "TI3"], negative="FI2") < 1.1 * error()
+
+
+def test_a_signed_gain_may_level_off(plant, quick_auto):
+    def results(rows):
+        return np.tanh(3 * (rows["TI3"] - 20))[::6].rename("quality")
+
+    sensor = plant.fit(quick_auto, known=results(plant.past), positive="TI3", tags="TI3")
+    said, true = sensor.predict(plant.new)["prediction"][::6].to_numpy(), results(plant.new)
+    straight = np.polyval(np.polyfit(plant.new["TI3"][::6], true, 1), plant.new["TI3"][::6])
+    assert np.std(said - true) < 0.4 * np.std(straight - true)
+
+
+def test_each_target_may_have_its_own_sign(plant):
+    lab = plant.known.to_frame().assign(other=-plant.known)
+    keys = {"positive": ["quality=FI1", "other=FI2"], "negative": ["other=FI1", "PI4"]}
+    sensor = softsensor.fit(plant.past, lab, target=list(lab), model="ridge", score=False, **keys)
+    assert sensor.core.sensors["quality"].knowledge.signs == {"FI1": 1, "PI4": -1}
+    assert sensor.core.sensors["other"].knowledge.signs == {"FI1": -1, "FI2": 1, "PI4": -1}
 
 
 def test_two_ratios_with_one_divisor_may_have_opposite_signs(plant):

@@ -1,7 +1,8 @@
 """Tags that are calculated from other tags."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -54,14 +55,12 @@ def parse_derived(
     """The derived tags, each after those that it uses."""
     known, found = [*tags, *formulas], {}
     for name, formula in formulas.items():
-        try:
+        with _blaming(name):
             if not name or name != printable(name):
                 raise SoftSensorError("It needs a plain name, as in derived.ratio=[FI1]/[FI2].")
             if name in tags or name in targets:
                 raise SoftSensorError("The data has a column of that name. Choose another.")
             sources = tuple(_source(source, known, targets) for source in parse(formula)[1])
-        except SoftSensorError as error:
-            raise SoftSensorError(f"derived.{printable(name)} is refused. {error}") from None
         found[name] = DerivedTag(name, formula, sources)
     # Sorted by name, so that the order of the keys makes no other sensor.
     uses = {name: sorted(found.keys() & found[name].sources) for name in sorted(found)}
@@ -70,6 +69,33 @@ def parse_derived(
     except CycleError as error:
         circle = ", ".join(error.args[1])
         raise SoftSensorError(f"Derived tags use each other in a circle: {circle}.") from None
+
+
+def is_source(tag: str, formulas: Mapping[str, str]) -> bool:
+    """Whether any of the formulas names this tag."""
+    for name, formula in formulas.items():
+        with _blaming(name):
+            if any(names.find(source, [tag]) == 0 for source in parse(formula)[1]):
+                return True
+    return False
+
+
+def check_usable(inputs: Sequence[str], varies: Sequence[bool], wanted: Collection[str]) -> None:
+    """Refuses a `wanted` input, such as a derived one, that did not vary in training."""
+    for name, own in zip(inputs, varies, strict=False):
+        if name in wanted and not own:
+            raise SoftSensorError(
+                f"{name!r} is constant or missing throughout training, so no model can use it. "
+                "Check its readings or its formula, or leave it out of include and derived."
+            )
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SoftSensorError as error:
+        raise SoftSensorError(f"derived.{printable(name)} is refused. {error}") from None
 
 
 def _source(name: str, known: Sequence[str], targets: Sequence[str]) -> str:

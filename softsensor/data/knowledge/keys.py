@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from softsensor.data import names
 from softsensor.data.clock import format_duration, parse_duration
-from softsensor.data.knowledge.derived import parse_derived
+from softsensor.data.knowledge.derived import is_source, parse_derived
 from softsensor.data.knowledge.knowledge import Knowledge
 from softsensor.data.notes import Notes, listed
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock
-from softsensor.errors import SoftSensorError
+from softsensor.errors import SoftSensorError, argument
 
 
 def choose_inputs(
@@ -76,6 +76,20 @@ def with_dead_times(
             if found.setdefault(tag, ends) != ends:
                 raise SoftSensorError(f"{tag!r} is given two different dead times. Keep one.")
     return replace(knowledge, dead_times={tag: found[tag] for tag in columns if tag in found})
+
+
+def is_left_out(tag: str, options: DataOptions) -> bool:
+    """Whether `exclude` names the tag and no derived tag needs it, so its faults do no harm."""
+    return names.fits(tag, options.exclude) and not is_source(tag, options.derived or {})
+
+
+def check_lab_values(tags: Sequence[str], options: DataOptions) -> None:
+    """Refuses a formula that uses one of these tags, which look like lab results."""
+    if used := [tag for tag in tags if is_source(tag, options.derived or {})]:
+        raise SoftSensorError(
+            f"A derived tag uses {listed(used)}, which looks like a lab value and would give the "
+            f"results away. If it is an online reading, add {argument(f'include={used[0]}')}."
+        )
 
 
 def still_excluded(options: DataOptions, read: Sequence[str], left: Collection[str]) -> DataOptions:

@@ -20,6 +20,11 @@ class Knowledge(Stored, id="knowledge"):
     def __bool__(self) -> bool:
         return bool(self.derived or self.include or self.signs or self.dead_times)
 
+    @property
+    def wanted(self) -> set[str]:
+        """The inputs that were asked for: the derived ones, and those of `include`."""
+        return {*(tag.name for tag in self.derived), *self.include} - {*self.unused}
+
     def columns(self, tags: Sequence[str]) -> tuple[str, ...]:
         """The measured tags, and then the derived ones."""
         return (*tags, *(tag.name for tag in self.derived))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data import names
+from softsensor.data.knowledge.keys import is_left_out
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.io.historian.fragment import Fragment
@@ -42,7 +43,7 @@ def harmonise(
                 values = part.values[part.cells(at)]
                 if marked:
                     blank_sentinels(values[:, None], options, notes, [tag])
-                if tag in part.units and (tag in targets or not names.fits(tag, options.exclude)):
+                if tag in part.units and (tag in targets or not is_left_out(tag, options)):
                     key, own = (TARGET, targets[tag]) if tag in targets else (tag, notes)
                     unit = part.units[tag]
                     part.units[tag] = in_known_unit(values, unit, key, part.source, tag, own)

@@ -8,7 +8,9 @@ import polars as pl
 
 from softsensor.data import names
 from softsensor.data.clock import DAY
+from softsensor.data.knowledge.keys import is_left_out
 from softsensor.data.notes import listed
+from softsensor.data.options import DataOptions
 from softsensor.data.record import Readings
 from softsensor.errors import SoftSensorError, argument
 from softsensor.io.historian.fragment import Fragment
@@ -102,7 +104,7 @@ def check_replicates(
     parts: Sequence[Fragment],
     times: Sequence[np.ndarray],
     readings: Readings,
-    exclude: Sequence[str],
+    options: DataOptions,
 ) -> None:
     """Refuse if much of a tag was averaged, unless from adjacent rows within a minute or so."""
     column_of = {tag: at for at, tag in enumerate(readings.tags)}
@@ -119,7 +121,7 @@ def check_replicates(
                 averaged[tag].append((part, own[rows][moved & (change > 0)]))
     for tag, found in averaged.items():
         count = sum(len(own) for _, own in found)
-        if count >= max(2 * _FEWEST, filled[tag] / 2) and not names.fits(tag, exclude):
+        if count >= max(2 * _FEWEST, filled[tag] / 2) and not is_left_out(tag, options):
             _refuse_unless_adjacent(tag, found)
 
 

@@ -128,7 +128,7 @@ def _in_time(
         times = [-(-own // step) * step for own in times]
     readings = Readings(*merge(parts, times, tags, notes), tags, clock)
     if notes.total(REPLICATES) and not coarsen:
-        check_replicates(parts, times, readings, options.exclude)
+        check_replicates(parts, times, readings, options)
     return with_grades(readings, named, notes), row_times
 
 

@@ -25,6 +25,7 @@ _PERSISTENCES = (0.0, 0.6, 0.9)
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles of a tag at which its gain may change
 _MOST_CURVED = 6  # signed tags; with more, their pieces would be too many to fit
 _CLEAR = 0.95  # of the straight response's squared error, which a curved one must get below
+_NEGLIGIBLE = 0.05  # of the labels' spread: a tag that moves them by less has no gain to speak of
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +83,13 @@ def fit_signed(
     solution = _path(table.T @ table, width, np.array([penalty]))[:, 0]
     residuals = table[:, -1] - table[:, :-1] @ solution
     weights = solution[-width:].reshape(-1, len(tags)).copy()
-    opposed = [tag for tag in signed if not weights[:, tags == tag].any()]
-    for piece in map(signed.index, opposed):
+    for piece in (at for at, tag in enumerate(signed) if not weights[:, tags == tag].any()):
         whole = table[:, -1 - width : -1][:, piece :: len(tags)].sum(axis=1)
         weights[:, piece] = _expected_gain(whole, residuals)
     by_lag = averages.T @ torch.from_numpy(weights * _signs(task, response)).float()
-    fitted = own @ weights.ravel()
+    effects = np.sum(own.reshape(-1, *weights.shape) * weights, axis=1)
+    fitted, least = effects.sum(axis=1), _NEGLIGIBLE * task.labels.std()
+    opposed = [tag for tag in signed if effects[:, tags == tag].sum(axis=1).std() < least]
     shift = np.sum((own - own.mean(axis=0)) * (by_label - solution[-width:]), axis=1)
     return SignedFit(replace(response, weights=by_lag), fitted, fitted + shift, opposed)
 

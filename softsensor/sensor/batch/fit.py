@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from softsensor.data.batches import BatchSet
+from softsensor.data.knowledge.derived import check_usable
 from softsensor.errors import SoftSensorError
 from softsensor.models.batch.auto import BatchAuto, QuickBlend
 from softsensor.models.task import BatchTask, Fit, Method
@@ -201,6 +202,9 @@ def training_traces(batches: BatchSet, options: BatchOptions) -> list[Trace]:
             "column, or name a measured quantity with conditions."
         )
     traces = read_traces(batches)
+    if wanted := batches.knowledge.wanted:
+        low, high = (of.reduce([of.reduce(t.values) for t in traces]) for of in (np.fmin, np.fmax))
+        check_usable(batches.inputs, high > low, wanted)
     check_results(np.array([trace.quality for trace in traces]))
     steps = min(_most_steps(batches, options), max(len(trace.times) for trace in traces))
     if len(traces) * steps * len(batches.inputs) > MOST_VALUES:
