@@ -1,6 +1,6 @@
 """What knowledge does to a sensor, on a simulated dryer under closed-loop control.
 
-    python scripts/bench_knowledge.py [--seeds 5] [--models auto ridge]
+    python scripts/bench_knowledge.py [--seeds 3] [--models auto ridge formula]
 
 More steam dries the product. A controller adds steam when the product is wet, so in the record
 the two rise together, and a sensor that learns from the data alone gets the sign wrong.
@@ -60,8 +60,8 @@ def gain(sensor: Sensor, readings: pd.DataFrame, tag: str, rise: float = 0.2) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--models", nargs="+", default=["auto", "ridge"])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--models", nargs="+", default=["auto", "ridge", "formula"])
     arguments, lines = parser.parse_args(), []
     for seed in range(arguments.seeds):
         readings, lab = dryer(seed)
