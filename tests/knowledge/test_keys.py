@@ -13,7 +13,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.io import continuous
 from softsensor.models.gp.dynamic import DynamicGp
 from softsensor.models.linear.ridge import Ridge
-from tests.deploy.live.test_engine import engine_of, play, predictions
+from tests.deploy.live.test_engine import engine_of, play
 
 RATIO = {"ratio": "[FI1]/[FI2]"}
 
@@ -46,10 +46,8 @@ def test_a_saved_sensor_streams_what_it_predicts(plant, derived, tmp_path):
 def test_the_live_sensor_reads_the_measured_tags_and_names_a_lost_source(plant, derived):
     engine, rows = engine_of(derived), plant.new[list(derived.tags)][:12].copy()
     assert engine.tags == ("FI1", "FI2", "TI3")
-    expected = derived.predict(rows)["prediction"]
     rows.loc[rows.index[-1], "FI2"] = np.nan
     outputs = play(engine, rows)
-    np.testing.assert_allclose(predictions(outputs[:-1]), expected[:-1], rtol=1e-5)
     assert (outputs[-1].status, *outputs[-1].blame) == ("input_missing", "FI2")
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from softsensor.data.knowledge.derived import check_usable
 from softsensor.data.trajectories import Trajectory
 from softsensor.io.tables.labels import plain_name
 from softsensor.preprocessing.derived import HeldReadings, RowDerivation
@@ -66,6 +67,7 @@ class BatchInputs(Stored, id="trajectory_inputs"):
         sound = np.where(limits.zero > 0, sound, limits.wild)
         values = np.where((values < sound[0]) | (values > sound[1]), np.nan, values)
         varies = _range(values) > 0
+        check_usable(tags, varies.tolist(), derivation.knowledge.wanted if derivation else ())
         counts = np.median([_moves_one_way(batch.values) for batch in batches], axis=0) > 0.5
         totalled = np.flatnonzero(varies & ~counts)
         floors = np.array([np.nanquantile(values[:, tag], _FLOOR) for tag in totalled])

@@ -130,8 +130,10 @@ class BatchSensor(Stored, id="batch_sensor"):
 
     def export_metadata(self) -> dict[str, Any]:
         """What a program needs to know to feed the snapshot, and to make an interval."""
+        units = [self.units.get(tag, "") for tag in self.inputs]
+        inputs = {"tags": self.inputs, "units": units, "measured_tags": self.tags}
         return {
-            **({"tags": self.inputs, "measured_tags": self.tags} if self.knowledge else {}),
+            **(inputs if self.knowledge else {}),
             **self.knowledge.export_metadata,
             "steps": self.final.steps,
             "extras": self.extras,
