@@ -18,7 +18,8 @@ from softsensor.io.values.spelling import STATES
 LIKE_GRADES = "Columns that may say what is being made, to name with grade="
 GRADE = re.compile(r"grade|produ[ck]t|recipe|rezept|sorte|\bsku\b", re.IGNORECASE)
 _MOST_SUGGESTED = 12  # values; a column with more is rather an id
-_MOST_TABLES = 30  # that are searched for a suggestion
+_MOST_SPELLINGS = 200  # of those values, among a table's first rows
+_MOST_TABLES, _MOST_ROWS = 30, 200_000  # that are searched for a suggestion
 
 
 def spelled_as_known(grades: Sequence[str], notes: Notes) -> list[str]:
@@ -33,11 +34,16 @@ def suggest_grade(tables: Sequence[Table], used: Collection[str], most_changes: 
     cells = defaultdict(list)
     for table in tables[:: len(tables) // _MOST_TABLES + 1]:
         others = {*table.named(names.REMARK), *table.named(names.QUALITY), *table.named(names.TAG)}
-        for at, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
-            if (kind == "text" or GRADE.search(name)) and at not in others and name not in used:
-                cells[name].append(
-                    table.frame.select(pl.col(str(at)).cast(pl.String)).collect().to_series()
-                )
+        likely = {
+            str(at): name
+            for at, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True))
+            if (kind == "text" or GRADE.search(name)) and at not in others and name not in used
+            if table.sample[str(at)].n_unique() <= _MOST_SPELLINGS
+        }
+        if likely:
+            columns = table.frame.select(pl.col(*likely).cast(pl.String)).head(_MOST_ROWS).collect()
+            for key, name in likely.items():
+                cells[name].append(columns[key])
     return [
         name
         for name, parts in cells.items()
