@@ -5,7 +5,9 @@ python scripts/bench_grades.py [--model auto] [--seeds 2] [--plants gains rare]
 
 import argparse
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,12 @@ _STILL = (0, 0, 0, 0, 0)
 def many(count: int) -> list[Grade]:
     random = np.random.default_rng(0)
     return [
-        Grade(f"G{n}", random.uniform(40, 90), random.uniform(0.7, 1.3, 5), random.normal(0, 2, 5))
+        Grade(
+            f"G{n}",
+            random.uniform(40, 90),
+            [*random.uniform(0.7, 1.3, 5)],
+            [*random.normal(0, 2, 5)],
+        )
         for n in range(count)
     ]
 
@@ -41,7 +48,7 @@ def main() -> None:
     parser.add_argument("--plants", nargs="+", choices=PLANTS, default=list(PLANTS))
     given = parser.parse_args()
 
-    def scores(grades: list[Grade], **keys: str) -> np.ndarray:
+    def scores(grades: Sequence[Grade], **keys: Any) -> np.ndarray:
         """Seeds x (RMSE, coverage, CPU seconds)."""
         found = []
         for seed in range(given.seeds):

@@ -129,9 +129,9 @@ def around(
     errors /= np.sqrt(max(1 - first.fit.pooled.leverage.mean() ** 2, _LEAST_FREEDOM))
     level_variances, places, features, spreads = _still_unknown(fit, z)
 
-    means, response = data.by_grade(labels), torch.from_numpy(fit.transition.response).float()
-    unseen = float(_UNSEEN_BETWEEN * means.var(ddof=min(count - 1, 1)) + _UNSEEN_WITHIN)
-    means = torch.from_numpy(np.r_[means, np.full(SPARE + 1, means.mean())]).float()
+    usual, response = data.by_grade(labels), torch.from_numpy(fit.transition.response).float()
+    unseen = float(_UNSEEN_BETWEEN * usual.var(ddof=min(count - 1, 1)) + _UNSEEN_WITHIN)
+    means = torch.from_numpy(np.r_[usual, np.full(SPARE + 1, usual.mean())]).float()
     coming = transition_spread(means[data.numbers.clamp(max=count)], response).double().numpy()
     predictor = GradedPredictor(
         shared=shared.predictor,

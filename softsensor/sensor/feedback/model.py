@@ -173,14 +173,11 @@ class FeedbackModel(Stored, id="feedback_model"):
         known_typo = math.isinf(extra_variance)
         shares, own_noise, is_first = entry[BASIS][residual.grades], 1.0, False
         if state.grades:  # nothing can tell that the first result of a new grade is a typo
-            own_noise, is_first = (
-                state.grades.noise_of(shares),
-                state.grades.holds_unknown(shares, 0.5),
-            )
+            own_noise = float(state.grades.noise_of(shares))
+            is_first = bool(state.grades.holds_unknown(shares, least=0.5))
         wider = max(own_noise, 1.0)
-        noise = residual.noise * own_noise + (
-            extra_variance if self.guarded and not known_typo else 0.0
-        )
+        added = extra_variance if self.guarded and not known_typo else 0.0
+        noise = residual.noise * own_noise + added
         kalman = state.kalman.predict(residual, step)
         innovation, variance = kalman.innovation(value - model, entry[BASIS], noise)
         if known_typo:  # at the end of training, it may yet prove to be a step

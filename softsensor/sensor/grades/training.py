@@ -194,9 +194,9 @@ class TrainingGrades:
             logarithm = choose_logarithm(task, target)
             return on(logarithm)[:2] if logarithm else (scale, first)
         if not target.log and y.min() > 0 and levels.max() > _LOG_RATIO * levels.min():
-            *logged, better = on(Logarithm(0.0, float(y.min()) / 10, 10 * float(y.max())))
-            if better > evidence + _LOG_EVIDENCE:
-                return logged[0], logged[1]
+            logged = on(Logarithm(0.0, float(y.min()) / 10, 10 * float(y.max())))
+            if logged[2] > evidence + _LOG_EVIDENCE:
+                return logged[:2]
         return scale, first
 
     def _notes(self, data: GradeData, first: LinearGrades) -> list[str]:
