@@ -112,6 +112,7 @@ def _control_charts(judged: Judged) -> list[Block]:
         f"A residual is lab minus prediction. The dashed limits stand at {_LIMIT:g} times the "
         f"training run's RMSE, and the line is a running mean of about {count(_MEMORY, 'result')}."
     )
+    limits += " The red line marks when the trouble began." * (judged.since is not None)
     hidden = (
         "The same for the model alone. Lab feedback follows a drift, and so hides it from the "
         "chart above. Some wander is usual here."

@@ -18,11 +18,14 @@ from softsensor.experiments.upkeep.signs import LEAST_SINCE, Rise, correlation_l
 LEAST_RESULTS = 12
 # Chosen on the seeds that scripts/bench_upkeep.py uses with --develop.
 _ALLOWED_ERROR, _ALLOWED_MODEL_ERROR = 1.3, 1.4  # times the usual mean absolute error
+_ALLOWED_WANDER = 2.2  # the same for a slow change of level, which lab feedback is there to follow
 _ALLOWED_MISSES = 0.1  # more than in training, or than the 5% that are promised
 _LARGEST = 5.0  # times the usual error that one result counts for, so that typos raise no alarm
 _SUSPECTS = 3  # tags whose offset is undone, each at the cost of a replay
 _CLEAR_OFFSET = 2.5  # the least `Offset.score` of a suspect
 _SURE_OFFSET = 8.0  # and of a tag that is worth a warning although the error has not risen
+_MOVED_OFFSET = 4.0  # and of a tag that speaks against mere wander
+_AROUND, _ABRUPT = 12, 4.0  # results on each side of a step, and the standard errors it must span
 _EXPLAINED = 0.7  # of the excess error, that undoing a cause must take away
 _RESIZED = np.linspace(0.7, 1.4, 8)  # how far a tag's estimated offset may be out
 _MORE_OFTEN = 0.2  # of the cases: how much more a tag must fail, or leave its range, than before
@@ -94,9 +97,12 @@ class Diagnosis:
         allowed = _ALLOWED_ERROR + _ITS_SPREAD * np.sqrt(length / usual.results)
         most = min(misses + _ALLOWED_MISSES, 0.99)
         model_errors = (np.abs(self.model_errors) / _MEAN_ABSOLUTE).clip(max=_LARGEST)
+        model_error = find_rise(model_errors, _ALLOWED_MODEL_ERROR, _ITS_SPREAD, slow)
+        if model_error and self._only_wanders(model_error.start, length):
+            model_error = find_rise(model_errors, _ALLOWED_WANDER, _ITS_SPREAD, slow) and model_error
         found = {
             "error": find_rise(errors, allowed, _ITS_SPREAD * allowed, length),
-            "model_error": find_rise(model_errors, _ALLOWED_MODEL_ERROR, _ITS_SPREAD, slow),
+            "model_error": model_error,
             "misses": find_rise(
                 missed.to_numpy() / misses, most / misses, most**0.5 / misses * 1.2, length
             ),
@@ -122,6 +128,20 @@ class Diagnosis:
     def doubtful_tags(self) -> list[Cause]:
         """Those that clearly disagree with the others, whatever the error does."""
         return [self._of_offset(each) for each in self.offsets[:1] if each.score > _SURE_OFFSET]
+
+    def _only_wanders(self, start: int, length: float) -> bool:
+        """Whether the model's errors have kept their scatter, made no step, and follow no tag."""
+        earlier = self._scatter.errors / self._scatter.size
+        errors, step = np.concatenate([earlier, self.model_errors]), len(earlier) + self._step
+        around = round(_AROUND * length)
+        before, after = errors[max(step - around, 0) : step], errors[step : step + around]
+        noise = np.abs(_detrended(errors.clip(-_LARGEST, _LARGEST))) / _MEAN_ABSOLUTE
+        chance = noise.mean() * np.sqrt(length / max(len(before), 1) + length / len(after))
+        return bool(
+            abs(after.mean() - _mean(before)) < _ABRUPT * chance
+            and noise[len(earlier) + start :].mean() < _ALLOWED_MODEL_ERROR
+            and all(offset.score < _MOVED_OFFSET for offset in self.offsets)
+        )
 
     def _failed_tag(self) -> Cause | None:
         lines, cases = self.replay.lines, self.replay.places["case"].to_numpy()
