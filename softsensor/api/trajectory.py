@@ -59,7 +59,10 @@ class DuringBatch(Sensor):
         **keys: Any,
     ) -> pd.DataFrame:
         """A line for each row of each batch, finished or not. The sensor stays as it is."""
-        extras, data = self._extras(explain, ahead), self._read(process, lab, keys)
+        extras, data = (
+            self._extras(explain, ahead),
+            read_trajectory_set(self.core, process, lab, keys),
+        )
         return self._lines(data, [self.core.predict(one, level, extras) for one in data.batches])
 
     @one_torch_thread()
@@ -101,7 +104,7 @@ class DuringBatch(Sensor):
         **keys: Any,
     ) -> pd.DataFrame:
         """Like `predict`, but the sensor moves on. Rows that it has had already are left out."""
-        core, data = self.core, self._read(process, lab, keys)
+        core, data = self.core, read_trajectory_set(self.core, process, lab, keys)
         batches, extras = [], self._extras(explain, ahead)
         for one in data.batches:
             if (new := one.times > core.latest(one.name)).any():
@@ -132,19 +135,10 @@ class DuringBatch(Sensor):
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
         """The input of the ONNX file for each row of these batches."""
-        return self.core.aligned(self._read(process, lab, keys))
+        return self.core.aligned(read_trajectory_set(self.core, process, lab, keys))
 
     def _continuous(self, what: str) -> Any:
         raise SoftSensorError(f"{what} is for continuous sensors. For each batch, see running.")
-
-    def _read(self, process: Source, lab: Source, keys: dict[str, Any]) -> TrajectorySet:
-        core, options = self.core, data_options(keys, READING_KEYS)
-        options.check("batch", files=True)
-        known = TrajectorySet(
-            (), core.tags, core.target, core.axis, core.lab_delay, core.conditions
-        )
-        known = replace(known, file_options=known_options(core))
-        return read_trajectories(process, lab, known, options)
 
     def _lines(self, data: TrajectorySet, said: list[Predictions]) -> pd.DataFrame:
         pairs, core = list(zip(data.batches, said, strict=True)), self.core
@@ -201,6 +195,16 @@ class DuringBatch(Sensor):
                 "in time order, each once; end_batch frees a name for another batch."
             )
         return time, core.clock
+
+
+def read_trajectory_set(
+    core: TrajectorySensor, process: Source, lab: Source, keys: dict[str, Any]
+) -> TrajectorySet:
+    options = data_options(keys, READING_KEYS)
+    options.check("batch", files=True)
+    known = TrajectorySet((), core.tags, core.target, core.axis, core.lab_delay, core.conditions)
+    known = replace(known, file_options=known_options(core))
+    return read_trajectories(process, lab, known, options)
 
 
 def _label(value: Any) -> str:

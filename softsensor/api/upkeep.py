@@ -18,8 +18,10 @@ from softsensor.api.sensor import (
     read_rows,
     sensor_of,
 )
+from softsensor.api.trajectory import read_trajectory_set
 from softsensor.data.options import parse_number
 from softsensor.data.targets import parts_of, values_by_target
+from softsensor.deploy.live.folder import part_for
 from softsensor.deploy.live.state import LiveState
 from softsensor.errors import SoftSensorError, argument, printable
 from softsensor.evaluation import run_folder
@@ -138,7 +140,7 @@ def retrain(
     lab: Source = None,
     *,
     out: PathLike | None = None,
-    test_share: float | str = successor.HELD_OUT,
+    test_share: float | str | None = None,
     progress: Tracker | None = None,
     **keys: Any,
 ) -> Retraining:
@@ -148,13 +150,15 @@ def retrain(
         sensor: A run's folder, or a live folder. It stays as it is.
         process, lab: The data since its training. Without them, a live folder's logs are read.
         out: The successor's folder; by default a new one under `outputs`.
-        test_share: The latest share of the new results, which is held out from both sensors.
+        test_share: The latest share of the new results, which is held out from both sensors. By
+            default it is a third, and at most half of those since a change.
         progress: Hears how far the training is.
         keys: How to read the data, as for `Sensor.predict`.
     """
-    share, opened = parse_number(str(test_share), "test_share"), _open(sensor)
-    if not 0 < share <= 0.8:
+    share = None if test_share is None else parse_number(str(test_share), "test_share")
+    if share is not None and not 0 < share <= 0.8:
         raise SoftSensorError("test_share must be above 0 and at most 0.8, such as 0.25.")
+    opened = _open(sensor)
     if opened.run is None:
         raise SoftSensorError(
             "retrain needs the run's folder, which holds the sensor's settings and data. Name the "
@@ -181,10 +185,18 @@ def _open(sensor: Sensor | PathLike) -> _Opened:
     if isinstance(sensor, Sensor):
         return _Opened(sensor, None)
     file, live = run_folder.sensor_path(Path(sensor).expanduser()), None
+    if not file.exists() and (inside := sorted(file.parent.glob(f"*/{file.name}"))):
+        raise SoftSensorError(
+            f"{file.parent} holds the folders of several sensors. Name one, such as "
+            f"{argument(f'sensor={inside[0].parent}')}."
+        )
     if isinstance(state := storage.load(file), LiveState):
         file, live = trained_file(state) or file, (file.parent, state)
     is_run = file.name == run_folder.SENSORS["final"] and file.with_name(run_folder.CONFIG).exists()
-    return _Opened(load(file), file.parent if is_run else None, live)
+    opened = load(file)
+    if live:  # each of several targets has a live folder of its own
+        opened = sensor_of(part_for(opened.core, state.sensor.target.name), ())
+    return _Opened(opened, file.parent if is_run else None, live)
 
 
 def _replays(
@@ -232,7 +244,7 @@ def _replay(core: Any, process: Source, lab: Source, keys: dict[str, Any], unsee
     if isinstance(core, BatchSensor):
         batches = read_batch_set(core, process, lab, keys)
         return FinalReplay(core, batches, batches.notes)
-    trajectories = sensor_of(core, ())._read(process, lab, keys)  # type: ignore[attr-defined]
+    trajectories = read_trajectory_set(core, process, lab, keys)
     return TrajectoryReplay(core, trajectories, trajectories.notes)
 
 

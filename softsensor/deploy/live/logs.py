@@ -162,10 +162,14 @@ def _frame(content: bytes, text: Sequence[str]) -> pd.DataFrame:
     whole = io.BytesIO(content[: content.rfind(b"\n") + 1] or b"time\n")
     frame = pd.read_csv(
         whole,
-        converters=dict.fromkeys(text, unguarded),
+        dtype=dict.fromkeys(text, object),
+        keep_default_na=False,  # a batch or a grade may be named NA
+        na_values=[""],
         on_bad_lines="skip",
         encoding_errors="replace",
     )
+    for name in frame.columns.intersection(text):
+        frame[name] = frame[name].fillna("").map(unguarded)
     return frame.rename(columns=unguarded)
 
 

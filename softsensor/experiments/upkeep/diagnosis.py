@@ -99,7 +99,9 @@ class Diagnosis:
         model_errors = (np.abs(self.model_errors) / _MEAN_ABSOLUTE).clip(max=_LARGEST)
         model_error = find_rise(model_errors, _ALLOWED_MODEL_ERROR, _ITS_SPREAD, slow)
         if model_error and self._only_wanders(model_error.start, length):
-            model_error = find_rise(model_errors, _ALLOWED_WANDER, _ITS_SPREAD, slow) and model_error
+            model_error = (
+                find_rise(model_errors, _ALLOWED_WANDER, _ITS_SPREAD, slow) and model_error
+            )
         found = {
             "error": find_rise(errors, allowed, _ITS_SPREAD * allowed, length),
             "model_error": model_error,
@@ -126,8 +128,10 @@ class Diagnosis:
         return tags.find_offsets(self._training, self._readings, _SUSPECTS)
 
     def doubtful_tags(self) -> list[Cause]:
-        """Those that clearly disagree with the others, whatever the error does."""
-        return [self._of_offset(each) for each in self.offsets[:1] if each.score > _SURE_OFFSET]
+        """Those in use that clearly disagree with the others, whatever the error does."""
+        relied = self.replay.reliance() >= _LEAST_RELIANCE
+        sure = [each for each in self.offsets[:1] if each.score > _SURE_OFFSET and relied[each.tag]]
+        return [self._of_offset(each) for each in sure]
 
     def _only_wanders(self, start: int, length: float) -> bool:
         """Whether the model's errors have kept their scatter, made no step, and follow no tag."""

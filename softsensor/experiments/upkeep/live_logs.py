@@ -1,5 +1,6 @@
 """What a live folder has logged since its sensor began to publish, as that sensor's new data."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,8 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
     if len(since):
         readings = readings[readings.index >= since.iloc[-1]]
         notes += (f"The sensor has published since {since.iloc[-1]:%Y-%m-%d %H:%M} UTC.",)
+    if "batch" in readings and not isinstance(core, ContinuousSensor):
+        readings = readings[readings["batch"] != ""]
     if readings.empty or not state.unit:
         raise SoftSensorError(
             f"{folder} has logged no readings of this sensor yet. Let it run, or give process "
@@ -48,8 +51,7 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
         )
     if isinstance(core, ContinuousSensor):
         return _continuous(folder, state, core, readings, results, notes)
-    pairs = readings[readings["batch"] != ""].groupby("batch", sort=False)
-    batches = [(str(name), rows, results[_names(results) == name]) for name, rows in pairs]
+    batches = list(_batches(readings, results))
     if isinstance(core, BatchSensor):
         finals = tuple(_batch(*each, core, state.unit) for each in batches)
         data = BatchSet(finals, core.tags, core.conditions, core.target)
@@ -122,8 +124,17 @@ def _trajectory(
     return Trajectory(name, own(rows.index), values, lab, grade=rows["grade"].iloc[-1])
 
 
-def _names(results: pd.DataFrame) -> pd.Series:
-    return results.reindex(columns=["batch"])["batch"]
+def _batches(
+    readings: pd.DataFrame, results: pd.DataFrame
+) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
+    """Each one's name, rows and results. A name may come again, and then means a new batch."""
+    runs = readings.groupby((readings["batch"] != readings["batch"].shift()).cumsum().to_numpy())
+    starts = pd.DataFrame([(rows["batch"].iloc[0], rows.index[0]) for _, rows in runs])
+    names = results.reindex(columns=["batch"])["batch"]
+    for (_, rows), end in zip(runs, starts.groupby(0)[1].shift(-1), strict=True):
+        name, known = rows["batch"].iloc[0], results["reported"]
+        own = (names == name) & (known >= rows.index[0]) & ~(known >= end)
+        yield name, rows, results[own]
 
 
 def _nanoseconds(times: Any) -> np.ndarray:

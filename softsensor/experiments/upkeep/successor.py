@@ -22,7 +22,7 @@ from softsensor.experiments.out_folder import finished_jobs
 from softsensor.experiments.plan import JobPlan, load_jobs
 from softsensor.experiments.sweep import run_jobs
 from softsensor.experiments.tracker import Tracker
-from softsensor.experiments.upkeep.diagnosis import Diagnosis, Usual
+from softsensor.experiments.upkeep.diagnosis import Cause, Diagnosis, Usual
 from softsensor.experiments.upkeep.health import cause_text
 from softsensor.experiments.upkeep.replay import Replay
 from softsensor.experiments.upkeep.signs import correlation_length
@@ -30,7 +30,7 @@ from softsensor.io.writing import unguarded
 from softsensor.report.runs.page import write_run_page
 from softsensor.sensor.quantiles import student_t
 
-HELD_OUT = 1 / 3  # of the new results: enough to compare on, and the rest shows what has changed
+_HELD_OUT = 1 / 3  # of the new results: enough to compare on, and the rest shows what has changed
 LEAST_NEW = 4  # cases with a result
 _LEAST_COMPARED = 8  # results; with fewer, no gain counts
 _LEAST_GAIN = 0.05  # of the RMSE: a smaller one is not worth a hand-over
@@ -45,10 +45,14 @@ class Split:
     replay: Replay
     held: int  # the first held-out case
     data: Any
+    cause: Cause | None  # of the old sensor's trouble, if it has any
 
     @classmethod
-    def of(cls, replay: Replay, usual: Usual, share: float) -> "Split":
-        """A change is sought only before the held-out results, so that they choose nothing."""
+    def of(cls, replay: Replay, usual: Usual, share: float | None) -> "Split":
+        """After a late change, half of the results since then are left to learn from.
+
+        What the successor learns from is decided without the held-out results.
+        """
         cases = replay.results["case"].unique()
         if len(cases) < LEAST_NEW:
             raise SoftSensorError(
@@ -56,7 +60,10 @@ class Split:
                 f"the sensor's training and have readings, and {LEAST_NEW} are needed. Give a "
                 "longer period in process and lab."
             )
-        held = int(cases[-min(max(round(share * len(cases)), 2), len(cases))])
+        trouble, many = Diagnosis(replay, usual).cause, round((share or _HELD_OUT) * len(cases))
+        if trouble and share is None:
+            many = min(many, max(int(np.sum(cases >= trouble.case)) // 2, _LEAST_COMPARED))
+        held = int(cases[-max(many, 2)])
         cause = Diagnosis(replay, usual, until=held).cause
         notes = [
             *replay.notes,
@@ -67,7 +74,7 @@ class Split:
         if cause:
             fewer = "" if changed is None else " So few of the results from before then are kept."
             notes.append(f"Since {replay.name(cause.case)}: {cause_text(cause, replay)}{fewer}")
-        return cls(replay, held, replace(replay.joined(held, changed), notes=tuple(notes)))
+        return cls(replay, held, replace(replay.joined(held, changed), notes=tuple(notes)), trouble)
 
     def previous(self, settings: Settings, label_fraction: float) -> pd.DataFrame:
         """The old sensor's held-out lines. It is fed the results that the successor is fed."""
@@ -103,6 +110,11 @@ def train_successor(
     for (name, split), fraction in zip(splits.items(), fractions, strict=True):
         pairs = _paired(lines[name], split.previous(settings, fraction))
         found = compare(*pairs, split.data.target.unit, _CHANCE / len(splits))
+        if split.cause and found["outcome"] != "better":
+            found["summary"] += (
+                f" The old sensor has been degraded since {split.replay.name(split.cause.case)} "
+                "all the same: see softsensor check, and try again when more results have come."
+            )
         own[name]["baselines"]["previous"] = {"rmse": found["previous_rmse"]}
         own[name] |= {"comparison": found, "decision": _decision([found])}
     metrics["decision"] = _decision([each["comparison"] for each in own.values()])
@@ -151,9 +163,12 @@ def read_held_out(run: Path, targets: list[str]) -> dict[str, pd.DataFrame]:
     """The lines of a run's predictions.csv, for each target."""
     path, names = run / run_folder.PREDICTIONS, ("target", "batch", "measured", "prediction")
     with storage.refusing(path):
-        converters = dict.fromkeys(names[:2], unguarded)
-        lines = pd.read_csv(path, usecols=names.__contains__, converters=converters)
-        lines = lines.astype(dict.fromkeys(names[2:], float))
+        types = dict(zip(names, (str, str, float, float), strict=True))
+        lines = pd.read_csv(
+            path, usecols=types.__contains__, dtype=types, keep_default_na=False, na_values=[""]
+        )
+        for name in lines.columns.intersection(names[:2]):
+            lines[name] = lines[name].map(unguarded)
     return {
         name: lines[lines["target"] == name] if "target" in lines else lines for name in targets
     }

@@ -87,6 +87,8 @@ def test_it_gives_the_numbers_of_predict_across_a_kill(line, tmp_path, monkeypat
     assert (
         logs.read_log(tmp_path / logs.PREDICTIONS).groupby("batch")["progress"].max() == 1
     ).all()
+    checked = softsensor.check(tmp_path).predictions.loc[:, "measured":"upper"]
+    np.testing.assert_allclose(checked, expected.loc[:, "measured":"upper"], rtol=1e-4)
 
 
 def test_runs_in_an_outage_come_from_the_history_and_a_missed_end_is_flagged(line, tmp_path):
@@ -162,6 +164,9 @@ def test_the_quality_during_a_batch_is_that_of_predict(tmp_path):
         ).status
         == "off"
     )
+    checked = softsensor.check(tmp_path / "live")
+    assert checked.metrics["results"] == len(known)
+    np.testing.assert_allclose(checked.predictions["prediction"], expected["prediction"], rtol=1e-4)
 
     files = opened(
         file, tmp_path / "other", **own | {"opcua.lab": None, "lab": tmp_path / "lab.csv"}

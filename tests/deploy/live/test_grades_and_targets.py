@@ -116,6 +116,9 @@ def test_grades_and_several_targets_give_the_numbers_of_predict(tmp_path):
         logs.read_readings(tmp_path / "live/reactor")["grade"].tolist()
         == made[reactor.GRADE][ROWS:].tolist()
     )
+    for folder in ("reactor", "treater/Cetane"):
+        checked = softsensor.check(tmp_path / "live" / folder).predictions
+        assert checked["prediction"].iloc[-2] in logged(folder).tolist()
     after = successor.predict(treated[ROWS:], tests[~old]).groupby("target")["prediction"].last()
     for name, own in expected["treater"].groupby("target"):
         live = logged(f"treater/{name}")  # a line for each step of its own grid
