@@ -154,7 +154,7 @@ class Plant:
         }
         for number, now in enumerate(self.times):
             await self.show(number, now)
-            if now in self.columns["column1"][1].index:
+            if number % 24 == 8:  # every two hours, once that hour's coating run has ended
                 print(
                     f"{now:%d %b %H:%M}", *map(self.published, (*self.columns, "coater")), sep="  "
                 )
@@ -167,22 +167,17 @@ class Plant:
         return f"{name} {np.nan if value is None else value:6.2f} {status:16}"
 
     def errors(self, name: str) -> tuple[float, float]:
-        """The RMSE of what was published, and that of the last lab result."""
-        logged = logs.read_log(self.out / "live" / name / logs.PREDICTIONS).dropna(
-            subset="prediction"
-        )
+        """The RMSE of what was published, and that of the same product's last lab result."""
+        logged = logs.read_log(self.out / "live" / name / logs.PREDICTIONS)
         if name == "coater":
             results = self.coated.set_index("Run")["Thickness"]
             published = logged[logged["progress"] == 1].groupby("batch")["prediction"].first()
+            changes = results.groupby(self.trends.groupby("Run")["Product"].first()).diff()
         else:
-            results, published = (
-                self.columns[name][1]["C4"],
-                logged.groupby("time")["prediction"].last(),
-            )
+            results = self.columns[name][1]["C4"]
+            published, changes = logged.groupby("time")["prediction"].last(), results.diff()
         misses = (results - published).dropna()
-        return float(np.sqrt((misses**2).mean())), float(
-            np.sqrt((results.diff()[misses.index] ** 2).mean())
-        )
+        return (misses**2).mean() ** 0.5, (changes[misses.index] ** 2).mean() ** 0.5
 
 
 async def demo(plant: Plant, model: str = "auto", page: int = 8050) -> None:

@@ -150,7 +150,6 @@ class Service:
         poll = await reader.poll([text for link in self.links.values() for text in link.texts])
         outputs = {}
         for sensor, link in list(self.links.items()):
-            outputs[link] = sensor.outputs.get(PUBLISHING)
             with self._alone(sensor):
                 outputs[link] = link.step(poll)
             if sensor not in self.links:  # its nodes must not keep a value that looks good
