@@ -18,6 +18,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.io.lab.records import NotInLabError
 from softsensor.io.once import reading_once
 from softsensor.io.tables.table import Source
+from softsensor.sensor.explanation.ahead import AHEAD
 from softsensor.sensor.explanation.columns import EFFECT
 from softsensor.sensor.feedback.corrector import Receipt
 from softsensor.sensor.targets.several import MultiTargetSensor, numbered, stacked
@@ -138,6 +139,7 @@ class SeveralQualities(Sensor):
         table = stacked(tables)
         for name in table.columns[table.columns.str.startswith(EFFECT)]:  # not every target's input
             table[name] = table[name].fillna(0.0).where(table["prediction"].notna())
+        table = table[sorted(table, key=lambda name: name in ("lab_correction", *AHEAD))]
         table.attrs = {
             "notes": (*notes, *(f"lab has no results of {name!r}." for name in absent)),
             "set_aside": {name: each.attrs.get("set_aside", {}) for name, each in tables.items()},

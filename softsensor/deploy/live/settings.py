@@ -13,10 +13,11 @@ from softsensor.deploy.live.opcua.access import ACCESS_KEYS, LOOPBACK, Access, c
 from softsensor.errors import SoftSensorError, argument
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.explanation.ahead import AHEAD
 from softsensor.sensor.quantiles import check_level
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
-OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat", "batch")
+OUTPUTS = ("prediction", "std", "lower", "upper", "status", "heartbeat", "batch", *AHEAD)
 NODE = "opcua.node."  # followed by a tag
 SERVICE_KEYS = (
     *ACCESS_KEYS,
@@ -30,10 +31,11 @@ _BATCH_KEYS = (
     "opcua.output.batch",
 )
 _CONTINUOUS_KEYS = ("opcua.lab_time", "opcua.max_age")
+_AHEAD_KEYS = ("ahead", *(f"opcua.output.{name}" for name in AHEAD))
 _UNFIT: dict[type, tuple[str, ...]] = {  # by the kind of sensor: the keys that are not for it
     ContinuousSensor: _BATCH_KEYS,
-    BatchSensor: _CONTINUOUS_KEYS,
-    TrajectorySensor: ("opcua.lab_batch", "opcua.phase", "opcua.max_age"),
+    BatchSensor: (*_CONTINUOUS_KEYS, *_AHEAD_KEYS),
+    TrajectorySensor: ("opcua.lab_batch", "opcua.phase", "opcua.max_age", *_AHEAD_KEYS),
 }
 LAB_FILE_KEYS = (
     *("lab_time", "lab_where", "lab_sheet", "lab_column", "lab_date_order", "lab_timezone"),
@@ -42,7 +44,7 @@ LAB_FILE_KEYS = (
 SENSOR_KEYS = (
     *("sensor", "state", "plugins", "out", "ramp", "level", "timezone", "row_time", "keep", "lab"),
     *("opcua.nodes", "opcua.lab", "opcua.grade", *_CONTINUOUS_KEYS, *_BATCH_KEYS, *LAB_FILE_KEYS),
-    *(f"opcua.output.{name}" for name in OUTPUTS),
+    *("ahead", *(f"opcua.output.{name}" for name in OUTPUTS)),
 )
 
 _KEEP = 400 * DAY  # of logged readings: a year for `check` to judge, and a month to spare
@@ -82,6 +84,7 @@ class LiveSettings:
     max_age: int | None
     ramp: int
     level: float
+    ahead: int | None  # None: no output needs it
     timezone: str | None
     unit: int  # the length of one of the sensor's time units
     keep: int
@@ -111,6 +114,9 @@ def read_settings(keys: Keys, sensor: OneSensor, sensors: int = 1) -> LiveSettin
     labels = _labels(keys, sensor)
     lab_key = _lab_key(keys, "opcua.lab_batch" if is_final else "opcua.lab_time")
     outputs = {name: keys.get(f"opcua.output.{name}") for name in OUTPUTS}
+    ahead, looks_ahead = _duration(keys, "ahead"), any(outputs[name] for name in AHEAD)
+    if looks_ahead and ahead is None:
+        raise SoftSensorError("Say how far opcua.output.ahead is to look, such as ahead=30min.")
     return LiveSettings(
         inputs=(*_inputs(keys, tags_of(sensor)), *(keys[f"opcua.{name}"] for name in labels)),
         labels=labels,
@@ -126,6 +132,7 @@ def read_settings(keys: Keys, sensor: OneSensor, sensors: int = 1) -> LiveSettin
         max_age=_duration(keys, "opcua.max_age"),
         ramp=_duration(keys, "ramp") or 0,
         level=level,
+        ahead=ahead if looks_ahead else None,
         timezone=keys.get("timezone"),
         unit=unit,
         keep=_duration(keys, "keep") or _KEEP,
@@ -161,7 +168,7 @@ def _has_grades(sensor: OneSensor) -> bool:
 
 def _duration(keys: Keys, key: str) -> int | None:
     length = parse_duration(keys[key], Clock(dated=True), key) if key in keys else None
-    if length == 0 and key != "ramp":
+    if length == 0 and key not in ("ramp", "ahead"):
         raise SoftSensorError(f"{key} must be longer than 0.")
     return length
 

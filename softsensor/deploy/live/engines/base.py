@@ -53,6 +53,7 @@ class Output:
     blame: tuple[str, ...] = ()
     batch: str = ""
     progress: float = np.nan  # of the batch
+    ahead: tuple[float, ...] = (np.nan,) * 3  # as in `AHEAD`
 
 
 class Engine(ABC):

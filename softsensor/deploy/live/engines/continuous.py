@@ -1,6 +1,7 @@
 """The live engine of a continuous sensor."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from softsensor.deploy.live.state import LiveState
 from softsensor.io.values.streamed import as_readings
 from softsensor.preprocessing.resampling import FOREVER, Grid, Resampler
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.explanation.ahead import AHEAD
+from softsensor.sensor.explanation.extras import Extras
 from softsensor.sensor.feedback.journal import JOURNAL
 from softsensor.sensor.predictions import Predictions
 
@@ -51,7 +54,8 @@ class ContinuousEngine(Engine):
         self.counted = np.zeros(len(sensor.tags), np.int64)  # the source time of each tag's last
         self.buffer: list[tuple[np.ndarray, ...]] = []  # plant times, rows and their grades
         self.labels, self.grade = settings.labels, ""  # the last grade that was named
-        self.predicted_at = 0
+        self.predicted_at, self.ahead = 0, [np.nan] * len(AHEAD)
+        self.extras = None if settings.ahead is None else Extras(ahead=settings.ahead // state.unit)
         # How much of the past warms the sensor up, and covers the samples now in the lab.
         self.look_back = (grid.window + 1) * self.step + self.lab_delay + 2 * self.lab_gap
         self.timeline = Timeline(state, settings.timezone, self.lab_gap)
@@ -316,7 +320,7 @@ class ContinuousEngine(Engine):
         self, sensor: ContinuousSensor, times: np.ndarray, values: np.ndarray, grades: np.ndarray
     ) -> Predictions:
         own = grades if self.labels else None
-        return sensor.advance(times, values, level=self.settings.level, grades=own)
+        return sensor.advance(times, values, None, self.settings.level, own, self.extras)
 
     def _grade_in(self, sample: Sample) -> str:
         return grade_name(sample.value, self.sensor.file_options)
@@ -325,6 +329,19 @@ class ContinuousEngine(Engine):
         numbers = [said.prediction.item(-1), said.std.item(-1), *said.bounds[-1, 0].tolist()]
         blame = [self.sensor.columns[tag] for tag in said.blame[-1] if tag >= 0]
         self.state.said = numbers, said.status[-1], blame
+        if self.extras:
+            self.ahead = [said.extras[name].item(-1) for name in AHEAD]
+
+    def _output(
+        self, now: int, status: str, numbers: Sequence[float], blame: Iterable[str], *batch: Any
+    ) -> Output:
+        """`ahead` is ramped as the prediction is."""
+        output = super()._output(now, status, numbers, blame)
+        if not self.extras:
+            return output
+        ahead, *ends = self.ahead
+        ahead, _, *ends = super()._output(now, status, (ahead, 0, *ends), ()).numbers
+        return replace(output, ahead=(ahead, *ends))
 
     def _fate(self, sampled: int, value: float) -> str:
         """Of a result that waited for the rows that have just been taken."""

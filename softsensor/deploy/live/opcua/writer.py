@@ -12,6 +12,7 @@ from asyncua.common.ua_utils import get_base_data_type
 from softsensor.deploy.live.engines.base import NUMBERS, STATUSES, Output
 from softsensor.deploy.live.opcua.session import Session, as_datetime, good_value
 from softsensor.errors import SoftSensorError
+from softsensor.sensor.explanation.ahead import AHEAD
 
 _Type, _Id, _Codes = ua.VariantType, ua.ObjectIds, ua.StatusCodes
 _REAL = (_Type.Double, _Type.Float)
@@ -89,7 +90,7 @@ class Writer:
         elif target.name == "batch":
             value = output.batch
         else:
-            value, code = output.numbers[NUMBERS.index(target.name)], _code(output)
+            value, code = _number(target.name, output)
             if target.values_only and code != _Codes.Good and not self.has_status:
                 value = math.nan  # nothing else would tell that it is in doubt
         return _data_value(target, value, code, output)
@@ -123,9 +124,9 @@ class Writer:
                 "Widen that range. The other outputs go on.",
                 target.name,
             )
-        if target.name not in NUMBERS:
+        if target.name not in (*NUMBERS, *AHEAD):
             return False
-        value, code = output.numbers[NUMBERS.index(target.name)], _code(output)
+        value, code = _number(target.name, output)
         if target.values_only:
             value = math.nan
         elif target.limits and output.quality != "bad":
@@ -181,6 +182,13 @@ def _data_value(target: _Target, value: Any, code: int, output: Output) -> ua.Da
     if target.values_only:
         return ua.DataValue(variant, None)
     return ua.DataValue(variant, ua.StatusCode(code), as_datetime(output.time))  # type: ignore[arg-type]
+
+
+def _number(name: str, output: Output) -> tuple[float, int]:
+    """With its status code. After a restart, `ahead` has no value until the next prediction."""
+    value = (*output.numbers, *output.ahead)[(*NUMBERS, *AHEAD).index(name)]
+    is_late = math.isnan(value) and output.quality != "bad"
+    return value, _Codes.BadWaitingForInitialData if is_late else _code(output)
 
 
 def _code(output: Output) -> int:
