@@ -1,10 +1,9 @@
 """A trained sensor, on pandas frames and plant times."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from softsensor import storage
 from softsensor.api.extras import checked_explain, extras_of
 from softsensor.api.keys import READING_KEYS, data_options
 from softsensor.api.lines import lines_of
+from softsensor.api.prediction import Prediction
 from softsensor.api.rows import next_time, result_value, row_grade, row_values, time_of
 from softsensor.data.batches import BatchSet
 from softsensor.data.clock import DAY, format_duration, format_time, to_pandas
@@ -25,66 +25,13 @@ from softsensor.io.tables.table import Source
 from softsensor.io.values.units import TARGET
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
-from softsensor.sensor.explanation.columns import EFFECT
 from softsensor.sensor.feedback.corrector import Receipt
-from softsensor.sensor.predictions import Predictions
 from softsensor.sensor.saved import checked_sensor
 from softsensor.sensor.targets.several import MultiTargetSensor
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 from softsensor.training.threads import one_thread, one_torch_thread
 
 PathLike = str | os.PathLike[str]
-
-
-class Prediction(NamedTuple):
-    """For one row, in the target's units. The numbers are NaN only where the status is `off`."""
-
-    time: Any  # as it was given, or the row's number
-    prediction: float
-    std: float
-    lower: float
-    upper: float
-    status: str
-    blame: tuple[str, ...]  # the tags behind the status
-
-    @classmethod
-    def of(cls, said: Predictions, time: Any, tags: Sequence[str]) -> "Prediction":
-        """From the sensor's answer for one row."""
-        lower, upper = said.bounds[0, 0].tolist()
-        blame = tuple(tags[tag] for tag in said.blame[0].tolist() if tag >= 0)
-        numbers = said.prediction.item(), said.std.item(), lower, upper
-        if said.extras:
-            return DetailedPrediction((time, *numbers, said.status[0], blame), said.extras)
-        return cls(time, *numbers, said.status[0], blame)
-
-
-class DetailedPrediction(Prediction):
-    """With `explain`, it also has `usual`, `effects` (by tag) and `lab_correction`. With `ahead`,
-    it has `ahead`, `ahead_lower` and `ahead_upper`. `columns` has all under `predict`'s names."""
-
-    columns: dict[str, float]
-    usual: float
-    effects: dict[str, float]
-    lab_correction: float
-    ahead: float
-    ahead_lower: float
-    ahead_upper: float
-
-    def __new__(cls, plain: tuple, columns: Mapping[str, Any]) -> Self:
-        self = super().__new__(cls, *plain)
-        self.columns = {name: np.asarray(value).item() for name, value in columns.items()}
-        for name, value in self.columns.items():
-            if name.startswith(EFFECT):
-                vars(self).setdefault("effects", {})[name.removeprefix(EFFECT)] = value
-            else:
-                setattr(self, name, value)
-        return self
-
-    def __reduce__(self) -> tuple:
-        return type(self), (tuple(self), self.columns)
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, columns={self.columns})"
 
 
 class Sensor:

@@ -13,8 +13,9 @@ import pandas as pd
 
 from softsensor.api.extras import checked_explain, duration_of
 from softsensor.api.keys import READING_KEYS, data_options
+from softsensor.api.prediction import Prediction
 from softsensor.api.rows import Timed, next_time, result_value, row_values, time_of
-from softsensor.api.sensor import Prediction, Sensor, known_options
+from softsensor.api.sensor import Sensor, known_options
 from softsensor.data.clock import parse_duration, to_pandas
 from softsensor.data.record import Clock
 from softsensor.data.trajectories import Trajectory, TrajectorySet
