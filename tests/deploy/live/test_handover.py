@@ -227,3 +227,19 @@ def test_the_logs_are_kept_in_bounds_and_read_back_whole(plant, sensor_file, tmp
     assert logs.read_readings(tmp_path).to_dict("list") == {"=A1": [1], "time": [2]}
     results = logs.read_results(tmp_path).set_index("sampled")
     assert results["reported"].tolist() == plant[3]["reported"][:12].tolist()
+
+
+@pytest.mark.parametrize("keys", [{"timezone": "Asia/Tokyo"}, {}])
+def test_a_successor_trained_on_local_times_gets_the_results_too(plant, tmp_path, keys):
+    past, lab = (
+        each.tz_convert("Asia/Tokyo").tz_localize(None) for each in (plant[0], plant[2]["C4"])
+    )
+    files = [tmp_path / "old.safetensors", tmp_path / "new.safetensors"]
+    for tags, file in zip((6, 5), files, strict=True):
+        softsensor.fit(past.iloc[:, :tags], lab, model="ridge", lab_delay="1h", score=False).save(
+            file
+        )
+    alone, player = (Player(plant, file, tmp_path / file.stem, **keys) for file in files[::-1])
+    player.play(0, 100)
+    player.ask(to=files[1])
+    np.testing.assert_allclose(player.play(100, 103), alone.play(0, 103)[100:], atol=0.005)
