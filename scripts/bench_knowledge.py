@@ -7,6 +7,7 @@ the two rise together, and a sensor that learns from the data alone gets the sig
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from softsensor.api.sensor import Sensor
 STEAM_GAIN = -1.0  # % of moisture for each t/h
 DEAD_ROWS, LAG_ROWS = 6, 3  # of the dryer, in rows of 10 minutes
 CONTROLLER_GAIN = 0.6  # t/h for each % that a gauge shows, which the historian does not log
-KNOWLEDGE = {
+KNOWLEDGE: dict[str, dict[str, Any]] = {
     "data alone": {},
     "negative=steam": {"negative": "steam"},
     "and dead_time.steam=40min..80min": {

@@ -115,7 +115,7 @@ def _directions(
     points[: len(corners), 0, others] = corners
     shares = np.where(involved == tag, np.linspace(0, 1, _LEVELS)[:, None], points)
     low, high = (health.centre + health.scale * np.array([health.low, health.high]))[:, involved]
-    names = [tags[place] for place in involved]
+    names = [tags[place] for place in involved.tolist()]
     values = with_derived(low + shares * (high - low), names, knowledge.derived)
     values = values[..., len(involved) + moved]
     changes, least = np.diff(values, axis=1), _ROUNDING * np.abs(values[:, 1:])

@@ -92,7 +92,7 @@ class Health(Stored, id="health"):
         if self.restricted is None:
             return self._fill(rows, missing)
         filled = rows.copy()
-        errors = self._fill(filled, missing | (self.restricted & missing.any(axis=1)[:, None]))
+        errors = self._fill(filled, missing | (self.restricted & missing.any(1, keepdims=True)))
         rows[missing] = filled[missing]
         return errors
 
