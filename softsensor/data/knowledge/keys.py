@@ -63,13 +63,17 @@ def with_dead_times(
     knowledge: Knowledge, tags: Sequence[str], options: DataOptions, clock: Clock, row: int
 ) -> Knowledge:
     """`tags` are those that the sensor needs, and `row` is the usual time between readings."""
-    columns, found = knowledge.columns(tags), {}
+    columns = knowledge.columns(tags)
+    found: dict[str, tuple[int, int]] = {}
     for name, text in (options.dead_time or {}).items():
         key = f"dead_time.{name}"
         least, dots, most = text.partition("..")
         if not least.strip() or (dots and not most.strip()):
             raise SoftSensorError(f"Write {key} as 30min, or as a range with both ends: 20min..1h.")
-        ends = tuple(parse_duration(end, clock, key, row) for end in (least, most or least))
+        ends = (
+            parse_duration(least, clock, key, row),
+            parse_duration(most or least, clock, key, row),
+        )
         if ends[0] > ends[1]:
             raise SoftSensorError(f"In {key}, the shorter time must come first: {text}.")
         for tag in names.select("input", [name], columns):

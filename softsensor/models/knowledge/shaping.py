@@ -118,6 +118,7 @@ def _delayed(task: Task, times: tuple[int, ...]) -> Task:
         earlier = np.arange(len(ages)) - np.minimum(times[column], ages)
         readings[:, column] = task.readings[earlier, column]
         if last_rows is not None:
-            last_rows[ages > 0, column] = readings[ages > 0, column]
+            later = torch.from_numpy(ages > 0)
+            last_rows[later, column] = readings[later, column]
     window = task.window - max(times)
     return replace(task, readings=readings, last_rows=last_rows, window=window, cache={})
