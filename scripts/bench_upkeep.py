@@ -1,7 +1,7 @@
 """Plants changes in simulated plants, and counts how often `check` names them.
 
-`--retrain` also retrains after each change. `--develop` takes the seeds on which the thresholds
-were chosen.
+The first two seeds also retrain after each change. `--develop` takes the seeds on which the
+thresholds were chosen.
 """
 
 import sys
@@ -21,7 +21,7 @@ from softsensor.data.simulated import column
 from softsensor.report.terminal import console
 
 ROWS, TRAINED, EVERY = 9600, 4800, 24  # 200 results to train on, and 200 to be checked on
-DEVELOP, REPORT = range(4), range(100, 108)
+DEVELOP, REPORT = range(4), range(100, 107)
 CHANGES = ("tag_drift", "tag_offset", "operating_region", "lab_shift", "plant_change")
 TIMES = pd.date_range("2025-01-01", periods=ROWS, freq="30min", name="time")
 
@@ -135,11 +135,11 @@ def main(arguments: list[str]) -> None:
     counts: dict[str, list[list[float]]] = defaultdict(list)
     seeds = DEVELOP if "--develop" in arguments else REPORT
     for make in PLANTS:
-        for seed in seeds[: 2 if "--retrain" in arguments else None]:
+        for seed in seeds:
             with TemporaryDirectory() as folder:
-                for change, row in _trial(make, seed, Path(folder), "--retrain" in arguments):
+                for change, row in _trial(make, seed, Path(folder), seed in seeds[:2]):
                     counts[change].append(row)
-    table = Table("Planted", "Checks", "Degraded", "Cause named", "Replace", "RMSE, new over old")
+    table = Table("Planted", "Checks", "Degraded", "Cause named", "Replace", "RMSE ratio")
     counts["any change"] = [row for change in CHANGES for row in counts[change]]
     for change, rows in counts.items():
         *shares, ratio = pd.DataFrame(rows).mean()

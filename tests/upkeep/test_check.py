@@ -101,6 +101,8 @@ def test_batches(tmp_path):
     metrics = softsensor.check(run, *batches(70, 45, offset=6)).metrics
     assert (metrics["cause"]["tags"], metrics["since"]) == (["heat"], "batch =B45")
     assert metrics["results"] == 40
+    alone = softsensor.check(softsensor.load(run), *batches(70, 45, offset=6))
+    assert alone.metrics["cause"]["tags"] == ["heat"]
 
 
 def test_trajectories(tmp_path):

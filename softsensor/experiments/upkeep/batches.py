@@ -32,7 +32,7 @@ class BatchesReplay(Replay):
         if not self.batches:
             raise SoftSensorError("The sensor was trained on all these batches. Give later ones.")
         if seen.any():
-            self.notes += (f"Batches that the sensor was trained on, not judged: {seen.sum():,}.",)
+            self.notes += (f"Batches that the sensor was trained on, not scored: {seen.sum():,}.",)
 
     def cases(self) -> np.ndarray:
         ended = self.lines.get("progress", 1) == 1  # the mean of a part is unlike that of a whole

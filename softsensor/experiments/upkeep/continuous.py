@@ -45,7 +45,7 @@ class ContinuousReplay(Replay):
                 f"{format_time(self.trained_until, core.clock)}. Give the readings since then."
             )
         if self.first:
-            self.notes += (f"Rows from the training period or before, not judged: {self.first:,}.",)
+            self.notes += (f"Rows from the training period or before, not scored: {self.first:,}.",)
         self.lab = self.given_lab[self._has_readings(self.given_lab, self.readings)]
         self.rows = self.readings.times.searchsorted(self.lab.sampled, "right") - 1
         steps = core.grid.floor(self.readings.times)

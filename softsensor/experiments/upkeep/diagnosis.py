@@ -236,7 +236,12 @@ class Diagnosis:
 
     @cached_property
     def _training(self) -> np.ndarray:
-        return self.replay.training_cases()
+        """Where too little of the training data is at hand, the first new cases stand in."""
+        cases = self.replay.training_cases()
+        if len(cases) >= tags.LEAST_CASES:
+            return cases
+        first = max(tags.LEAST_CASES - len(cases), len(self._readings) // 5)
+        return np.vstack([cases, self._readings[:first]])
 
     @cached_property
     def _readings(self) -> np.ndarray:
