@@ -5,6 +5,7 @@ The plant is simulated. Four tags act on the quality after a dead time of 30 min
 
 import argparse
 import time
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def plant(tags: int, seed: int) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
     return readings, pd.Series(quality, times, name="quality"), true
 
 
-def seconds(sensor: softsensor.Sensor, readings: pd.DataFrame, **keys: object) -> float:
+def seconds(sensor: softsensor.Sensor, readings: pd.DataFrame, **keys: Any) -> float:
     sensor.predict(readings[:10], **keys)
     started = time.process_time()
     sensor.predict(readings, **keys)

@@ -32,7 +32,8 @@ class SourcePath(Extras):
         self, names: Sequence[str], model: Model, state: SensorState, times: np.ndarray, *rest: Any
     ) -> Predictions:
         forecasts = [Forecast(model, state, wait, 0.95) for wait in self.waits]
-        said = step(model, state, times, *rest, watchers=forecasts)
+        values, levels, grades = rest
+        said = step(model, state, times, values, levels, grades, forecasts)
         path = np.stack([forecast.at(times)[:, :2] for forecast in forecasts], axis=1)
         return replace(said, extras={"path": np.diff(path, axis=2, prepend=0)})
 
