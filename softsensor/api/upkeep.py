@@ -219,7 +219,7 @@ def _replays(
         key: values_by_target(key, getattr(options, key), list(cores))
         for key in ("lab_delay", "lab_column")
     }
-    replays, absent = {}, []
+    replays, absent = {}, 0
     hints = {name: known_options(own) for name, own in cores.items()}
     with reading_once(hints) if len(cores) > 1 else nullcontext():
         for at, (name, own) in enumerate(cores.items()):
@@ -227,7 +227,7 @@ def _replays(
             try:
                 replays[name] = _replay(own, process, lab, own_keys, unseen)
             except NotInLabError:
-                if len(absent := [*absent, name]) == len(cores):
+                if (absent := absent + 1) == len(cores):
                     raise
                 replays[name] = _replay(own, process, None, own_keys, unseen)
     continuous = {name: one for name, one in replays.items() if isinstance(one, ContinuousReplay)}

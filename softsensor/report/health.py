@@ -160,7 +160,7 @@ def _control_chart(judged: Judged, column: str) -> charts.Json:
 
 
 def _statuses(metrics: dict[str, Any]) -> Table:
-    rows = [
+    rows: list[list[str | Cell]] = [
         [Cell(status), Cell(percent(share), bar=share), _MEANINGS.get(status, "")]
         for status, share in metrics["statuses"].items()
     ]

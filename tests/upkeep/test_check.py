@@ -56,11 +56,15 @@ def test_typos_and_a_fault_that_has_passed_raise_no_alarm(run):
     assert softsensor.check(run, process, lab).health == "healthy"
 
 
-def test_without_enough_recent_results_it_is_unknown(run):
+def test_without_enough_recent_results_it_is_unknown(run, tmp_path):
     process, lab = plant()
     for results in (None, lab[:11], lab[:40]):
-        found = softsensor.check(run, process, results)
-        assert found.health == "unknown" and json.dumps(found.metrics, allow_nan=False)
+        found = softsensor.check(run, process, results, out=tmp_path)
+        assert (
+            found.health
+            == "unknown"
+            == json.loads((tmp_path / "metrics.json").read_text())["health"]
+        )
 
 
 def test_training_rows_are_not_judged(run):

@@ -1,5 +1,6 @@
 """A batch sensor, of final results or of trajectories, with the batches since its training."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,14 +84,14 @@ class BatchesReplay(Replay):
     def _ended(self) -> tuple[Any, ...]:
         return self.batches
 
-    def _lines(self, batches: tuple[Any, ...]) -> pd.DataFrame:
-        raise NotImplementedError
+    @abstractmethod
+    def _lines(self, batches: tuple[Any, ...]) -> pd.DataFrame: ...
 
-    def _without_results(self, batch: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _without_results(self, batch: Any) -> Any: ...
 
-    def _has_results(self, batch: Any) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def _has_results(self, batch: Any) -> bool: ...
 
 
 class FinalReplay(BatchesReplay):

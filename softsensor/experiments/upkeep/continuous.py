@@ -79,7 +79,7 @@ class ContinuousReplay(Replay):
 
     def context(self) -> pd.DataFrame:
         readings, grid = self.readings, self.core.grid
-        times, last = readings.times, np.nan
+        times, last = readings.times, np.full(len(readings), np.nan)
         if len(self.lab):
             last = last_result(self.lab, times, newest_of_grade(self.lab, readings, 0))
         local = pd.NaT

@@ -49,5 +49,5 @@ def _judged(diagnosis: Diagnosis, metrics: dict[str, Any]) -> Judged:
         results["row"] = replay.lines["row"]
     elif "batch" in replay.lines:
         results["batch"] = replay.lines["batch"]
-    since = cause and int(diagnosis.cases.searchsorted(cause.case))
+    since = int(diagnosis.cases.searchsorted(cause.case)) if cause else None
     return Judged(replay.core.target, metrics, results, diagnosis.usual.rmse, since, replay.notes)

@@ -131,7 +131,7 @@ def compare(
 
     It is the test of Diebold and Mariano on d = |old error| − |new error|, which one wild result
     cannot decide: t = mean(d) / (std(d) sqrt(τ / n)), with n / τ − 1 degrees of freedom. τ is the
-    largest correlation length of d and of the two errors.
+    larger correlation length of d and of the new errors.
     """
     errors = measured - new, measured - old
     gains, ours, theirs = (
