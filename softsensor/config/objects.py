@@ -25,6 +25,8 @@ def load_data(settings: Settings) -> Dataset:
 
 def _load(settings: Settings, options: DataOptions) -> Any:
     node = _checked(settings["dataset"], "dataset")
+    if options.process and node["_target_"].startswith("softsensor.data."):
+        options.check("continuous", files=False)  # before the built-in set misses the target
     predicts = settings["batch"]["predicts"]
     if "predicts" in _hints(_target(node)):
         node["predicts"] = predicts

@@ -97,7 +97,7 @@ def test_a_failed_job_spares_its_stack(softsensor):
         ("seed=0,1", "-m"),
         ("model=ae_hnn", "batches"),
         ("protocol=paper", "debutanizer"),
-        ("process=plant.csv", "dataset=continuous"),
+        ("process=plant.csv target=Moisture", "dataset=continuous"),
         ("target=C5", "'C4'"),
         ("sru", "key=value"),
         ("model.epochs=(", "Cannot read"),
