@@ -54,6 +54,7 @@ class Task:
     batches: np.ndarray | None = None  # for quality during batches: each label's batch, from 0
     constraints: Constraints = field(default_factory=Constraints)  # the engineer's knowledge
     zeros: np.ndarray | None = None  # for the formula: each tag's zero, in the readings' units
+    grades: np.ndarray | None = None  # and each row's grade; those with labels are numbered first
 
     @property
     def folds(self) -> np.ndarray:

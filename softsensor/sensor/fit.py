@@ -16,6 +16,7 @@ from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
 from softsensor.sensor.formula.fit import check_record, fit_formula
+from softsensor.sensor.formula.grades import FormulaGrades
 from softsensor.sensor.grades.training import TrainingGrades
 from softsensor.sensor.knowledge import constraints_of, findings
 from softsensor.sensor.model import Model
@@ -47,7 +48,9 @@ def fit_sensor(
     lab, places = lab[matched], places[matched]
     constraints = constraints_of(record.knowledge, record.readings.tags, data.health, grid.step)
     typos, tags = np.zeros(len(lab), bool), constraints.inputs(varying_tags(data.readings))
-    grades = None if paper or record.readings.grades is None else TrainingGrades(record, data)
+    grades = None
+    if not paper and record.readings.grades is not None:
+        grades = (FormulaGrades if is_formula else TrainingGrades)(record, data)
     if len(lab) >= LEAST_LABELS and grades:
         typos = grades.typos(lab, places)
     elif len(lab) >= LEAST_LABELS and not paper:
@@ -75,7 +78,9 @@ def fit_sensor(
         constraints=constraints,
     )
     model: Model
-    if grades:
+    if isinstance(grades, FormulaGrades):
+        fit, task, data, model = grades.fit_formula(method, task, tags, lab[~typos], places[~typos])
+    elif grades:
         window = grades.start(method, task, lab[~typos], places[~typos])
         if window and record.memory is None:
             longer = replace(record, step=grid.step, memory=window * grid.step)
@@ -89,10 +94,10 @@ def fit_sensor(
         task = replace(task, labels=np.bincount(slots, scale.forward(good)) / np.bincount(slots))
         if is_formula:
             fit, task, data = fit_formula(method, task, tags, data)
-            grid = data.stream.resampler.grid
         else:
             fit = fit_constrained(method, task, tags)
         model = wrap_predictor(fit, task, data.health, scale)
+    grid = data.stream.resampler.grid  # a formula's window grows to hold its filters
     history, corrector, notes = data.history.copy(), None, fit.notes
     if not paper:
         scaled = replace(lab, values=model.scale.forward(lab.values))

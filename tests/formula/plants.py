@@ -1,5 +1,7 @@
 """Simulated plants that a formula can describe."""
 
+import subprocess
+
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
@@ -19,6 +21,14 @@ def readings(rows, names, seed=0, start="2024-03-01", spread=1.0):
     noise = np.random.default_rng(seed).normal(size=(rows, len(names)))
     times = pd.date_range(start, periods=rows, freq="10min", name="time")
     return pd.DataFrame(20 + spread * lfilter([0.44], [1, -0.9], noise, axis=0), times, list(names))
+
+
+def calculated(folder, *names):
+    """The sheets `Data` of these workbooks, as LibreOffice works them out."""
+    command = ["soffice", f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
+    command += ["--convert-to", "xlsx", "--outdir", "done", *names]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=600)
+    return [pd.read_excel(folder / "done" / name, "Data", engine="calamine") for name in names]
 
 
 def results(process, quality, every=4, noise=0.05):

@@ -97,8 +97,6 @@ def test_after_bias_is_the_update_without_limits():
 def test_what_a_formula_cannot_hold_is_refused(plant):
     with pytest.raises(SoftSensorError, match="log=true"):
         fit(*plant, log=True)
-    with pytest.raises(SoftSensorError, match="cannot take grade"):
-        fit(plant[0].assign(kind=np.repeat(list("XYXY"), 400)), plant[1], grade="kind")
 
 
 def test_the_page(tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 
 import numpy as np
 import openpyxl
@@ -12,7 +11,7 @@ import pytest
 import softsensor
 from softsensor import SoftSensorError
 from softsensor.cli.main import run
-from tests.formula.plants import lagged, readings, results
+from tests.formula.plants import calculated, lagged, readings, results
 from tests.formula.structured_text import FunctionBlock
 
 SLOW, QUICK, THIRD = "=1+1 *) Bias := 9.0; (* {r}", 'Température "é" // $\'😀', "END_IF"
@@ -118,14 +117,7 @@ def test_the_workbook(sensor, trial, tmp_path):
             sheet.cell(row, titles.index(title) + 1).value = None if np.isnan(value) else value
     sheet["B23"], sheet["B24"] = "Bad Input", "#N/A"  # where the readings are missing
     book.save(tmp_path / "filled.xlsx")
-    command = ["soffice", f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless"]
-    command += ["--convert-to", "xlsx", "--outdir", "done", "fresh.xlsx", "filled.xlsx"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=600)
-
-    fresh, said = (
-        pd.read_excel(tmp_path / "done" / name, "Data", engine="calamine")
-        for name in ("fresh.xlsx", "filled.xlsx")
-    )
+    fresh, said = calculated(tmp_path, "fresh.xlsx", "filled.xlsx")
     np.testing.assert_allclose(said["Prediction"], np.r_[expected, [np.nan] * 700], **CLOSE)
     assert said["Valid"][[0, 21, 59, 95, 111]].tolist() == [1, 1, 0, 0, 0]
     example = readings(1200, TAGS)[-200:].shift(30, "D")

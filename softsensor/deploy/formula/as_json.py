@@ -19,6 +19,7 @@ def as_json(formula: Description) -> bytes:
         "intercept": formula.intercept,
         "bias": asdict(formula.bias),
         "inputs": [_input(each) for each in formula.inputs],
+        "grades": formula.grades and asdict(formula.grades),
         "bounds": [target.lower, target.upper],
         "readings": [asdict(each) for each in formula.readings],
         "derived": [{"tag": each.tag, "formula": each.formula} for each in formula.derived],

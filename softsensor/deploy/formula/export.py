@@ -43,9 +43,13 @@ def _last_readings(sensor: ContinuousSensor, formula: Description) -> pd.DataFra
     history, health = sensor.history, sensor.model.health
     rows = history.grid_rows[~history["idle"][history.grid_rows]]
     rows = rows[-min(_EXAMPLE_ROWS, history["ages"][rows[-1]] + 1) :] if len(rows) else rows
-    values = history["readings"][rows].astype(float)
+    values = history["readings"][rows, : len(health.scale)].astype(float)
     if health.standardise:
         values = values * health.scale + health.centre
     tags = [sensor.tags.index(each.tag) for each in formula.readings]
     times = format_times(history["times"][rows], sensor.clock)
-    return pd.DataFrame(values[:, tags], np.array(times).tolist()).reset_index()
+    table = pd.DataFrame(values[:, tags], np.array(times).tolist()).reset_index()
+    if grades := sensor.state.grades:
+        names = dict(enumerate(grades.names))
+        table["grade"] = [names.get(int(number)) for number in history["readings"][rows, -1]]
+    return table

@@ -11,7 +11,7 @@ from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 from softsensor.deploy.formula.expressions import written
 from softsensor.errors import printable
 from softsensor.io.writing import write_cell
-from softsensor.sensor.formula.description import Description
+from softsensor.sensor.formula.description import Description, Grades
 
 ROWS = 1000  # that hold formulas; the user fills the last one down for more
 
@@ -23,6 +23,10 @@ _GUIDE = (
     "the shaded columns with your own, and fill the last row down for more.",
     "Put each lab result on the row of its sample, and a 1 under Stopped where the unit is off.",
     "Data takes every shaded number from this sheet, so a change here shows there at once.",
+)
+_GRADE_GUIDE = (
+    "Each grade adds share × (level + its own bias). Its share in the product is delayed and "
+    "filtered like an input. A blank grade holds the one before."
 )
 
 
@@ -63,7 +67,7 @@ class _Steps:
 
 
 def as_workbook(formula: Description, example: pd.DataFrame) -> bytes:
-    """`example` has the times, and then a column for each of the formula's readings."""
+    """`example` has the times, and then a column for each reading and for the grade."""
     content = io.BytesIO()
     with Workbook(content, {"in_memory": True}) as book:
         columns = _work_out(formula, _Settings(book)).columns
@@ -116,6 +120,7 @@ def _work_out(formula: Description, settings: _Settings) -> _Steps:
 
     steps.add("Time")
     raw = {each.tag: steps.add(each.tag) + "{r}" for each in formula.readings}
+    named = steps.add(formula.grades.tag) + "{r}" if formula.grades else ""
     lab, stopped = steps.add("Lab result"), steps.add("Stopped")
     prediction, valid = len(steps.columns), len(steps.columns) + 1
     steps.add("Prediction")
@@ -129,21 +134,74 @@ def _work_out(formula: Description, settings: _Settings) -> _Steps:
         late = f"INDEX({u}:{u},ROW()-MIN({dead_time},{age}{{r}}))"
         moved = f"IF({age}{{r}}=0,{u}{{r}},{factor}*{{c}}{{p}}+(1-{factor})*{late})"
         terms.append(f"{weight}*{steps.add(f'{each.value.tag}: filtered', moved)}{{r}}")
+    common, shares, first_biases = "1", list[str](), list[str]()
+    if grades := formula.grades:
+        number, shares, levels, first_biases = _shares(grades, settings, steps, named, age)
+        (own_share,) = settings.line("Share of an update for a grade's bias", grades.own_share)
+        common = f"(1-{own_share})"
+        terms += [f"{share}{{r}}*{level}" for share, level in zip(shares, levels, strict=True)]
+        known = steps.add("Known share", "+".join(f"{share}{{r}}" for share in shares))
+        sound += [f"{number}{{r}}>0", f"{known}{{r}}>={grades.known_share}"]
     model = steps.add("Model", f'IF({runs},{"+".join(terms)},"")')
-    result, then = (f"INDEX({c}:{c},MAX(ROW()-{delay},1))" for c in (lab, model))
+
+    def sampled(column: str) -> str:
+        return f"INDEX({column}:{column},MAX(ROW()-{delay},1))"
+
+    result, then = sampled(lab), sampled(model)
     usable = f"AND(COUNT({result},{then})=2,N({result})>={least},N({result})<={largest})"
+    if grades:
+        usable = f"AND({usable},N({sampled(known)})>={grades.known_share})"
     residual = steps.add("Lab less model", f'IF({usable},{result}-{then},"")') + "{r}"
-    before = f"IF(ROW()=2,{first},{{c}}{{p}})"
-    updated = f"MEDIAN({lower},{before}+{gain}*MEDIAN(-{most},{residual}-{before},{most}),{upper})"
-    correction = steps.add("Bias", f"IF(ISNUMBER({residual}),{updated},{before})")
+    # The biases' columns follow that of their step: the common one, then each grade's.
+    biases = [xl_col_to_name(len(steps.columns) + 1 + k) for k in range(1 + len(shares))]
+    before = [
+        f"IF(ROW()=2,{a},{c}{{p}})" for a, c in zip([first, *first_biases], biases, strict=True)
+    ]
+    weights = ["1", *(f"N({sampled(share)})" for share in shares)]
+    error = "-".join([residual, *map("{}*{}".format, weights, before)])
+    moved = f"IF(ISNUMBER({residual}),{gain}*MEDIAN(-{most},{error},{most}),0)"
+    moved = steps.add("Step of the bias", moved) + "{r}"
+    steps.add("Bias", f"MEDIAN({lower},{before[0]}+{common}*{moved},{upper})")
+    for grade, weight, was in zip(
+        grades.known if grades else (), weights[1:], before[1:], strict=True
+    ):
+        steps.add(
+            f"{grade.name}: bias", f"MEDIAN({lower},{was}+{own_share}*{weight}*{moved},{upper})"
+        )
+    correction = "+".join([f"{biases[0]}{{r}}", *map("{}{{r}}*{}{{r}}".format, shares, biases[1:])])
     shown = f"AND({runs},COUNTA(A{{r}}:{lab}{{r}})>0)"
-    total = f"MEDIAN({least},{model}{{r}}+{correction}{{r}},{largest})"
+    total = f"MEDIAN({least},{model}{{r}}+{correction},{largest})"
     steps.columns[prediction] = "Prediction", f'IF({shown},{total},"")'
     steps.columns[valid] = "Valid", f'IF({shown},AND({",".join(["TRUE", *sound])}),"")'
     settings.heading("How to use it")
-    for sentence in _GUIDE:
+    for sentence in (*_GUIDE, _GRADE_GUIDE) if grades else _GUIDE:
         settings.line(sentence)
     return steps
+
+
+def _shares(
+    grades: Grades, settings: _Settings, steps: _Steps, named: str, age: str
+) -> tuple[str, list[str], list[str], list[str]]:
+    """The column of the grade's number, then each grade's column, level and first bias."""
+    settings.heading("Grade", "Level", "First bias")
+    names, levels, biases = [], [], []
+    for each in grades.known:
+        names.append(f"Formula!{xl_rowcol_to_cell(settings.row, 0, True, True)}")
+        level, bias = settings.line(each.name, each.level, each.bias)
+        levels.append(level)
+        biases.append(bias)
+    settings.heading("Change of grade", "Dead time (steps)", "Filter factor")
+    dead_time, factor = settings.line(grades.tag, grades.dead_time_steps, grades.filter_factor)
+    name = f'UPPER(TRIM({named}&""))'
+    place = "+".join(f"{k}*({name}=UPPER({cell}))" for k, cell in enumerate(names, 1))
+    number = steps.add("Number of the grade", f'IF({name}="",N({{c}}{{p}}),{place})')
+    late = f"INDEX({number}:{number},ROW()-MIN({dead_time},{age}{{r}}))"
+    kept = f"IF({age}{{r}}=0,0,{factor})"
+    shares = [
+        steps.add(f"{each.name}: share", f"{kept}*N({{c}}{{p}})+(1-{kept})*({late}={k})")
+        for k, each in enumerate(grades.known, 1)
+    ]
+    return number, shares, levels, biases
 
 
 def _signals(

@@ -1,6 +1,7 @@
 """The inputs that a formula may choose from, and their filtered values at the lab results."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -17,6 +18,9 @@ from softsensor.preprocessing.lags import lag_knots, run_ages
 _ROUGH, _FINE = (9, 4), (48, 14)
 _NEAR_STEPS, _NEAR_POWERS = 3, (1.04 ** np.arange(-5, 6)).tolist()  # and lastly, about the best
 _QUICKEST, _SLOWEST = 0.5, 150.0  # time constants, in steps; nor is one over half of the window
+_TRANSITIONS = (12, 10)  # dead times and filters that are tried for a change of grade
+_LEAST_SPREAD = 0.02  # of a tag's whole spread, as a set point has none within a grade
+_GRADE = Term(-1)
 _NO_FLOOR = -1e30
 _FLOOR = 0.5  # of a tag's least reading in training
 _CLEAR_OF_ZERO = 1e-3  # of its largest reading: the least that a logarithm or a ratio needs
@@ -74,6 +78,25 @@ class Candidates:
         factors = {0.0, *(round(math.exp(-1 / time), 4) for time in times[2 - 2 * fine :: 2])}
         return [Input(term, int(d), a) for a, d in product(sorted(factors), dead_times)]
 
+    def transitions(self) -> list[Input]:
+        """The dead times and filters to try for a change of grade. It may outlast the window."""
+        (delays, filters), window = _TRANSITIONS, self.task.window
+        times = np.geomspace(_QUICKEST, min(2 * window, _SLOWEST), filters)
+        factors = [0.0, *(round(math.exp(-1 / time), 4) for time in times)]
+        dead_times = np.unique(np.rint(lag_knots(window, delays)))
+        return [Input(_GRADE, int(d), a) for a, d in product(factors, dead_times)]
+
+    def shares(self, transitions: list[Input]) -> Iterator[np.ndarray]:
+        """For each transition, the grades' shares in the product: grades x rows."""
+        numbers, ages, factor = self.task.grades, self._ages[self.rows], None
+        assert numbers is not None
+        grades = range(numbers[self.task.rows].max() + 1)
+        for each in transitions:
+            if each.factor != factor:
+                factor = each.factor
+                filtered = np.array([self._filtered(1.0 * (numbers == g), factor) for g in grades])
+            yield filtered[:, self.rows - np.minimum(each.dead_time, ages)]
+
     def neighbours(self, best: Input) -> list[Input]:
         """That input, and those between it and the next of the fine `shapes`."""
         dead_times = [d for d in self._delays(best.term) if abs(d - best.dead_time) <= _NEAR_STEPS]
@@ -100,9 +123,13 @@ class Candidates:
         return table
 
     def scale(self, term: Term) -> tuple[float, float]:
-        """The mean and the standard deviation that `values` takes out."""
+        """The mean and the standard deviation within a grade, which `values` takes out."""
         values = self._of(term, self.task.readings)
-        return float(values.mean()), float(values.std()) or 1.0
+        spread = float(values.std()) or 1.0
+        if (grades := self.task.grades) is not None:
+            means = np.bincount(grades, values) / np.bincount(grades).clip(1)
+            spread = max(float((values - means[grades]).std()), _LEAST_SPREAD * spread)
+        return float(values.mean()), spread
 
     def _signs(self, term: Term) -> set[int]:
         signs = self.task.constraints.signs

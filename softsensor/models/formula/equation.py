@@ -76,6 +76,9 @@ class Equation(Stored, id="formula"):
     zeros: np.ndarray  # for each tag, as the model takes it
     floors: np.ndarray  # a lower reading counts as this, which keeps logarithms and ratios finite
     errors: tuple[float, ...]  # the cross-validated RMSE with 0, 1, 2, ... inputs
+    # With grades: each one's level, and how its share moves. `GradedPredictor` adds that part.
+    levels: tuple[float, ...] = ()
+    transition: Input | None = None
     _weights: list[Tensor] = field(init=False, repr=False, default_factory=list)
 
     def __post_init__(self) -> None:
@@ -85,7 +88,7 @@ class Equation(Stored, id="formula"):
 
     @property
     def memory(self) -> int:
-        return max((each.memory for each in self.inputs), default=1)
+        return max((each.memory for each in (*self.inputs, self.transition) if each), default=1)
 
     def among(self, tags: list[int], count: int) -> "Equation":
         """For windows of `count` tags, in which its own have these places."""

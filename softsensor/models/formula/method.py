@@ -11,6 +11,12 @@ from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.formula.bias import BiasRule, after_bias
 from softsensor.models.formula.candidates import Candidates
 from softsensor.models.formula.equation import Equation, Input, Term
+from softsensor.models.formula.levels import (
+    fitted_levels,
+    settled_levels,
+    with_best_own_share,
+    with_best_transition,
+)
 from softsensor.models.formula.search import Regression, Search
 from softsensor.models.task import LEAST_VARIANCE, Fit, Task, time_folds
 
@@ -58,6 +64,8 @@ class Formula:
         if task.batches is not None:
             raise SoftSensorError("model=formula is for continuous plants. Use model=auto.")
         centre, spread = float(task.labels.mean()), float(task.labels.std()) or 1.0
+        if task.grades is not None:  # the labels come in units of their spread within a grade
+            spread = 1.0
         task = replace(task, labels=(task.labels - centre) / spread)
         few = _regression(task, slice(None, None, -(-len(task.labels) // _MOST_LABELS)))
         if len(required := few.candidates.required()) > self.inputs:
@@ -65,14 +73,15 @@ class Formula:
                 f"{len(required)} inputs are included, and the formula may have {self.inputs}. "
                 "Include fewer, or raise model.inputs."
             )
+        few = with_best_transition(few, [])
         terms = _screened(few)
         for _ in range(2):  # the inputs and the bias update's gain each depend on the other
             inputs = Search(few, terms, np.ones(len(few.labels)), False).path(self._most(few))[-1]
-            few = self._with_best_bias(few, inputs)
+            few = self._with_best_bias(with_best_transition(few, inputs), inputs)
         trial = self._best_trial(few, terms, inputs)
 
         inputs = trial.path[trial.best]
-        whole = _regression(task, slice(None))
+        whole = replace(_regression(task, slice(None)), transition=few.transition)
         whole.variance, whole.independence = few.variance, few.independence
         whole = self._with_best_bias(whole, inputs)
         held_out, folds = np.empty(len(task.labels)), task.folds
@@ -84,13 +93,14 @@ class Formula:
             for gain in self._bias_gains(whole)
         )
         bias = BiasRule(gain, max(_ERROR_LIMIT * error, 1.0), self.bias_limit)
+        bias = with_best_own_share(bias, whole, task.labels - held_out)
         equation = _equation(whole, inputs, bias, centre, spread)
         errors = (math.nan,) * len(required) + tuple((spread * trial.errors).tolist())
         variance = max((spread * error) ** 2, LEAST_VARIANCE)
         return Fit(
             replace(equation, variance=variance, errors=errors),
             centre + spread * held_out,
-            bias=BiasRule(bias.gain, spread * bias.error_limit, spread * bias.limit),
+            bias=replace(bias, error_limit=spread * bias.error_limit, limit=spread * bias.limit),
         )
 
     def _most(self, regression: Regression) -> int:
@@ -191,6 +201,7 @@ def _screened(regression: Regression) -> tuple[Term, ...]:
 def _means(regression: Regression, inputs: list[Input], used: np.ndarray) -> np.ndarray:
     """At every label and before the bias, by gains that are fitted to the `used` labels."""
     means = regression.solve(inputs, 1.0 * used)[1:] @ regression.candidates.values(inputs)
+    means += fitted_levels(regression, regression.labels - means) @ regression.shares
     return means + np.mean((regression.labels - means)[used])
 
 
@@ -210,14 +221,27 @@ def _equation(
     ranges = np.array([gains - reach, gains + reach])
     ranges[signs * ranges < 0] = 0
 
-    intercept = _settled_intercept(regression.labels - gains @ candidates.values(inputs), bias)
+    residuals = regression.labels - gains @ candidates.values(inputs)
+    levels, shares = fitted_levels(regression, residuals), regression.shares
+    if regression.transition:
+        levels += settled_levels(
+            bias, (residuals - levels @ shares)[-_RECENT:], shares[:, -_RECENT:]
+        )
+        intercept, levels = float(levels.mean()), levels - levels.mean()
+    else:
+        intercept = _settled_intercept(residuals, bias)
     fitted = []
     for each, gain, (low, high) in zip(inputs, gains.tolist(), ranges.T.tolist(), strict=True):
         mean, size = candidates.scale(each.term)
         unit, intercept = spread / size, intercept - gain * mean / size
         fitted.append(replace(each, gain=gain * unit, gain_range=(low * unit, high * unit)))
     floors = candidates.floors([each.term for each in inputs])
-    return Equation(tuple(fitted), centre + spread * intercept, 0.0, candidates.zeros, floors, ())
+    equation = Equation(
+        tuple(fitted), centre + spread * intercept, 0.0, candidates.zeros, floors, ()
+    )
+    return replace(
+        equation, levels=tuple((spread * levels).tolist()), transition=regression.transition
+    )
 
 
 def _settled_intercept(residuals: np.ndarray, bias: BiasRule) -> float:

@@ -24,6 +24,7 @@ from softsensor.models.formula.equation import Input, Term
 _GAIN_STD = 0.25  # the prior of a gain, in standard deviations of the target and of the input
 _DELAY_COST, _FILTER_COST = 6.0, 4.0  # of each e-fold of the steps: short ones are likelier
 _LEAST_RIDGE = 1e-7  # of the count of labels; float32 columns hold no more
+_LEAST_LEVEL = 0.03  # of one result: a level that shows less than this is not fitted
 
 
 class Block(NamedTuple):
@@ -46,10 +47,16 @@ class Regression:
     bias_gain: float
     variance: float = 1.0  # of the errors that the best formula leaves
     independence: float = 1.0  # how much of an independent one each is
+    transition: Input | None = None  # between grades, whose levels are then fitted too
     _blocks: dict[Hashable, Block] = field(init=False, default_factory=dict)
     _columns: dict[Input, np.ndarray] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.shares = np.empty((0, len(self.labels)))
+        if self.transition:
+            (self.shares,) = self.candidates.shares([self.transition])
+        _, sizes, axes = np.linalg.svd(after_bias(self.shares, self.bias_gain, self.known), False)
+        self._levels = axes[sizes > _LEAST_LEVEL]
         self.target, self.level = self.corrected(np.stack([self.labels, np.ones(len(self.labels))]))
 
     @property
@@ -61,7 +68,11 @@ class Regression:
         return copy(self) if gain == self.bias_gain else replace(self, bias_gain=gain)
 
     def corrected(self, series: np.ndarray) -> np.ndarray:
-        return after_bias(series, self.bias_gain, self.known)
+        """As the bias update leaves it, and less all that the grades' levels can fit."""
+        left = after_bias(series, self.bias_gain, self.known)
+        if self.transition:
+            left -= left @ self._levels.T @ self._levels
+        return left
 
     def block(self, key: Hashable, listed: Callable[[], list[Input]]) -> Block:
         if key not in self._blocks:
@@ -70,7 +81,7 @@ class Regression:
             self._blocks[key] = Block(
                 inputs,
                 self.corrected(self.candidates.values(inputs)),
-                np.array([_cost(each) for each in inputs]),
+                np.array([input_cost(each) for each in inputs]),
                 np.array([signs[each.term] for each in inputs]),
                 np.array([each.term.tag for each in inputs]),
             )
@@ -207,5 +218,5 @@ class Search:
         return self._products[key]
 
 
-def _cost(each: Input) -> float:
+def input_cost(each: Input) -> float:
     return _DELAY_COST * math.log1p(each.dead_time) - _FILTER_COST * math.log1p(-each.factor)

@@ -130,7 +130,7 @@ def around(
     level_variances, places, features, spreads = _still_unknown(fit, z)
 
     usual, response = data.by_grade(labels), torch.from_numpy(fit.transition.response).float()
-    unseen = float(_UNSEEN_BETWEEN * usual.var(ddof=min(count - 1, 1)) + _UNSEEN_WITHIN)
+    unseen = unseen_variance(usual)
     means = torch.from_numpy(np.r_[usual, np.full(SPARE + 1, usual.mean())]).float()
     coming = transition_spread(means[data.numbers.clamp(max=count)], response).double().numpy()
     predictor = GradedPredictor(
@@ -148,7 +148,7 @@ def around(
         learnt_spreads=torch.from_numpy(spreads).float(),
         means=means,
         unseen_variance=unseen,
-        transition_share=max(_transition_share(errors, coming), fit.transition.doubt),
+        transition_share=max(transition_share(errors, coming), fit.transition.doubt),
     )
     held_out = np.where(is_fair, labels - errors, np.nan)
     variances = (*level_variances.tolist(), *[unseen] * SPARE)
@@ -172,7 +172,12 @@ def _still_unknown(fit: GradeFit, z: Columns) -> tuple[np.ndarray, ...]:
     return unknown[:, 0], *np.divmod(learnt, len(z.groups)), spreads.flat[learnt]
 
 
-def _transition_share(errors: np.ndarray, coming: np.ndarray) -> float:
+def unseen_variance(usual: np.ndarray) -> float:
+    """Of a new grade's level, from the known grades' usual results."""
+    return float(_UNSEEN_BETWEEN * usual.var(ddof=min(len(usual) - 1, 1)) + _UNSEEN_WITHIN)
+
+
+def transition_share(errors: np.ndarray, coming: np.ndarray) -> float:
     """The most probable k, for errors with the variance of a settled grade + k × `coming`."""
     settled = errors[coming <= np.median(coming)]
     variances = max(np.mean(settled**2), 1e-12) + _TRANSITION_SHARES[:, None] * coming

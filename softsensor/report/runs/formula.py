@@ -10,7 +10,14 @@ from softsensor.evaluation.wording import count, number
 from softsensor.report.html import charts
 from softsensor.report.html.blocks import Block, Cell, Chart, Notes, Table
 from softsensor.report.runs.reading import Run
-from softsensor.sensor.formula.description import Description, PlantInput, describe, is_formula
+from softsensor.sensor.formula.description import (
+    Description,
+    Grades,
+    PlantInput,
+    describe,
+    equation_of,
+    is_formula,
+)
 
 _DIGITS = 6  # at least; the terms of a sum can be far larger than the sum
 
@@ -21,6 +28,7 @@ def formula_blocks(run: Run) -> list[Block]:
         return []
     formula = describe(run.sensor)
     tables = [_inputs(run, formula)] if formula.inputs else []
+    tables += [_levels(run, formula.grades)] if formula.grades else []
     return [_equation(run, formula), *tables, _by_count(run, formula), *_given_up(run)]
 
 
@@ -33,6 +41,7 @@ def _equation(run: Run, formula: Description) -> Notes:
         f"{'−' if each.gain < 0 else '+'} {abs(each.gain):.{digits}g} × f({each.value.tag})"
         for each in formula.inputs
     ]
+    terms += ["+ the grade's level"] if formula.grades else []
     intercept = f"{formula.intercept:.{digits}g}".replace("-", "−")
     step = format_duration(run.sensor.grid.step, run.sensor.clock)
     lines = [
@@ -75,8 +84,22 @@ def _inputs(run: Run, formula: Description) -> Table:
     return Table("Gains, dead times and filters", caption, head, list(map(row, formula.inputs)))
 
 
+def _levels(run: Run, grades: Grades) -> Table:
+    wait = format_duration(grades.dead_time_steps * run.sensor.grid.step, run.sensor.clock)
+    caption = (
+        f"A change of grade has a dead time of {wait} and the filter factor "
+        f"{grades.filter_factor:g}. A grade's own bias takes {grades.own_share:.0%} of each "
+        "update, and the bias of all grades takes the rest."
+    )
+    head = ["Grade", *(wording.with_unit(name, run.target.unit) for name in ("Level", "Own bias"))]
+    rows: list[list[str | Cell]] = [
+        [each.name, number(each.level, digits=_DIGITS), number(each.bias)] for each in grades.known
+    ]
+    return Table("Each grade's level", caption, head, rows)
+
+
 def _by_count(run: Run, formula: Description) -> Chart:
-    errors = np.array(run.sensor.model.predictor.errors) * run.sensor.model.scale.scale
+    errors = np.array(equation_of(run.sensor).errors) * run.sensor.model.scale.scale
     chosen, label = len(formula.inputs), charts.hover("%{x} inputs", "RMSE %{y:.3~g}")
     line = {"line": {"color": charts.BLUE}} | label
     ring = {"marker": {"color": charts.ORANGE, "size": 13}} | label

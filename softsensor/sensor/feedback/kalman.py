@@ -85,10 +85,10 @@ class KalmanState(Stored, id="kalman_state"):
         mean = self.mean + gain * (innovation / spread)
         return KalmanState(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
 
-    def with_level(self, level: float) -> "KalmanState":
-        """A state whose whole correction is this constant."""
+    def with_level(self, level: float, columns: slice, weights: np.ndarray) -> "KalmanState":
+        """A state whose whole correction is this constant, and these weights on the basis."""
         mean = np.zeros(len(self.mean))
-        mean[_LEVEL] = level
+        mean[_LEVEL], mean[OFFSETS:][columns] = level, weights
         return KalmanState(self.step, mean, self.covariance)
 
     def inflate_covariance(self, variance: float) -> "KalmanState":

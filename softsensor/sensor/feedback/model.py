@@ -10,7 +10,7 @@ from softsensor.models.gp.residual import Residual
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.feedback.calibration import Calibration
 from softsensor.sensor.feedback.grades import GradeRecord
-from softsensor.sensor.feedback.kalman import KalmanState
+from softsensor.sensor.feedback.kalman import OFFSETS, KalmanState
 from softsensor.sensor.feedback.tracking import ALARM, Tracking, cusum, loss
 from softsensor.sensor.quantiles import interval_factor
 from softsensor.storage import Stored
@@ -28,6 +28,7 @@ _STEP_SPREADS = 3.5  # where steps are usual; a false one costs no more than the
 _OVERDUE, _OVERDUE_SHARE = 10, 0.5
 _LEAST_SCORES = 19  # behind a 95% interval; a miss counts from then on, and from one spread
 _CONSTANT_MEMORY = 50  # results; the mean of these errs by 1% more than the true one
+KNOWN_SHARE = 0.95  # of the product; with less of known grades, a result moves no formula's bias
 _LARGEST_DOUBT = 1e6  # keeps the interval finite in float32
 _ALIKE = 2.5  # two innovations within this factor show the same step
 _RUN_MEMORY, _RUN_CLIP, _RUN_LIMIT = 0.7, 3.0, 5.0  # two large innovations make a step; one cannot
@@ -119,7 +120,7 @@ class FeedbackModel(Stored, id="feedback_model"):
                 state, tracking, fallback, weight = fallback, fallback.tracking, None, 0.0
         kalman, calibration, typo, innovation, run = self._filter(state, step, entry)
         if self.bias and not typo:
-            kalman = kalman.with_level(self.bias.update(state.kalman.offset, value - entry[MODEL]))
+            kalman = self._with_bias(self.bias, state, kalman, entry)
         grades, shares, is_settled = state.grades, entry[BASIS][self.residual.grades], True
         if grades and then.grades:  # results are compared with their own grade's level and noise
             noise, level = then.grades.noise_of(shares), shares @ grades.means
@@ -153,6 +154,25 @@ class FeedbackModel(Stored, id="feedback_model"):
             agreement,
             grades,
         )
+
+    def _with_bias(
+        self, rule: BiasRule, state: FeedbackState, filtered: KalmanState, entry: np.ndarray
+    ) -> KalmanState:
+        """The filter's new covariance, with the correction that the rule makes of the old one.
+
+        A new grade's bias is its whole level, which the filter finds from its first results.
+        """
+        columns, grades, residual = self.residual.grades, state.grades, entry[VALUE] - entry[MODEL]
+        bias, own = state.kalman.offset, state.kalman.mean[OFFSETS:][columns]
+        shares = entry[BASIS][columns]
+        if not grades:
+            bias = rule.update(bias, residual)
+        elif shares @ ~grades.unknown() < KNOWN_SHARE:
+            own = np.where(grades.unknown(), filtered.mean[OFFSETS:][columns], own)
+        else:
+            trained = np.arange(len(own)) < grades.trained
+            bias, own = rule.update_grades(bias, own, shares, residual, trained)
+        return filtered.with_level(bias, columns, own)
 
     def _evidence(self, fallback: FeedbackState, step: int, entry: np.ndarray) -> float:
         """The log likelihood ratio of a result under the fallback and under a constant."""

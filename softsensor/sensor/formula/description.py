@@ -15,6 +15,8 @@ from softsensor.data.clock import SECOND, format_times
 from softsensor.data.record import Running, Target
 from softsensor.models.formula.equation import Equation, Input
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.feedback.kalman import OFFSETS
+from softsensor.sensor.feedback.model import KNOWN_SHARE
 
 _LARGEST = 1e30  # stands for no limit; it fits a controller's single precision
 _LONGEST = 2**30  # steps; and this fits its integers
@@ -67,6 +69,25 @@ class Bias:
 
 
 @dataclass(frozen=True)
+class Grade:
+    name: str
+    level: float
+    bias: float
+
+
+@dataclass(frozen=True)
+class Grades:
+    """Each grade's share in the product is delayed and filtered as an input is."""
+
+    tag: str
+    dead_time_steps: int
+    filter_factor: float
+    own_share: float  # of each update, which goes to the grades' own biases
+    known_share: float  # with less of these grades in the product, a lab result is not used
+    known: tuple[Grade, ...]
+
+
+@dataclass(frozen=True)
 class Description:
     target: Target
     step_seconds: float | None  # None for data without times
@@ -81,14 +102,20 @@ class Description:
     running: Running | None
     lab_delay_steps: int  # at least 1, since no result corrects its own sample's prediction
     lab_memory_steps: int  # within which a result is expected, with room to spare
+    grades: Grades | None
 
 
 def is_formula(sensor: Any) -> bool:
-    return isinstance(sensor, ContinuousSensor) and isinstance(sensor.model.predictor, Equation)
+    return isinstance(sensor, ContinuousSensor) and isinstance(equation_of(sensor), Equation)
+
+
+def equation_of(sensor: ContinuousSensor) -> Any:
+    predictor = sensor.model.predictor
+    return predictor.shared if sensor.grade else predictor
 
 
 def describe(sensor: ContinuousSensor) -> Description:
-    equation, scale, grid = sensor.model.predictor, sensor.model.scale, sensor.grid
+    equation, scale, grid = equation_of(sensor), sensor.model.scale, sensor.grid
     inputs = [_plant_input(sensor, each) for each in equation.inputs]
     columns = dict.fromkeys(tag for each in equation.inputs for tag in each.term.tags)
     signals = [_signal(sensor, column) for column in columns]
@@ -118,6 +145,30 @@ def describe(sensor: ContinuousSensor) -> Description:
         running=sensor.stream.running,
         lab_delay_steps=delay,
         lab_memory_steps=4 * max(overdue, delay),
+        grades=_grades(sensor) if sensor.state.grades else None,
+    )
+
+
+def _grades(sensor: ContinuousSensor) -> Grades:
+    """Those of training, and then those whose level the lab results have shown since."""
+    equation, feedback, unit = (
+        equation_of(sensor),
+        sensor.corrector.feedback,
+        sensor.model.scale.scale,
+    )
+    record, tracker = feedback.state.grades, sensor.state.grades
+    assert tracker
+    own = (unit * feedback.state.kalman.mean[OFFSETS:][feedback.model.residual.grades]).tolist()
+    known = [
+        Grade(name, unit * equation.levels[place], own[place])
+        if place < record.trained
+        else Grade(name, own[place], 0.0)
+        for place, name in enumerate(tracker.names)
+        if not record.unknown()[place]
+    ]
+    transition, own_share = equation.transition, feedback.model.bias.own_share
+    return Grades(
+        sensor.grade, transition.dead_time, transition.factor, own_share, KNOWN_SHARE, tuple(known)
     )
 
 
@@ -157,7 +208,7 @@ def _signal(sensor: ContinuousSensor, column: int) -> Signal:
     mean, low, high, least, most = (
         health.centre[column] + health.scale[column] * standard
     ).tolist()
-    floor = centre + scale * float(sensor.model.predictor.floors[column])
+    floor = centre + scale * float(equation_of(sensor).floors[column])
     return Signal(sensor.columns[column], mean, (max(low, floor), high), (least, most))
 
 

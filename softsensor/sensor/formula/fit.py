@@ -16,11 +16,6 @@ from softsensor.sensor.training_rows import TrainingRows
 
 
 def check_record(record: Record) -> None:
-    if record.readings.grades is not None:
-        raise SoftSensorError(
-            "A formula has one set of gains and one bias, so it cannot take grade. Leave grade "
-            "out, train one formula on each grade's data, or choose model=auto."
-        )
     if record.target.log:
         raise SoftSensorError(
             f"A formula is a sum in the target's own units. Leave {argument('log=true')} out, or "
