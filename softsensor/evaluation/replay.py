@@ -74,7 +74,11 @@ def evaluate_record(
     if split_sensor.corrector:
         split_sensor.corrector.expect(pending)
     sensor = split_sensor.copy()
-    said = sensor.advance(held_out.times, held_out.values, arriving, LEVELS, held_out.grades)
+
+    def replayed(one: ContinuousSensor) -> Predictions:
+        return one.advance(held_out.times, held_out.values, arriving, LEVELS, held_out.grades)
+
+    said = replayed(sensor)
 
     rows = held_out.times.searchsorted(lab.sampled, "right") - 1
     near = lab.sampled - held_out.times[rows] <= max(sensor.grid.gap, sensor.grid.step)
@@ -91,10 +95,9 @@ def evaluate_record(
     if key not in cache:
         peer = fit_sensor(Ridge(), training, 0, protocol.paper, cache)
         known = kept.lab[protocol.feedback | (kept.lab.sampled < record.test_start)]
-        peer_said = peer.advance(held_out.times, held_out.values, arriving, grades=held_out.grades)
         newest = newest_of_grade(known, record.readings, split)
         usual = misses.usual_changes(record.readings, newest.sampled[rows], lab.sampled)
-        cache[key] = peer_said.prediction, newest.values, newest.sampled, usual
+        cache[key] = replayed(peer).prediction, newest.values, newest.sampled, usual
     ridge, last_lab, last_sampled, usual = cache[key]
 
     spreads = (said.std[rows], said.lower[rows], said.upper[rows], said.raw_std[rows])
@@ -108,7 +111,7 @@ def evaluate_record(
     if isinstance(method, Formula) and method.compare:
         if (key := ("auto", protocol, label_fraction, seed)) not in cache:
             peer = fit_sensor(Auto(), training, seed, protocol.paper, cache)
-            cache[key] = peer.advance(held_out.times, held_out.values, arriving).prediction
+            cache[key] = replayed(peer).prediction
         metrics["baselines"]["auto"] = {"rmse": rmse(lab.values, cache[key][rows])}
     lines = {name: getattr(said, name)[rows] for name in ("prediction", "lower", "upper", "status")}
     median = usual_result(np.nanmedian, training.lab, record.readings, split + rows)

@@ -134,3 +134,11 @@ def test_it_is_saved_explained_and_exported_as_onnx(sensor, trial, tmp_path):
         table["effect:kind"], describe(sensor.core).grades.known[2].level, **CLOSE
     )
     assert sensor.export(tmp_path / "sensor.onnx") < 0.01
+
+
+def test_it_is_scored_beside_auto_and_its_page_has_the_levels(tmp_path):
+    process, quality = plant(["Film", "7"] * 4, 50)
+    keys = {"grade": "kind", "model": "formula", "out": tmp_path}
+    metrics = softsensor.fit(process, results(process, quality), **keys).metrics
+    assert metrics["rmse"] < 1.15 * metrics["baselines"]["auto"]["rmse"]
+    assert "own bias takes" in (tmp_path / "report.html").read_text(encoding="utf-8")
