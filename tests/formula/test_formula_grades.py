@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import softsensor
+from softsensor.cli.main import run
 from softsensor.sensor.formula.description import describe
 from tests.formula.plants import calculated, lagged, readings, results
 from tests.formula.structured_text import FunctionBlock
@@ -138,7 +139,14 @@ def test_it_is_saved_explained_and_exported_as_onnx(sensor, trial, tmp_path):
 
 def test_it_is_scored_beside_auto_and_its_page_has_the_levels(tmp_path):
     process, quality = plant(["Film", "7"] * 4, 50)
-    keys = {"grade": "kind", "model": "formula", "out": tmp_path}
-    metrics = softsensor.fit(process, results(process, quality), **keys).metrics
+    process.assign(y=results(process, quality)).to_csv(tmp_path / "plant.csv")
+    keys = [
+        f"process={tmp_path / 'plant.csv'}",
+        "target=y",
+        "grade=kind",
+        f"out={tmp_path / 'run'}",
+    ]
+    assert run(["train", "dataset=continuous", "model=formula", *keys]) == 0
+    metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     assert metrics["rmse"] < 1.15 * metrics["baselines"]["auto"]["rmse"]
-    assert "own bias takes" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "own bias takes" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")

@@ -12,7 +12,9 @@ from softsensor.models.formula.bias import BiasRule
 from softsensor.models.formula.equation import Input
 from softsensor.models.formula.search import Regression, input_cost
 
-_OWN_SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)  # of an update, that may go to the grade's own bias
+# The share of an update that goes to the grade's own bias. Half follows both a drift of the plant
+# and one of a grade, though training has shown neither, so another must clearly err less.
+_HALF, _OTHER_SHARES, _CLEARLY = 0.5, (0.1, 0.25, 0.75, 0.9), 0.95
 _TRIAL_RESULTS = 1000  # the last ones, on which those are tried
 _RIDGE = 1e-3  # in results; it only pulls a level that no result shows towards the rest
 _SETTLING_ROUNDS = 3
@@ -58,7 +60,9 @@ def with_best_own_share(rule: BiasRule, regression: Regression, errors: np.ndarr
         left = errors - np.vecdot(trial.course(errors, shares)[known], shares)
         return float(left @ left)
 
-    return min((replace(rule, own_share=share) for share in _OWN_SHARES), key=squares)
+    half = replace(rule, own_share=_HALF)
+    other = min((replace(rule, own_share=share) for share in _OTHER_SHARES), key=squares)
+    return other if squares(other) < _CLEARLY**2 * squares(half) else half
 
 
 def settled_levels(rule: BiasRule, residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
