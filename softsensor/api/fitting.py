@@ -38,16 +38,17 @@ def fit(
     config_dir: PathLike | None = None,
     **keys: Any,
 ) -> Sensor:
-    """Trains a sensor on all the data. It prints nothing, and writes no file.
+    """Trains a `Sensor` on all the data, and returns it. It prints nothing, and writes no file.
 
     Args:
         process: The readings: a frame, a path, a glob, or a list of those. For batches, also a
             dictionary with one for each batch.
         lab: The lab results, as a frame, a series or a path, unless `process` holds them.
         model: A model's name, as for `softsensor train`.
-        settings: The model's own keys, such as `{"epochs": 50}`.
+        settings: The model's own keys, such as `{"epochs": 50}` or `{"encoder": "paper4"}`.
         seed: The same seed gives the same sensor.
-        score: Also scores the model on held-out data, for `metrics` and `held_out`.
+        score: Whether to score the model on held-out data first. With False, the sensor is the
+            same, but it has no `metrics` or `held_out`.
         dataset: `continuous`, `batch` or a built-in data set. By default, the data is in batches
             if `process` is a dictionary or a key such as `batch_id` is given.
         batch: The `batch.*` keys, such as `{"folds": 5}`.

@@ -28,10 +28,13 @@ def run(
     stop: threading.Event | None = None,
     **keys: Any,
 ) -> None:
-    """Runs sensors as a client of an OPC UA server, until `stop` is set or `duration` is over.
+    """Runs sensors as a client of an OPC UA server. It logs to the logger `softsensor`.
 
-    `config` is a YAML file or a mapping with the keys of `softsensor run`, and `keys` replace
-    those. Both may be nested, as in `opcua={"endpoint": ...}`. It logs to the logger `softsensor`.
+    Args:
+        config: A YAML file or a mapping with the keys of `softsensor run`.
+        stop: The call returns once this event is set, or once the key `duration` has run out.
+        keys: Keys that replace those of `config`. They may be nested, as in `opcua={"endpoint":
+            ...}`.
     """
     import asyncio
 
@@ -57,12 +60,15 @@ def handover(
     nodes: Mapping[str, str] | None = None,
     wait: float = 60,
 ) -> Roles:
-    """Changes the sensors of the live folder `live`, and says which it has then.
+    """Changes the sensors of a live folder, and returns the `Roles` that they then have.
 
-    `shadow` is a run or a saved sensor to try: it is logged and not published. `to` is one to
-    publish, or "shadow", or "previous" to go back. `drop` ends the "shadow" or the "previous" one.
-    `nodes` has the node of each new tag that the config does not cover. The call waits up to `wait`
-    seconds for a running service; a stopped one acts at its next start.
+    Args:
+        live: The live folder.
+        to: The sensor to publish: a run, a saved sensor, "shadow", or "previous" to go back.
+        shadow: A run or a saved sensor to try. It is logged and not published.
+        drop: "shadow" or "previous", to stop that sensor.
+        nodes: The node of each new tag that the service's config does not cover.
+        wait: The seconds to wait for a running service. A stopped one acts at its next start.
     """
     folder, new = Path(live).expanduser(), shadow or (to not in (SHADOW, PREVIOUS) and to)
     if sum(each is not None for each in (to, shadow, drop)) > 1:

@@ -10,15 +10,24 @@ from softsensor.sensor.predictions import Predictions
 
 
 class Prediction(NamedTuple):
-    """For one row, in the target's units. The numbers are NaN only where the status is `off`."""
+    """What `add_row` returns: a named tuple whose numbers are in the target's unit.
 
-    time: Any  # as it was given, or the row's number
+    Attributes:
+        time: The time as it was given, or the row's number.
+        prediction, std: The prediction and its standard deviation. They are NaN only where the
+            status is `off`.
+        lower, upper: The interval.
+        status: Whether the number can be used: `ok`, or the cause that matters most.
+        blame: The tags behind the status.
+    """
+
+    time: Any
     prediction: float
     std: float
     lower: float
     upper: float
     status: str
-    blame: tuple[str, ...]  # the tags behind the status
+    blame: tuple[str, ...]
 
     @classmethod
     def of(cls, said: Predictions, time: Any, tags: Sequence[str]) -> "Prediction":
@@ -32,8 +41,14 @@ class Prediction(NamedTuple):
 
 
 class DetailedPrediction(Prediction):
-    """With `explain`, it also has `usual`, `effects` (by tag) and `lab_correction`. With `ahead`,
-    it has `ahead`, `ahead_lower` and `ahead_upper`. `columns` has all under `predict`'s names."""
+    """The `Prediction` of `add_row` with `explain` or `ahead`, which has further attributes.
+
+    Attributes:
+        usual, effects, lab_correction: With `explain`, the parts that add up to the prediction.
+            `effects` is a dictionary by tag.
+        ahead, ahead_lower, ahead_upper: With `ahead`, the later quality and its interval.
+        columns: All of these, under the names of the columns of `predict`.
+    """
 
     columns: dict[str, float]
     usual: float

@@ -35,34 +35,41 @@ PathLike = str | os.PathLike[str]
 
 
 class Sensor:
-    """A continuous or a batch sensor, from `softsensor.fit` or `softsensor.load`.
+    """A trained sensor, from `softsensor.fit` or `softsensor.load`.
 
     `predict` leaves it as it is. `add_row`, `add_rows`, `add_lab` and `withdraw_lab` move a
     continuous one on. Use each sensor from one thread at a time.
+
+    Attributes:
+        notes: What `fit` did with the data and what it found, in sentences.
+        held_out: The held-out predictions that `fit` scored, as a frame. They are not saved.
     """
 
     def __init__(
         self, core: Any, notes: tuple[str, ...] = (), held_out: pd.DataFrame | None = None
     ) -> None:
         self.core: ContinuousSensor | BatchSensor = core
-        self.notes = tuple(dict.fromkeys(notes))  # what `fit` did with the data, and found
-        self.held_out = held_out  # the predictions that `fit` scored
+        self.notes = tuple(dict.fromkeys(notes))
+        self.held_out = held_out
 
     @property
     def tags(self) -> tuple[str, ...]:
+        """The measured tags that the sensor needs, in order."""
         return self.core.tags
 
     @property
     def target(self) -> str:
+        """The name of the quality that it predicts."""
         return self.core.target.name
 
     @property
     def targets(self) -> tuple[str, ...]:
+        """The names of all the qualities that it predicts."""
         return (self.target,)
 
     @property
     def units(self) -> dict[str, str]:
-        """Those that are known, of the tags and the target."""
+        """The units of the tags and the target, by name, where they are known."""
         units = self.core.units | {self.target: self.core.target.unit}
         return {name: units[name] for name in (*self.tags, self.target) if units.get(name)}
 
@@ -73,7 +80,7 @@ class Sensor:
 
     @property
     def verdict(self) -> str:
-        """As `softsensor train` prints it, from `metrics["verdict"]`; empty if there is none."""
+        """The verdict as `train` prints it. For a program, `metrics["verdict"]` has its parts."""
         return "\n".join(verdict_lines(self.metrics))
 
     @property
@@ -101,14 +108,21 @@ class Sensor:
         ahead: Any = None,
         **keys: Any,
     ) -> pd.DataFrame:
-        """The columns of predictions.csv for each row or batch. The sensor stays as it is.
+        """Returns a frame with a prediction for each row or batch. The sensor stays as it is.
 
-        Each lab result corrects the rows from the time when it was known. `level` is that of the
-        interval. `finished` says whether the batches have ended, which is otherwise worked out.
-        `explain` adds `usual`, `effect:TAG` and `lab_correction`, which add up to the prediction.
-        `ahead`, such as "30min", adds the quality then if the readings stay, with its interval.
-        `keys` say how to read the data, and `attrs["notes"]` of the result says how it was read.
-        `attrs["set_aside"]` has the lab results that a continuous sensor did not believe.
+        The frame has the columns of predictions.csv. Its `attrs["notes"]` says how the data was
+        read, and `attrs["set_aside"]` has the lab results that a continuous sensor did not believe.
+
+        Args:
+            process: The readings, in any form that `fit` takes.
+            lab: New lab results. Each corrects the predictions from the time when it was known.
+            level: The level of the interval.
+            finished: Whether the batches have ended. By default, the sensor works that out.
+            explain: Adds the columns `usual`, `effect:TAG` and `lab_correction`, which add up to
+                the prediction.
+            ahead: A time such as "30min". Adds the quality at that later time if the readings stay
+                as they are, with its interval.
+            keys: The keys that say how to read the data, where that differs from training.
         """
         core = self.core
         if isinstance(core, BatchSensor):
@@ -137,12 +151,16 @@ class Sensor:
         explain: bool = False,
         ahead: Any = None,
     ) -> Prediction:
-        """Takes the next row of readings, and predicts for it.
+        """Takes the next row of readings, and returns its `Prediction`.
 
-        `readings` is a dictionary or a series by tag, or a sequence in the order of `tags`. None,
-        NaN and status words are missing readings. For data without times, `time` may be None.
-        A sensor with grades also takes the row's grade: by its column's name, or after the tags.
-        With `explain` or `ahead`, as for `predict`, the answer is a `DetailedPrediction`.
+        Args:
+            time: The row's time, which must be after `latest`. For data without times, None is the
+                next row.
+            readings: A dictionary or a series by tag, or a sequence in the order of `tags`. None,
+                NaN and status words are missing readings. A sensor with grades also takes the row's
+                grade, by its column's name or after the tags; None keeps the last one.
+            level, explain, ahead: As for `predict`. With `explain` or `ahead`, the answer is a
+                `DetailedPrediction`.
         """
         core = self._continuous("add_row")
         readings, grades = row_grade(readings, core)
@@ -182,10 +200,14 @@ class Sensor:
 
     @one_torch_thread()
     def add_lab(self, sampled: Any, value: float, known: Any = None) -> Receipt:
-        """Takes the result of the sample drawn at `sampled`, in any order, or corrects it.
+        """Takes a lab result or corrects one, and returns a receipt such as "used".
 
-        It acts from the next row, or from `known` if that is later. The receipt is `used`,
-        `waiting`, `future`, `repeat`, `suspect`, `too_old`, `no_readings` or `no_feedback`.
+        Results may come in any order. Each acts from the next row.
+
+        Args:
+            sampled: The time at which the sample was drawn.
+            value: The result. Another value for the same sample is a correction.
+            known: The time from which it may act, if that is later than the next row.
         """
         core = self._continuous("add_lab")
         number, drawn = result_value(value, core), time_of(sampled, core)
@@ -199,7 +221,7 @@ class Sensor:
         return core.withdraw_lab(time_of(sampled, core))
 
     def save(self, path: PathLike) -> None:
-        """Writes one file, atomically. The sensor that `load` makes of it goes on from here."""
+        """Writes the sensor to one file, atomically. After `load`, it goes on from here."""
         storage.save(self.core, _file(path, "sensor.safetensors"))
 
     def export(self, path: PathLike) -> float | None:
@@ -220,7 +242,7 @@ class Sensor:
         return None
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
-        """Finished batches as the inputs of a batch sensor's ONNX file, by name."""
+        """Returns finished batches as the inputs of a batch sensor's ONNX file, by name."""
         core = self.core
         if not isinstance(core, BatchSensor):
             raise SoftSensorError("aligned is for batches, and this sensor is continuous.")
@@ -235,7 +257,12 @@ class Sensor:
 
 
 def load(path: PathLike, state: str = "final") -> Sensor:
-    """Opens a saved sensor, or a run's: `final`, or as it stood at the `split`."""
+    """Opens a saved sensor, and returns a `Sensor`.
+
+    Args:
+        path: A sensor's file, a run's folder or a live folder.
+        state: "final", or "split" for a run's sensor at the start of its held-out period.
+    """
     file = sensor_path(Path(path).expanduser(), state)
     saved = storage.load(file)
     core = checked_sensor(saved.sensor if isinstance(saved, LiveState) else saved, file)

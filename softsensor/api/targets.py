@@ -25,7 +25,7 @@ from softsensor.sensor.targets.several import MultiTargetSensor, numbered, stack
 
 
 class SeveralQualities(Sensor):
-    """Tables gain the column `target`, and each lab result comes with `target=NAME`."""
+    """The `Sensor` for a list of targets. Its frames gain the column `target`."""
 
     core: MultiTargetSensor  # type: ignore[assignment]
 
@@ -63,19 +63,21 @@ class SeveralQualities(Sensor):
         return self._table(process, lab, keys, moves=True)
 
     def add_row(self, time: Any, readings: Any, **keys: Any) -> dict[str, Any]:  # type: ignore[override]
-        """A `Prediction` for each target."""
+        """Takes the next row, and returns a dictionary with a `Prediction` for each target."""
         return {name: part.add_row(time, readings, **keys) for name, part in self._parts.items()}
 
     def add_lab(
         self, sampled: Any, value: float, known: Any = None, *, target: Any = None, **keys: Any
     ) -> Receipt:
+        """Takes or corrects a result of the quality that `target` names."""
         return self._tell(target, lambda part: part.add_lab(sampled, value, known, **keys))
 
     def withdraw_lab(self, sampled: Any, *, target: Any = None, **keys: Any) -> bool:
+        """Forgets a result of the quality that `target` names."""
         return self._tell(target, lambda part: part.withdraw_lab(sampled, **keys))
 
     def end_batch(self, batch: Any) -> bool:
-        """For quality during a batch."""
+        """Forgets a running batch, where the qualities are predicted during a batch."""
         return max(part.end_batch(batch) for part in self._parts.values())  # type: ignore[attr-defined]
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
@@ -83,7 +85,7 @@ class SeveralQualities(Sensor):
             return numbered([part.aligned(process, lab, **keys) for part in self._parts.values()])
 
     def export(self, path: PathLike) -> float | None:
-        """One ONNX file. Formulas get a file each, with the target's number after the name."""
+        """Writes one ONNX file. Formulas get a file each, with the target's number in its name."""
         file = Path(path).expanduser()
         if file.suffix.lower() == ".onnx" or file.is_dir():
             return super().export(file)

@@ -31,7 +31,11 @@ from softsensor.training.threads import one_thread, one_torch_thread
 
 
 class DuringBatch(Sensor):
-    """Each streamed row and result comes with `batch=NAME`, and several batches may run at once."""
+    """The `Sensor` for the quality during a batch.
+
+    Each streamed row and result comes with `batch=NAME`, and several batches may run at once. The
+    sensor keeps the 200 batches that it heard of last.
+    """
 
     core: TrajectorySensor  # type: ignore[assignment]
 
@@ -59,7 +63,7 @@ class DuringBatch(Sensor):
         ahead: Any = None,
         **keys: Any,
     ) -> pd.DataFrame:
-        """A line for each row of each batch, finished or not. The sensor stays as it is."""
+        """Returns a line for each row of each batch, finished or not, as for any sensor."""
         extras, data = (
             self._extras(explain, ahead),
             read_trajectory_set(self.core, process, lab, keys),
@@ -79,7 +83,8 @@ class DuringBatch(Sensor):
     ) -> Prediction:
         """Takes the batch's next row, and predicts for it. A new name starts a new batch.
 
-        Initial conditions and the grade are entries of `readings`, needed on the first row only.
+        For data without dates, `time` is the batch's age. Initial conditions and the grade are
+        entries of `readings`, and are needed on the first row only.
         """
         core, name, grade = self.core, _name(batch, "add_row"), ""
         if isinstance(readings, Mapping | pd.Series):
@@ -128,6 +133,7 @@ class DuringBatch(Sensor):
         return self.core.add_lab(name, self._time(sampled), number, due)
 
     def withdraw_lab(self, sampled: Any, *, batch: Any = None) -> bool:
+        """Forgets the result of that batch's sample, and says whether there was one."""
         return self.core.withdraw_lab(_name(batch, "withdraw_lab"), self._time(sampled))
 
     def end_batch(self, batch: Any) -> bool:
@@ -135,7 +141,7 @@ class DuringBatch(Sensor):
         return self.core.end_batch(_name(batch, "end_batch"))
 
     def aligned(self, process: Source, lab: Source = None, **keys: Any) -> dict[str, np.ndarray]:
-        """The input of the ONNX file for each row of these batches."""
+        """Returns the input of the ONNX file for each row of these batches."""
         return self.core.aligned(read_trajectory_set(self.core, process, lab, keys))
 
     def _continuous(self, what: str) -> Any:

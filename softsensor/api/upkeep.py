@@ -51,7 +51,14 @@ _HEALTH = ("degraded", "unknown", "healthy")  # the first that any target has is
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """What `check` found."""
+    """What `check` returns.
+
+    Attributes:
+        health: "healthy", "degraded" or "unknown".
+        metrics, predictions: The contents of the check's metrics.json and predictions.csv.
+        notes: How the data was read, in sentences.
+        out: The folder that was written, if any.
+    """
 
     health: str  # healthy, degraded or unknown
     metrics: dict[str, Any]  # as in metrics.json
@@ -61,7 +68,7 @@ class Check:
 
     @property
     def summary(self) -> str:
-        """As `softsensor check` prints it. It ends with what to do."""
+        """The findings as `softsensor check` prints them. They end with what to do."""
         lines = []
         for name, own in self.metrics.get("targets", {"Health": self.metrics}).items():
             since = f" since {own['since']}" if own["since"] else ""
@@ -74,7 +81,14 @@ class Check:
 
 @dataclass(frozen=True, eq=False)
 class Retraining:
-    """What `retrain` found. The successor has learnt from all the data, whatever the decision."""
+    """What `retrain` returns.
+
+    Attributes:
+        decision: "replace" or "keep".
+        metrics: The contents of the successor's metrics.json.
+        sensor: The successor, which has learnt from all the data, whatever the decision.
+        out: The successor's folder.
+    """
 
     decision: str  # replace or keep
     metrics: dict[str, Any]  # as in metrics.json
@@ -83,6 +97,7 @@ class Retraining:
 
     @property
     def summary(self) -> str:
+        """The comparison and the decision, as `softsensor retrain` prints them."""
         own = self.metrics.get("targets", {"": self.metrics})
         lines = [f"{name}: " * bool(name) + own[name]["comparison"]["summary"] for name in own]
         return "\n".join(map(printable, [*lines, f"Decision: {self.decision}."]))
@@ -103,10 +118,10 @@ def check(
     out: PathLike | None = None,
     **keys: Any,
 ) -> Check:
-    """Judges a sensor on the data since its training. The sensor stays as it is.
+    """Judges a sensor on the data since its training, and returns a `Check`.
 
     Args:
-        sensor: A `Sensor`, a run's folder, a saved sensor or a live folder.
+        sensor: A `Sensor`, a run's folder, a saved sensor or a live folder. It stays as it is.
         process, lab: As for `Sensor.predict`. Without them, a live folder's own logs are read.
         out: A folder for report.html, predictions.csv and metrics.json, or "" for a new one under
             `outputs`. By default nothing is written.
@@ -144,7 +159,7 @@ def retrain(
     progress: Tracker | None = None,
     **keys: Any,
 ) -> Retraining:
-    """Trains a successor with a run's settings on its data and the new, and compares the two.
+    """Trains a successor on a run's data and the new, compares the two, and returns a `Retraining`.
 
     Args:
         sensor: A run's folder, or a live folder. It stays as it is.
@@ -152,7 +167,7 @@ def retrain(
         out: The successor's folder; by default a new one under `outputs`.
         test_share: The latest share of the new results, which is held out from both sensors. By
             default it is a third, and at most half of those since a change.
-        progress: Hears how far the training is.
+        progress: The command's progress display. Leave it out.
         keys: How to read the data, as for `Sensor.predict`.
     """
     share = None if test_share is None else parse_number(str(test_share), "test_share")

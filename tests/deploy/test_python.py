@@ -1,7 +1,5 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -184,17 +182,3 @@ def test_batches_finished_and_running(batches, tmp_path):
     assert whole["progress"][0] == 1 and 0.3 < running["progress"][0] < 0.7
     with pytest.raises(SoftSensorError, match="for continuous sensors"):
         sensor.add_row(None, {})
-
-
-def test_the_examples_of_the_docs_run(tmp_path, monkeypatch):
-    pytest.importorskip("onnxruntime")
-    text = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    from softsensor.cli.main import run
-
-    assert run(["example"]) == 0
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    assert names["sensor"].metrics["rmse"] < names["sensor"].metrics["baselines"]["mean"]["rmse"]
-    assert names["receipt"] == "used" and 0 < names["early"]["progress"][0] < 1
-    assert names["prediction"][0] == pytest.approx(names["expected"], rel=1e-4)

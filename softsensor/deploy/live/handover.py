@@ -28,12 +28,17 @@ class Request(storage.Stored, id="handover_request"):
 
 
 class Roles(NamedTuple):
-    """The sensors of a live folder, each as its id and the file that it came from."""
+    """The sensors of a live folder.
+
+    Attributes:
+        publishing, shadow, previous: Each one's id and the file that it came from, or None.
+        waiting: What has been asked for and is not done yet, as a sentence. It is otherwise empty.
+    """
 
     publishing: tuple[str, str]
     shadow: tuple[str, str] | None
     previous: tuple[str, str] | None
-    waiting: str  # what has been asked for and is not done yet, as a sentence; or empty
+    waiting: str
 
 
 def check(request: Request, states: dict[str, LiveState]) -> None:
