@@ -28,6 +28,7 @@ from softsensor.training.network import (
     Tensors,
     assign,
     own_random_state,
+    seed_device,
     tensors_of,
 )
 from softsensor.training.parameters import FlatParameters
@@ -41,8 +42,8 @@ class TrainingModule(pl.LightningModule):
     validation-best tensors.
 
     With `capture`, a stack's forward and backward passes are replayed. With `whole_epochs` too,
-    an epoch's steps run within one call from Lightning, whose own work for a step would take
-    longer than a small network's. The results are the same.
+    any network's steps of an epoch run within one call from Lightning, whose own work for a step
+    would take longer than a small network's. The results are the same.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class TrainingModule(pl.LightningModule):
         self.network = members[0].architecture.build(tensors=first)
         self.saved_names = list(first)
         self.capture = capture and isinstance(self.network, StackedNetwork)
-        self.automatic_optimization = not (self.capture and whole_epochs)
+        self.automatic_optimization = not (capture and whole_epochs)
         self.steps: dict[Any, Callable[[], None]] = {}
 
     def _tensors(self) -> Tensors:
@@ -137,7 +138,7 @@ class TrainingModule(pl.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         if not isinstance(self.network, StackedNetwork):  # for dropout and the like
-            torch.manual_seed(self.members[0].seed_for(NOISE, self.current_epoch))
+            seed_device(self.device, self.members[0].seed_for(NOISE, self.current_epoch))
         self.weighting.copy_(torch.from_numpy(self._weighting(self.current_epoch)))
         self.train_sums.zero_()
         self.steps_done = 0
@@ -194,7 +195,11 @@ class TrainingModule(pl.LightningModule):
 
     def _run_epoch(self) -> None:
         for batch in self.loader.epoch(self.current_epoch):
-            self._gradient_step(batch)
+            if self.capture:
+                self._gradient_step(batch)
+            else:
+                self.flat.zero_grad()
+                self._losses(batch).backward(self.weighting)
             self.steps["adam"]()
         self.steps_done = self.loader.steps
         self._record_training()
@@ -230,8 +235,10 @@ class TrainingModule(pl.LightningModule):
             self.steps["validation"]()
         else:
             with own_random_state(self.device):  # the same noise in every epoch
-                torch.manual_seed(self.members[0].seed_for(VALIDATION))
+                seed_device(self.device, self.members[0].seed_for(VALIDATION))
+                self.network.eval()
                 self._validate()
+                self.network.train()
         better = self.curves.add_validation(self.current_epoch, self.validation_sums.cpu().numpy())
         if better.any():
             self._keep(better)

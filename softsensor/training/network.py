@@ -135,6 +135,11 @@ def own_random_state(device: torch.device | str) -> AbstractContextManager[Any]:
     return torch.random.fork_rng(devices=[] if str(device) == "cpu" else None)
 
 
+def seed_device(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` takes a millisecond, as it also seeds every absent kind of device."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+
+
 def _imported(path: str) -> type | None:
     """A user's class, if the program has imported it. A file cannot ask for any other code."""
     module, _, name = path.rpartition(".")

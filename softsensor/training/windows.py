@@ -76,13 +76,15 @@ class WindowObjective:
     def losses(self, batch: Tensors) -> Tensors:
         terms = self._own_losses(batch)
         if self.adds_quality:
-            y = batch["y"][batch["labelled"]]
-            mean, variance = predict(self.network, batch["window"][batch["labelled"]])
+            y, window = batch["y"], batch["window"]
+            if hasattr(self.network, "losses"):  # otherwise every row has a label
+                y, window = y[batch["labelled"]], window[batch["labelled"]]
+            mean, variance = predict(self.network, window)
             if variance is None:
                 loss = functional.mse_loss(mean, y)
             else:
                 loss = functional.gaussian_nll_loss(mean, y, variance, full=True)
-            terms["quality"] = terms.get("quality", 0) + loss.view(1)
+            terms["quality"] = terms["quality"] + loss if "quality" in terms else loss.view(1)
         return terms
 
     @torch.no_grad()

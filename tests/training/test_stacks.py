@@ -75,10 +75,12 @@ def plain_training(one, clip=None):
 
 
 @pytest.mark.filterwarnings("error:Training goes on")
-@pytest.mark.parametrize("numpy_products", [False, True])
+@pytest.mark.parametrize("products", ["loops", "numpy", "torch"])
 @pytest.mark.parametrize("kind", [Ssvaer, Svaer, Fcnn])
-def test_a_stack_trains_as_eager_pytorch_would(kind, numpy_products, monkeypatch):
-    monkeypatch.setattr(kernels, "has_small_products", lambda: numpy_products)
+def test_a_stack_trains_as_eager_pytorch_would(kind, products, monkeypatch):
+    monkeypatch.setattr(kernels, "has_small_products", lambda: products == "numpy")
+    if products != "loops":
+        monkeypatch.setattr(kernels, "NARROW_WEIGHTS", 0)
     one = member(kind)
     losses, kept = plain_training(one)
     (trained,) = run_fit(ask(one), CPU)

@@ -77,6 +77,11 @@ def squared_error(a: Tensor, b: Tensor) -> Tensor:
     return functional.mse_loss(a, b, reduction="none").sum(1, keepdim=True) / a.shape[1]
 
 
+def mean_squared_error(a: Tensor, b: Tensor) -> Tensor:
+    """The mean over features and rows, for each member."""
+    return functional.mse_loss(a, b, reduction="none").sum((1, 2)) / a[0].numel()
+
+
 def row_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
     """Each member's mean over the rows, or over those in a 0/1 mask. With no rows it is zero."""
     if mask is None:

@@ -4,7 +4,13 @@ import torch
 from torch import Tensor
 
 from softsensor.models.checks import check_from_zero
-from softsensor.models.neural.layers import LOG_TWO_PI, Mlp, gaussian_nll, row_mean, squared_error
+from softsensor.models.neural.layers import (
+    LOG_TWO_PI,
+    Mlp,
+    gaussian_nll,
+    mean_squared_error,
+    row_mean,
+)
 from softsensor.models.neural.regression_vae import Gaussian, RegressionVae
 from softsensor.training.network import Tensors
 
@@ -77,8 +83,8 @@ class Ssvaer(RegressionVae, id="ssvaer"):
         # The entropy term drives unlabelled rows' variance to zero, where this would overflow.
         nll = gaussian_nll(batch["y"], mean, log_variance * labelled)
         return {
-            "reconstruction": row_mean(squared_error(decoded, x)),
-            "generated_reconstruction": row_mean(squared_error(regenerated, x)),
+            "reconstruction": mean_squared_error(decoded, x),
+            "generated_reconstruction": mean_squared_error(regenerated, x),
             "kl": row_mean(latent.kl(prior)),
             "pseudo_variation": row_mean(next_kl, batch["paired"]),
             "quality": row_mean(nll, labelled),

@@ -10,10 +10,14 @@ from threadpoolctl import threadpool_info
 from torch import Tensor
 from torch._ops import OpOverload
 
+from softsensor.training.capture import loops
+
 Kernel = Callable[[], Any]
 aten = torch.ops.aten
 
 SMALL_PRODUCT = 1_000_000  # multiplications; beyond this, MKL is as fast as OpenBLAS
+# The compiled loops beat both on layers of up to so many weights, given at least so many rows.
+NARROW_WEIGHTS, LEAST_ROWS = 2048, 32
 # A call of NumPy's costs a third of torch's, and its tanh and exp beat MKL's by up to ten times.
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -43,14 +47,13 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
     if kwargs or not all(each.is_cpu and each.dtype == torch.float32 for each in tensors):
         return None
     if operator in (aten.bmm.default, aten.baddbmm.default):
-        return _product(args, out)
+        return _narrow_product(args, out) or _product(args, out)
+    if all(each.is_contiguous() for each in tensors) and (loop := _loop(operator, args, out)):
+        return loop
     if operator is aten._foreach_add_.Scalar and len(args[0]) == 1:  # Adam's count of steps
         return partial(np.add, out.numpy(), np.float32(args[1]), out.numpy())
     if operator is aten.rsub.Scalar:
         return partial(np.subtract, np.float32(args[1]), args[0].numpy(), out.numpy())
-    if operator is aten.mse_loss.default and args[2:] == (0,):  # with no reduction
-        a, b, gap = (each.numpy() for each in tensors)
-        return lambda: np.square(np.subtract(a, b, gap), gap)
     ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
     if ufunc is None or len(args) != ufunc.nin:
         return None
@@ -58,6 +61,48 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
         return None  # torch broadcasts faster
     arrays = [a.numpy() if isinstance(a, Tensor) else np.array(a, np.float32) for a in args]
     return partial(ufunc, *arrays, out.numpy())
+
+
+def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
+    """For contiguous tensors."""
+    if operator is aten.sum.dim_IntList and args[1] and out.numel():
+        axes = args[0].dim()
+        if axes and min(axis % axes for axis in args[1]) == axes - len(args[1]):  # the last ones
+            return partial(loops.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
+    inputs = tensors_in(args)
+    if not inputs or any(each.shape != out.shape for each in inputs):
+        return None
+    arrays, in_place = [_flat(each) for each in inputs], inputs[0].data_ptr() == out.data_ptr()
+    if operator is aten.relu_.default:
+        return partial(loops.relu, *arrays)
+    if operator is aten.threshold_backward.default and in_place and args[2] == 0:
+        return partial(loops.relu_backward, *arrays)
+    if operator is aten.tanh_backward.default and in_place:
+        return partial(loops.tanh_backward, *arrays)
+    if operator is aten.mse_loss.default and args[2:] == (0,):  # with no reduction
+        return partial(loops.squared_gaps, *arrays, _flat(out))
+    return None
+
+
+def _flat(tensor: Tensor) -> np.ndarray:
+    return tensor.view(-1).numpy()
+
+
+def _narrow_product(args: Any, out: Tensor) -> Kernel | None:
+    """A narrow layer's output, or one of its gradients."""
+    *given, left, right = args
+    (members, outputs, inner), columns = left.shape, right.shape[2]
+    if not out.is_contiguous() or not left.numel():
+        return None
+    is_gradient = not given and left.is_contiguous() and right.mT.is_contiguous()
+    if is_gradient and inner >= LEAST_ROWS and outputs * columns <= NARROW_WEIGHTS:
+        return partial(loops.row_products, left.numpy(), right.mT.numpy(), out.numpy())
+    bias = given[0] if given else out.new_zeros(members, outputs, 1)
+    is_layer = bias.shape == (members, outputs, 1) and bias.is_contiguous()
+    is_narrow = columns >= LEAST_ROWS and outputs * inner <= NARROW_WEIGHTS
+    if is_layer and is_narrow and right.is_contiguous():
+        return partial(loops.affine, bias.numpy(), left.numpy(), right.numpy(), out.numpy())
+    return None
 
 
 def _product(args: Any, out: Tensor) -> Kernel | None:
@@ -75,7 +120,7 @@ def torch_kernel(operator: OpOverload, args: Any, kwargs: Any, results: list[Ten
     """`results` is empty for an operator that works in place."""
     name = operator.overloadpacket.__name__
     if not results:
-        return args[0].relu_ if name == "relu_" else partial(operator, *args, **kwargs)
+        return partial(operator, *args, **kwargs)
     if name in _DIRECT and operator is not aten.sum.default:
         if name in _ARITHMETIC and not isinstance(args[1], Tensor):
             args = (args[0], torch.tensor(args[1], dtype=results[0].dtype), *args[2:])

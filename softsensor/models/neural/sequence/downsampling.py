@@ -18,4 +18,4 @@ class Downsample(nn.Module):
         self.steps = len(self.averages)
 
     def forward(self, window: Tensor) -> Tensor:
-        return self.averages @ window
+        return (window.mT.contiguous() @ self.averages.T).mT  # one product, not one for each case
