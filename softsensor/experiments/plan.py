@@ -27,7 +27,8 @@ STACKED = ("label_fraction", "seed")  # jobs that differ only in these train tog
 # These keys of the trainer say where and how fast a job runs, and do not make it another job.
 INCIDENTAL = ("name", "_target_", "accelerator", "checkpoint_seconds", "capture")
 MOST_JOBS = 100_000
-STACK_JOBS = 50
+STACK_JOBS = 50  # more gain nothing on a CPU, and a job's files come at its stack's end
+GPU_STACK_JOBS = 1000  # a GPU takes little longer for many small networks than for one
 
 Errors = dict[str, str | None]  # by the job's folder; None for a job that succeeded
 
@@ -116,12 +117,23 @@ def may_use_gpu(stack: StackPlan) -> bool:
     return has_network and settings["trainer"]["accelerator"] != "cpu"
 
 
-def share_out(stacks: list[StackPlan], workers: int) -> list[StackPlan]:
-    """Cuts stacks so that every worker has a like share of each, with the longest first."""
+def uses_gpu(stack: StackPlan, gpus: int) -> bool:
+    """Under `trainer=auto`, a network takes a GPU if there is any."""
+    is_required = stack.jobs[0].settings["trainer"]["accelerator"] == "gpu"
+    return may_use_gpu(stack) and (is_required or gpus > 0)
+
+
+def share_out(stacks: list[StackPlan], workers: int, gpus: int = 0) -> list[StackPlan]:
+    """Cuts stacks so that every worker has a like share of each, with the longest first.
+
+    `gpus` is the number of workers that are known to have one.
+    """
     parts: dict[int, list[StackPlan]] = defaultdict(list)
     for stack in stacks:
-        wanted = math.ceil(4 * workers / len(stacks)) if len(stacks) < 4 * workers else 1
-        count = max(min(wanted, workers), math.ceil(len(stack.jobs) / STACK_JOBS))
+        sharing, most = workers, STACK_JOBS
+        if uses_gpu(stack, gpus) and "inputs" in stack.jobs[0].settings["model"]:  # it is stacked
+            sharing, most = gpus or workers, GPU_STACK_JOBS
+        count = max(min(math.ceil(4 * sharing / len(stacks)), sharing), -(-len(stack.jobs) // most))
         size = math.ceil(len(stack.jobs) / count)
         rows = sum(
             len(data.readings) if isinstance(data, Record) else len(data.batches)

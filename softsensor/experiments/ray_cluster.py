@@ -4,11 +4,10 @@ import logging
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from softsensor.errors import SoftSensorError, describe, require_extra
 from softsensor.evaluation.run_folder import METRICS
-from softsensor.experiments.plan import Errors, StackPlan, may_use_gpu, share_out
+from softsensor.experiments.plan import Errors, StackPlan, share_out, uses_gpu
 from softsensor.experiments.tracker import Tracker
 from softsensor.experiments.workers import run_unwatched
 from softsensor.storage import write_atomically
@@ -33,10 +32,11 @@ def run_on_ray(stacks: list[StackPlan], out: Path, tracker: Tracker, address: st
         raise SoftSensorError(f"No Ray cluster answers at cluster={address}: {error}") from error
     try:
         resources = ray.cluster_resources()
+        cpus, gpus = (int(resources.get(kind, 0)) for kind in ("CPU", "GPU"))
         task = ray.remote(max_retries=RETRIES)(_run_and_pack)
         pending = {
-            task.options(num_gpus=gpus_for(stack, resources)).remote(stack): stack
-            for stack in share_out(stacks, int(resources.get("CPU", 1)) or 1)
+            task.options(num_gpus=int(uses_gpu(stack, gpus))).remote(stack): stack
+            for stack in share_out(stacks, cpus or 1, gpus)
         }
         while pending:
             for done in ray.wait(list(pending), timeout=0.5)[0]:
@@ -52,12 +52,6 @@ def run_on_ray(stacks: list[StackPlan], out: Path, tracker: Tracker, address: st
                     tracker.finished(folder, message)
     finally:
         ray.shutdown()
-
-
-def gpus_for(stack: StackPlan, resources: dict[str, Any]) -> int:
-    """Under `trainer=auto`, a network asks for a GPU if the cluster has any."""
-    required = stack.jobs[0].settings["trainer"]["accelerator"] == "gpu"
-    return int(may_use_gpu(stack) and (required or resources.get("GPU", 0) >= 1))
 
 
 def _run_and_pack(stack: StackPlan) -> tuple[Errors, dict[str, bytes]]:

@@ -64,8 +64,9 @@ def _run(
         from softsensor.experiments.launcher import run_with_launcher
 
         return run_with_launcher(share_out(stacks, count or 1), out, tracker, launcher)
-    count = count or workers.usual_count(stacks)
-    stacks = share_out(stacks, count)
+    has_gpu = workers.finds_gpu(stacks)
+    count = count or (1 if has_gpu else workers.core_count())  # more would queue for the GPU
+    stacks = share_out(stacks, count, int(has_gpu))
     if min(count, len(stacks)) == 1:
         return workers.run_here(stacks, out, tracker)
     return workers.run_in_processes(stacks, out, tracker, min(count, len(stacks)))

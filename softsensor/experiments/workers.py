@@ -21,13 +21,16 @@ from softsensor.experiments.tracker import Tracker
 _messages: Any = None  # a worker's queue to the main process
 
 
-def usual_count(stacks: list[StackPlan]) -> int:
-    """One process for each core, or one in all where they would only queue for a GPU."""
+def finds_gpu(stacks: list[StackPlan]) -> bool:
+    """Whether any of them will train on a GPU here."""
     if any(map(may_use_gpu, stacks)) and shutil.which("nvidia-smi"):  # torch is slow to import
         import torch
 
-        if torch.cuda.is_available():
-            return 1
+        return torch.cuda.is_available()
+    return False
+
+
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

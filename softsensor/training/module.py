@@ -41,9 +41,9 @@ class TrainingModule(pl.LightningModule):
     """Trains `network`, which is a stack of members or any other module, and keeps each member's
     validation-best tensors.
 
-    With `capture`, a stack's forward and backward passes are replayed. With `whole_epochs` too,
-    any network's steps of an epoch run within one call from Lightning, whose own work for a step
-    would take longer than a small network's. The results are the same.
+    With `capture`, a stack's forward and backward passes are replayed. With `whole_epochs` too, so
+    are those of a `capturable` module, and any network's epoch runs within one call from Lightning,
+    whose own work for a step would take longer than a small network's. The results are the same.
     """
 
     def __init__(
@@ -92,7 +92,10 @@ class TrainingModule(pl.LightningModule):
             batch = next(self.loader.epoch(0))
             vars(self)["objective"] = self.network  # not as a second submodule
         else:
-            self.loader = WindowLoader(self.members[0], self.network, self.device)
+            # A subclass, or a callback, may add what a replay would miss.
+            is_capturable = vars(type(self.network)).get("capturable", False)
+            self.capture = is_capturable and not self.automatic_optimization and self.rate.is_cpu
+            self.loader = WindowLoader(self.members[0], self.network, self.device, self.capture)
             batch = next(self.loader.epoch(0))
             self.objective = WindowObjective(self.network, batch)
         self._allocate(batch)
@@ -184,7 +187,8 @@ class TrainingModule(pl.LightningModule):
         """The loader has one set of tensors for each width, so each width has its own capture."""
         if (width := row_count(batch)) not in self.steps:
             step = partial(self._differentiate, batch)
-            self.steps[width] = CapturedStep(step, [self.gradient, self.train_sums])
+            written = [self.gradient, self.train_sums, *self.network.buffers()]
+            self.steps[width] = CapturedStep(step, written)
         self.steps[width]()
 
     def _differentiate(self, batch: Tensors) -> None:
@@ -218,6 +222,7 @@ class TrainingModule(pl.LightningModule):
 
     @torch.no_grad()
     def _validate(self) -> None:
+        self.network.eval()
         self.validation_sums.zero_()
         whole = {name: tensor.detach() for name, tensor in self._tensors().items()}
         for some, batch, share in self.loader.validation():
@@ -227,6 +232,7 @@ class TrainingModule(pl.LightningModule):
             self.validation_sums[:, some].add_(torch.stack(list(figures.values())), alpha=share)
         if len(self.members) > 1:
             assign(self.network, whole)
+        self.network.train()
 
     def validation_step(self, *args: Any) -> None:
         if self.trainer.sanity_checking:
@@ -236,9 +242,7 @@ class TrainingModule(pl.LightningModule):
         else:
             with own_random_state(self.device):  # the same noise in every epoch
                 seed_device(self.device, self.members[0].seed_for(VALIDATION))
-                self.network.eval()
                 self._validate()
-                self.network.train()
         better = self.curves.add_validation(self.current_epoch, self.validation_sums.cpu().numpy())
         if better.any():
             self._keep(better)

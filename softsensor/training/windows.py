@@ -1,11 +1,12 @@
 """The contract for any `nn.Module`, and its batches.
 
 `forward(window)` maps cases x time x tags to each case's mean, or to its mean and variance. An
-optional `losses(batch)` returns named terms.
+optional `losses(batch)` returns named terms. With `capturable = True`, a class says that it is
+tensor code alone, with no random draw, so that its step may be replayed.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from softsensor.training.network import Tensors, own_random_state
 
 EPOCH_LABELS = 1024  # an epoch draws at most these, so that a long record still has many epochs
 VALIDATION_LABELS = 512  # evenly spread; enough to rank the epochs
+CUT_VALUES = 2**22  # the labels' windows are cut once if they hold no more than these
 
 
 def predict(network: nn.Module, window: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -81,7 +83,8 @@ class WindowObjective:
                 y, window = y[batch["labelled"]], window[batch["labelled"]]
             mean, variance = predict(self.network, window)
             if variance is None:
-                loss = functional.mse_loss(mean, y)
+                gap = mean - y
+                loss = (gap * gap).sum() / len(y)
             else:
                 loss = functional.gaussian_nll_loss(mean, y, variance, full=True)
             terms["quality"] = terms["quality"] + loss if "quality" in terms else loss.view(1)
@@ -109,7 +112,7 @@ class WindowObjective:
 
 
 class WindowLoader:
-    """Cuts each batch's windows when it is due, so memory does not grow as rows x window.
+    """Cuts a long record's windows batch by batch, so memory does not grow as rows x window.
 
     The member's data holds the labelled `rows`, their labels `y`, and the `unlabelled` rows. A
     batch holds `window` (cases x time x tags), `y` (zero where there is none) and the mask
@@ -117,21 +120,35 @@ class WindowLoader:
 
     An epoch is one pass over the labels. For a module with `losses`, each batch also has as many
     unlabelled rows as labelled ones.
+
+    With `fixed`, batches of one size share their tensors, as a captured step requires.
     """
 
-    def __init__(self, member: Member, network: nn.Module, device: torch.device) -> None:
-        self.member, self.device = member, device
+    def __init__(
+        self, member: Member, network: nn.Module, device: torch.device, fixed: bool = False
+    ) -> None:
+        self.member, self.device, self.fixed = member, device, fixed
+        self.batches: dict[int, Tensors] = {}  # by size
         self.semi_supervised = hasattr(network, "losses")
         self.steps = steps_per_epoch(len(member.train["rows"]), member.schedule.batch_size)
+        self.cut, rows = None, member.train["rows"]
+        if not self.semi_supervised and len(rows) * self._windows(rows[:1]).numel() <= CUT_VALUES:
+            self.cut = self._windows(rows)
+        self.held = list(self._validation()) if fixed and member.validation else None
 
     def epoch(self, epoch: int) -> Iterator[Tensors]:
         data, random = self.member.train, self.member.generator(ORDER, epoch)
         order = torch.randperm(len(data["rows"]), generator=random)[:EPOCH_LABELS]
         for labels in order.tensor_split(self.steps):
-            yield self._batch(data, labels, random)
+            batch = self._batch(data, labels, random)
+            kept = self.batches.setdefault(len(labels), batch) if self.fixed else batch
+            yield {name: kept[name].copy_(values) for name, values in batch.items()}
 
-    def validation(self) -> Iterator[tuple[slice, Tensors, float]]:
+    def validation(self) -> Iterable[tuple[slice, Tensors, float]]:
         """Batches, each with the members that it is for and its share of their rows."""
+        return self.held or self._validation()
+
+    def _validation(self) -> Iterator[tuple[slice, Tensors, float]]:
         data, random = self.member.validation or {}, self.member.generator(VALIDATION)
         count = len(data["rows"])
         kept = torch.arange(0, count, math.ceil(count / VALIDATION_LABELS))
@@ -141,14 +158,21 @@ class WindowLoader:
             yield slice(None), self._batch(data, labels, random), len(labels) / len(kept)
 
     def _batch(self, data: Tensors, labels: Tensor, random: torch.Generator) -> Tensors:
-        rows, y, pool = data["rows"][labels], data["y"][labels], data["unlabelled"]
+        rows, y = (data[name].index_select(0, labels) for name in ("rows", "y"))
+        pool = data["unlabelled"]
         if self.semi_supervised and len(pool):
             rows = torch.cat([rows, pool[torch.randint(len(pool), rows.shape, generator=random)]])
             y = torch.cat([y, torch.zeros_like(y)])
-        assert self.member.windows
-        window = self.member.windows(rows.numpy())
-        batch = {"window": window, "y": y, "labelled": torch.arange(len(rows)) < len(labels)}
+        if self.cut is not None and data is self.member.train:
+            window = self.cut.index_select(0, labels)
+        else:
+            window = self._windows(rows)
+        batch = {"y": y, "window": window, "labelled": torch.arange(len(rows)) < len(labels)}
         return {name: values.to(self.device) for name, values in batch.items()}
+
+    def _windows(self, rows: Tensor) -> Tensor:
+        assert self.member.windows
+        return self.member.windows(rows.numpy())
 
 
 def steps_per_epoch(labels: int, batch_size: int | None) -> int:

@@ -11,8 +11,7 @@ import pandas as pd
 import pytest
 
 from softsensor import storage
-from softsensor.experiments.plan import StackPlan, plan_jobs
-from softsensor.experiments.ray_cluster import gpus_for
+from softsensor.experiments.plan import StackPlan, plan_jobs, uses_gpu
 from softsensor.experiments.request import Request
 
 SWEEP = (
@@ -139,7 +138,7 @@ def test_a_killed_launched_job_leaves_the_others_running(
 def test_only_networks_ask_ray_for_a_gpu():
     def asked(*overrides, gpus):
         (job,) = plan_jobs(Request(overrides=list(overrides)))
-        return gpus_for(StackPlan(None, [job]), {"CPU": 8.0} | ({"GPU": 2.0} if gpus else {}))
+        return uses_gpu(StackPlan(None, [job]), 2 * gpus)
 
     assert asked("model=fcnn", gpus=True) == asked("model=ae_hnn", gpus=True) == 1
     assert asked("model=fcnn", "trainer=gpu", gpus=False) == 1  # it waits for one to join

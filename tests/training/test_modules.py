@@ -11,9 +11,13 @@ from torch import nn
 from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.models.neural.ensemble import Ensemble
+from softsensor.models.neural.sequence.gru import Gru
+from softsensor.models.neural.sequence.lstm import Lstm
+from softsensor.models.neural.sequence.tcn import Tcn
 from softsensor.models.task import Task
+from softsensor.training import windows
 from softsensor.training.network import Architecture, tensors_of
-from softsensor.training.stacks import Job, run_fits
+from softsensor.training.stacks import Job, run_fit, run_fits
 from softsensor.training.trainer import Trainer
 
 ROWS, WINDOW = 400, 6
@@ -168,3 +172,35 @@ def test_a_broken_contract_is_named(kind, words):
 def test_a_file_can_construct_nothing_but_a_users_imported_module(kind):
     with pytest.raises(SoftSensorError):
         Architecture(kind, {}).build()
+
+
+class Normed(Line):
+    capturable = True
+
+    def __init__(self, tags, window):
+        super().__init__(tags, window)
+        self.norm = nn.BatchNorm1d(window)
+
+    def forward(self, window):
+        return super().forward(self.norm(window) ** 2 + window)
+
+
+@pytest.mark.filterwarnings("error:Training goes on")
+@pytest.mark.parametrize(
+    "network",
+    [
+        partial(Lstm, steps=4, hidden=8, layers=2),
+        partial(Gru, steps=4, hidden=8, layers=1),
+        partial(Tcn, steps=5, hidden=8, kernel=2),
+        partial(Normed),
+        partial(Busy),
+    ],
+)
+def test_a_module_trains_as_in_lightnings_own_loop(network, monkeypatch):
+    method = Ensemble(network, epochs=5, batch_size=35)  # the batches have two sizes
+    quick = run_fit(partial(method.fit, TASK), Trainer("cpu")).predictor
+    monkeypatch.setattr(windows, "CUT_VALUES", 0)
+    plain = run_fit(partial(method.fit, TASK), Trainer("cpu", capture=False)).predictor
+    torch.testing.assert_close(
+        quick.networks[0].tensors, plain.networks[0].tensors, atol=1e-4, rtol=1e-3
+    )

@@ -48,6 +48,8 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
         return None
     if operator in (aten.bmm.default, aten.baddbmm.default):
         return _narrow_product(args, out) or _product(args, out)
+    if operator in (aten.mm.default, aten.addmm.default):
+        return _product([each[None] for each in args], out[None])
     if all(each.is_contiguous() for each in tensors) and (loop := _loop(operator, args, out)):
         return loop
     if operator is aten._foreach_add_.Scalar and len(args[0]) == 1:  # Adam's count of steps
@@ -116,7 +118,9 @@ def _product(args: Any, out: Tensor) -> Kernel | None:
     return (lambda: (multiply(), out.add_(*bias))) if bias else multiply
 
 
-def torch_kernel(operator: OpOverload, args: Any, kwargs: Any, results: list[Tensor]) -> Kernel:
+def torch_kernel(
+    operator: OpOverload, args: Any, kwargs: Any, results: list[Tensor], with_grad: bool
+) -> Kernel:
     """`results` is empty for an operator that works in place."""
     name = operator.overloadpacket.__name__
     if not results:
@@ -125,11 +129,13 @@ def torch_kernel(operator: OpOverload, args: Any, kwargs: Any, results: list[Ten
         if name in _ARITHMETIC and not isinstance(args[1], Tensor):
             args = (args[0], torch.tensor(args[1], dtype=results[0].dtype), *args[2:])
         return partial(getattr(torch, name), *args, **kwargs, out=results[0])
-    if len(results) == 1 and (writing := _writing_overload(operator)):
+    may_write = len(results) == 1 and not name.endswith("_loss")  # a loss would resize its output
+    if may_write and (writing := _writing_overload(operator)):
         return partial(writing, *args, **kwargs, **{writing._schema.arguments[-1].name: results[0]})
 
     def run_and_copy() -> None:
-        values = operator(*args, **kwargs)
+        with torch.set_grad_enabled(with_grad):  # an LSTM then also returns its workspace
+            values = operator(*args, **kwargs)
         for result, value in zip(results, tensors_in(values), strict=True):
             result.copy_(value)
 

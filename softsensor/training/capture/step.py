@@ -8,7 +8,7 @@ compiler and a minute.
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -106,6 +106,7 @@ class _Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Tensor]  # the tensors that it made; none if it works in place
+    with_grad: bool = field(default_factory=torch.is_grad_enabled)
 
     @cached_property
     def tensors(self) -> list[Tensor]:
@@ -122,7 +123,9 @@ class _Call:
     def kernel(self) -> Kernel:
         out = (self.results or tensors_in(self.args))[0]
         quicker = quicker_kernel(self.operator, self.args, self.kwargs, out)
-        return quicker or torch_kernel(self.operator, self.args, self.kwargs, self.results)
+        return quicker or torch_kernel(
+            self.operator, self.args, self.kwargs, self.results, self.with_grad
+        )
 
 
 class _Recorder(TorchDispatchMode):

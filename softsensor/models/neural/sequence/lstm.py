@@ -10,6 +10,8 @@ from softsensor.storage import Stored
 class Lstm(nn.Module, Stored, id="lstm"):
     """y = w · h + b, where h is the last layer's state after the newest row."""
 
+    capturable = True
+
     def __init__(self, tags: int, window: int, steps: int, hidden: int, layers: int) -> None:
         super().__init__()
         check_positive(hidden=hidden, layers=layers)

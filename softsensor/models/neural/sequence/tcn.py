@@ -14,6 +14,8 @@ class Tcn(nn.Module, Stored, id="tcn"):
     The dilations are 1, k, k², ... for kernel size k, until the newest row sees all the others.
     """
 
+    capturable = True
+
     def __init__(self, tags: int, window: int, steps: int, hidden: int, kernel: int) -> None:
         super().__init__()
         check_positive(hidden=hidden, **{"kernel - 1": kernel - 1})
@@ -25,7 +27,9 @@ class Tcn(nn.Module, Stored, id="tcn"):
         self.padding = kernel ** len(self.blocks) - self.downsample.steps
 
     def forward(self, window: Tensor) -> Tensor:
-        h = functional.pad(self.embedding(self.downsample(window)), (0, 0, self.padding, 0))
+        h = self.embedding(self.downsample(window).contiguous())
+        if self.padding:
+            h = functional.pad(h, (0, 0, self.padding, 0))
         for block in self.blocks:  # only every k-th output reaches the newest row's
             groups = h.unflatten(1, (-1, self.kernel))  # cases x outputs x k x hidden
             h = groups[:, :, -1] + functional.gelu(block(groups.flatten(2)))
