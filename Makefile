@@ -43,5 +43,9 @@ tensorboard: install
 
 bench: $(patsubst scripts/bench_%.py,bench-%,$(wildcard scripts/bench_*.py))
 
+bench-speed: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python -m scripts.bench_speed $(ARGS)
+
 bench-%: install
 	$(BIN)/python -m scripts.bench_$* $(ARGS)
