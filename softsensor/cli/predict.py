@@ -5,6 +5,7 @@ from typing import Any
 
 from softsensor.cli.arguments import DATA_KEYS, parse_text
 from softsensor.cli.sensor_keys import SENSOR_KEYS, open_sensor, output_file
+from softsensor.data.notes import listed
 from softsensor.data.options import parse_number
 from softsensor.errors import SoftSensorError, printable, unknown_name
 from softsensor.io.tables.table import paths
@@ -31,7 +32,7 @@ def main(words: Sequence[str]) -> None:
     for note in table.attrs["notes"]:
         print(printable(note))
     counts = ", ".join(f"{n:,} {status}" for status, n in table["status"].value_counts().items())
-    print(f"Predictions of {sensor.target!r} are in {out}: {counts}.")
+    print(f"Predictions of {listed(sensor.targets)} are in {out}: {counts}.")
 
 
 def _choice(key: str, text: str, values: Mapping[str, Any]) -> Any:

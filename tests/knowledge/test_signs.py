@@ -11,6 +11,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.models.formula.method import Formula
 from softsensor.models.knowledge.signs import _path
 from softsensor.models.linear.ridge import Ridge
+from tests.formula.plants import readings, results
 
 RATIO = {"ratio": "[FI1]/[FI2]"}
 # The first of each goes against the data, so that fitting and feedback both pull the wrong way.
@@ -95,6 +96,14 @@ def test_a_sign_that_the_data_agrees_with_costs_little(plant):
         return (said["measured"] - said["prediction"]).std()
 
     assert error(positive=["FI1", "TI3"], negative="FI2") < 1.1 * error()
+
+
+def test_a_gain_is_not_called_absent_because_the_grades_lie_far_apart():
+    process = readings(600, "abc").assign(kind=np.repeat(list("XYXYXY"), 100))
+    lab = results(process, process["a"] + 200 * (process["kind"] == "X"))
+    keys = {"grade": "kind", "model": "ridge", "score": False}
+    notes = softsensor.fit(process, lab, positive="a", **keys).notes
+    assert not any("no gain" in note for note in notes)
 
 
 def test_a_signed_gain_may_level_off(plant, quick_auto):

@@ -25,7 +25,7 @@ _PERSISTENCES = (0.0, 0.6, 0.9)
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles of a tag at which its gain may change
 _MOST_CURVED = 6  # signed tags; with more, their pieces would be too many to fit
 _CLEAR = 0.95  # of the straight response's squared error, which a curved one must get below
-_NEGLIGIBLE = 0.05  # of the labels' spread: a tag that moves them by less has no gain to speak of
+_NEGLIGIBLE = 0.05  # of the labels' spread within a grade: a smaller effect is none to speak of
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,9 @@ def fit_signed(
         weights[:, piece] = _expected_gain(whole, residuals)
     by_lag = averages.T @ torch.from_numpy(weights * _signs(task, response)).float()
     effects = np.sum(own.reshape(-1, *weights.shape) * weights, axis=1)
-    fitted, least = effects.sum(axis=1), _NEGLIGIBLE * task.labels.std()
+    basis = np.column_stack([np.ones(len(levels)), levels])
+    within = task.labels - basis @ np.linalg.lstsq(basis, task.labels)[0]
+    fitted, least = effects.sum(axis=1), _NEGLIGIBLE * within.std()
     opposed = [tag for tag in signed if effects[:, tags == tag].sum(axis=1).std() < least]
     shift = np.sum((own - own.mean(axis=0)) * (by_label - solution[-width:]), axis=1)
     return SignedFit(replace(response, weights=by_lag), fitted, fitted + shift, opposed)
