@@ -102,8 +102,10 @@ def test_a_gain_is_not_called_absent_because_the_grades_lie_far_apart():
     process = readings(600, "abc").assign(kind=np.repeat(list("XYXYXY"), 100))
     lab = results(process, process["a"] + 200 * (process["kind"] == "X"))
     keys = {"grade": "kind", "model": "ridge", "score": False}
-    notes = softsensor.fit(process, lab, positive="a", **keys).notes
-    assert not any("no gain" in note for note in notes)
+    sensor = softsensor.fit(process, lab, positive="a", **keys)
+    assert not any("no gain" in note for note in sensor.notes)
+    low, high = (sensor.predict(process[:90].eval(f"a = a + {rise}")) for rise in (0, 1))
+    assert (high["prediction"] - low["prediction"]).mean() == pytest.approx(1, abs=0.05)
 
 
 def test_a_signed_gain_may_level_off(plant, quick_auto):

@@ -12,7 +12,7 @@ from softsensor.models.narrowing import varying_tags
 from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.lags import lag_averages
 
-_KNOTS = 5  # lags of the grade, which follow a transition roughly
+_KNOTS = 10  # lags of the grade; with fewer, an abrupt change between far levels spoils the gains
 _WEIGHT = 10.0  # of a grade's column, so that the penalty leaves its level alone
 
 
