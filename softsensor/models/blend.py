@@ -1,6 +1,6 @@
 """A mixture of fitted models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -15,6 +15,10 @@ class Blend(Stored, id="blend"):
 
     members: tuple[Predictor, ...]
     shares: Tensor
+    _scales: tuple[Tensor, ...] = field(init=False, repr=False)  # of the members' bases
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_scales", tuple(share.sqrt() for share in self.shares))
 
     def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return self.expand(inputs)[:2]
@@ -23,12 +27,15 @@ class Blend(Stored, id="blend"):
         """The mean and variance of the members' mixture, and their bases."""
         means, variances, bases = zip(*(expand(m, inputs) for m in self.members), strict=True)
         each = torch.stack(means, dim=1)
-        mean = each @ self.shares
-        variance = (torch.stack(variances, dim=1) + (each - mean[:, None]) ** 2) @ self.shares
-        scales = self.shares.sqrt()
-        basis = [basis * scales[index] for index, basis in enumerate(bases) if basis.shape[1]]
-        basis += self.own_basis(each, mean[:, None])
+        mean = each.mv(self.shares)
+        column = mean.unsqueeze(1)
+        apart = each - column
+        variance = torch.stack(variances, dim=1).addcmul_(apart, apart).mv(self.shares)
+        pairs = zip(bases, self._scales, strict=True)
+        basis = [basis * scale for basis, scale in pairs if basis.shape[1]]
+        basis += self.own_basis(column, apart)
         return mean, variance, torch.cat(basis, dim=1) if basis else bases[0]
 
-    def own_basis(self, each: Tensor, mean: Tensor) -> list[Tensor]:
+    def own_basis(self, mean: Tensor, apart: Tensor) -> list[Tensor]:
+        """From the mean (cases x 1), and each member's less that (cases x members)."""
         return []

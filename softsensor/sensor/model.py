@@ -49,7 +49,8 @@ class Model(Stored, id="continuous_model"):
         parts = []
         with torch.inference_mode():
             for start in range(0, len(rows), cases):
-                parts.append(torch.column_stack(self.expand(history.windows(rows[start:][:cases]))))
-        table = np.concatenate([part.numpy() for part in parts], dtype=np.float64)
-        failed, beyond = history["fault_variance"][rows].T
-        return Outputs(table[:, 0], table[:, 1], table[:, 2], table[:, 3:], failed, beyond)
+                found = self.expand(history.windows(rows[start : start + cases]))
+                parts.append([each.numpy() for each in found])
+        columns = [np.concatenate(each, dtype=np.float64) for each in zip(*parts, strict=True)]
+        faults = history["fault_variance"].take(rows, axis=0)
+        return Outputs(*columns, faults[:, 0], faults[:, 1])  # type: ignore[call-arg, arg-type]

@@ -1,6 +1,6 @@
 """A Gaussian process that learns each tag's relevance, dead time and response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from softsensor.models.checks import check_from_zero, check_positive
 from softsensor.models.gp.dynamic_kernel import KNOTS, fit_kernel
-from softsensor.models.gp.matern import matern
+from softsensor.models.gp.matern import MaternTo, matern
 from softsensor.models.gp.residual import gaps_between, unforeseen
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
@@ -21,6 +21,7 @@ _MOST_LABELS, _LEAST_KERNEL_LABELS = 20_000, 4
 # weights rest less on the small differences between neighbouring labels.
 _NUGGETS = (0.0, 1.0)
 _NYSTROM_TOLERANCE = 3e-4  # a further inducing point would add rounding errors alone
+_SHORT_WINDOW = 128  # rows; up to here, averaging them first costs more time than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +41,36 @@ class GpPredictor(Stored, id="dynamic_gp"):
     offsets: Tensor
     amplitude: float  # the variance of the nonlinear part
     noise: float
+    _prepared: tuple = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Joins the matrices that x meets: a streamed row's time goes by the number of products."""
+        weights = torch.cat([self.to_embedding, self.from_readings], dim=1)
+        weights = weights.view(len(self.tags), self.averages.shape[1], -1).transpose(0, 1)
+        if len(self.averages) <= _SHORT_WINDOW:
+            weights = torch.tensordot(self.averages.double(), weights.double(), 1).float()
+        sizes = [self.to_embedding.shape[1], len(self.offsets)]
+        offsets = torch.cat([torch.zeros(sizes[0]), self.offsets])
+        variances = torch.tensor(self.noise), torch.tensor(self.amplitude)
+        kernel = MaternTo(self.inducing_points)
+        prepared = weights.flatten(0, 1), offsets, sizes, kernel, *variances
+        object.__setattr__(self, "_prepared", prepared)
 
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         return self.expand(windows)[:2]
 
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = averaged(windows, self.averages.T, self.tags).mT.flatten(1)
-        nystrom = matern(x @ self.to_embedding, self.inducing_points) @ self.whitening
-        outputs = x @ self.from_readings + nystrom @ self.from_nystrom + self.offsets
-        basis, unexplained = outputs[:, 1:], (1 - (nystrom * nystrom).sum(dim=1)).clamp(min=0)
-        variance = self.noise + self.amplitude * unexplained + (basis * basis).sum(dim=1)
-        return outputs[:, 0], variance, basis
+        weights, offsets, sizes, kernel, noise, amplitude = self._prepared
+        if self.tags.shape[0] < windows.shape[2]:
+            windows = windows.index_select(2, self.tags)
+        if windows.shape[1] > _SHORT_WINDOW:
+            windows = averaged(windows, self.averages.T)
+        z, linear = offsets.addmm(windows.flatten(1), weights).split_with_sizes(sizes, 1)
+        nystrom = kernel(z).mm(self.whitening)
+        outputs = linear.addmm(nystrom, self.from_nystrom)
+        basis, explained = outputs[:, 1:], (nystrom * nystrom).sum(dim=1).clamp_max_(1.0)
+        variance = amplitude.addcmul(amplitude, explained, value=-1).add_(noise)
+        return outputs[:, 0], variance.add_((basis * basis).sum(dim=1)), basis
 
 
 @dataclass(frozen=True)

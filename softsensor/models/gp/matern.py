@@ -9,15 +9,28 @@ from torch import Tensor
 
 def matern(a: Tensor, b: Tensor) -> Tensor:
     """n x m, between the rows of `a` (n x features) and of `b` (m x features)."""
-    return _Matern.apply(a, b) if a.requires_grad or b.requires_grad else _parts(a, b)[0]
+    if a.requires_grad or b.requires_grad:
+        return _Matern.apply(a, b)
+    return MaternTo(b)(a)
 
 
-def _parts(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The kernel, d and exp(-d). Beyond d = 30, the result would slow down what follows."""
-    lengths = 5 * (a * a).sum(dim=1, keepdim=True) + 5 * (b * b).sum(dim=1)
-    distance = lengths.addmm_(-10 * a, b.T).clamp_min_(0.0).clamp_max_(900.0).sqrt_()
-    decay = (distance * -math.log2(math.e)).exp2_()  # exp is slower on some processors
-    return (distance / 3).add_(1).mul_(distance).add_(1).mul_(decay), distance, decay
+class MaternTo:
+    """The kernel to the rows of `b`, with what depends on those alone worked out once."""
+
+    def __init__(self, b: Tensor) -> None:
+        self.crossed, self.lengths = -10 * b.T, 5 * (b * b).sum(dim=1)
+        self.rate = torch.tensor(-math.log2(math.e), dtype=b.dtype)  # exp is slower than exp2
+
+    def __call__(self, a: Tensor) -> Tensor:
+        return self.parts(a)[0]
+
+    def parts(self, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The kernel, d and exp(-d). Beyond d = 30, the result would slow down what follows."""
+        lengths = self.lengths.add((a * a).sum(dim=1, keepdim=True), alpha=5)
+        distance = lengths.addmm_(a, self.crossed).clamp_(0.0, 900.0).sqrt_()
+        decay = (distance * self.rate).exp2_()
+        kernel = distance.addcmul(distance, distance, value=1 / 3).mul_(decay).add_(decay)
+        return kernel, distance, decay
 
 
 class _Matern(torch.autograd.Function):
@@ -25,7 +38,7 @@ class _Matern(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
-        kernel, distance, decay = _parts(a, b)
+        kernel, distance, decay = MaternTo(b).parts(a)
         context.save_for_backward(a, b, distance.add_(1).mul_(decay))
         return kernel
 
