@@ -65,9 +65,9 @@ class FailureLimits(Stored, id="failure_limits"):
         `last` is each tag's reading before these, and `had_failed` says whether that one had. In
         `trusted` rows, only a wild reading fails.
         """
-        doubtful = (values < self.calm[0]) | (values > self.calm[1])
+        doubtful = (values < self.calm[0]) | (values > self.calm[1]) | had_failed
         failed = np.zeros(values.shape, bool)
-        for tag in np.flatnonzero(doubtful.any(axis=0) | had_failed):
+        for tag in np.flatnonzero(doubtful.any(axis=0)) if np.count_nonzero(doubtful) else ():
             rows = np.flatnonzero(np.isfinite(values[:, tag]))
             read, jump = values[rows, tag], self.jump[tag]
             changes = np.abs(np.diff(read, prepend=last[tag]))

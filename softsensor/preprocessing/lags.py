@@ -10,6 +10,8 @@ def run_ages(starts: np.ndarray, previous: np.ndarray | int) -> np.ndarray:
 
     `previous` is the age of the row before the first. Columns, if any, count separately.
     """
+    if len(starts) == 1:
+        return ~starts * (previous + 1)
     rows = np.arange(len(starts)).reshape(-1, *[1] * (starts.ndim - 1))
     return rows - np.maximum.accumulate(np.where(starts, rows, -1 - previous), axis=0)
 
@@ -20,6 +22,8 @@ def cut_windows(readings: np.ndarray, rows: np.ndarray, ages: np.ndarray, window
     Where a row's run is younger than the window, the plant is taken to have stood still before
     the run's first row.
     """
+    if len(rows) == 1 and min(ages[0], rows[0]) >= window - 1:
+        return torch.from_numpy(readings[None, rows[0] - window + 1 : rows[0] + 1].copy())
     if len(rows) > window and ages.min() >= window - 1:  # each window is one block of memory
         blocks = np.lib.stride_tricks.sliding_window_view(readings, (window, readings.shape[1]))
         return torch.from_numpy(blocks[rows - window + 1, 0])

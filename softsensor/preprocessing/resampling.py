@@ -83,12 +83,12 @@ class Resampler(Stored, id="resampler"):
             raise SoftSensorError("Readings must come in time order, each time once.")
         if not len(times):
             return np.empty(0, np.int64), np.empty((0, tags))
+        if self._is_on_grid(times) and np.count_nonzero(np.isfinite(values)) == values.size:
+            self.last, self.seen = values[-1].astype(float), times[-1:].repeat(tags)
+            self._advance(int(times[-1]))
+            return np.arange(self.next - len(times), self.next), values.astype(float)
         if len(times) == 1 and times[0] <= self.grid.times(self.next + 2):
             return self._push_row(int(times[0]), values[0])
-        if self._is_on_grid(times) and np.isfinite(values).all():
-            self.last, self.seen = values[-1].astype(float), np.full(tags, times[-1])
-            self._advance(int(times[-1]))
-            return self.grid.floor(times), values.astype(float)
         bridged = np.minimum(np.diff(times), self.grid.gap + self.grid.step).sum()
         check_size(int(bridged) // self.grid.step, tags)
         size = max(64, _BLOCK // tags)
@@ -127,8 +127,8 @@ class Resampler(Stored, id="resampler"):
         first = self.grid.floor(int(times[0])) if self.latest == NEVER else self.next
         return (
             times[0] == self.grid.times(first)
-            and not self.count.any()
-            and bool((np.diff(times) == self.grid.step).all())
+            and not np.count_nonzero(self.count)
+            and (len(times) == 1 or bool((np.diff(times) == self.grid.step).all()))
         )
 
     def _push_row(self, time: int, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

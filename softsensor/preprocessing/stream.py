@@ -90,7 +90,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
             return self._points(times, values, wanted)
         failed = self.limits.failed(values, self.read, self.failed, trusted)
         before, self.read, self.failed = self.failed, _newest(self.read, values), failed[-1].copy()
-        if not (failed.any() or before.any()):
+        if not (np.count_nonzero(failed) or np.count_nonzero(before)):
             return self._points(times, values, wanted)
         # In a shutdown, zeros and leaps are what the transmitters should show.
         wild = self.limits.is_wild(values)
@@ -102,7 +102,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
 
     def _points(self, times: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> Points | None:
         grid, resampler = self.resampler.grid, self.resampler
-        if not wanted.any():
+        if not np.count_nonzero(wanted):
             return self._grid_points(times, values)
         needed = wanted if wanted.all() else np.isin(grid.ceil(times), grid.ceil(times[wanted]))
         so_far = resampler.so_far(times[needed], values[needed])[wanted[needed]]
@@ -133,19 +133,19 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         grid = self.resampler.grid
         if grid.last_row == "point":
             return np.zeros(len(times), bool)
-        between = (times - grid.origin) % grid.step > 0
+        between = times % grid.step != grid.origin % grid.step
         if grid.last_row == "newest":  # a grid point would average it with the row before
             between |= np.diff(times, prepend=self.resampler.latest) < grid.step
         return between
 
     def _grid_points(self, times: np.ndarray, values: np.ndarray) -> Points | None:
-        times, values = self._resampled(times, values)
+        times, steps, values = self._resampled(times, values)
         if not len(times):
             return None
-        steps, (off, idle) = self.resampler.grid.floor(times), self._stopped(values)
-        jumps = steps - np.concatenate([[self.step], steps[:-1]]) != 1
-        ages = run_ages(jumps | idle | np.concatenate([[self.idle], idle[:-1]]), self.age)
-        moved = _moved(values, np.concatenate([self.values[None], values[:-1]]))
+        off, idle = self._stopped(values)
+        jumps = steps != _before(self.step, steps) + 1
+        ages = run_ages(jumps | idle | _before(self.idle, idle), self.age)
+        moved = _moved(values, _before(self.values, values))
         repeats = run_ages(moved | (ages == 0)[:, None], self.repeats)
         self.step, self.age, self.idle = int(steps[-1]), int(ages[-1]), bool(idle[-1])
         self.values, self.repeats = values[-1].copy(), repeats[-1].copy()
@@ -167,28 +167,32 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
 
     def _stopped(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether the unit is off at each point, and whether it is off or has no reading."""
-        off = np.zeros(len(values), bool)
+        off, missing = np.zeros(len(values), bool), np.isnan(values)
         if self.running:
             gauge = values[:, self.running_index]
             off = (gauge < self.running.lower) | (gauge > self.running.upper)
-        return off, off | np.isnan(values).all(axis=1)
+        return off, off | missing.all(axis=1) if np.count_nonzero(missing) else off.copy()
 
-    def _resampled(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every row needs a point at or before it. After a silence, the row itself stands in."""
+    def _resampled(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The points' times, steps and values. Every row needs a point at or before it: after a
+        silence, the row itself stands in."""
         grid = self.resampler.grid
         steps, rows = self.resampler.push(times, values)
+        if not len(times) or len(steps) == grid.floor(int(times[-1])) - self.step:  # none omitted
+            return grid.times(steps), steps, rows
         wanted = grid.floor(times)
         known = np.concatenate([[self.step], steps])
         lacking = known[known.searchsorted(wanted, "right") - 1] != wanted
-        if not lacking.any():
-            return grid.times(steps), rows
         extra, first = np.unique(wanted[lacking], return_index=True)
         stand_ins, places = values[lacking][first], steps.searchsorted(extra)
         stand_ins[np.isinf(stand_ins)] = np.nan
-        return (
-            np.insert(grid.times(steps), places, times[lacking][first]),
-            np.insert(rows, places, stand_ins, axis=0),
-        )
+        times = np.insert(grid.times(steps), places, times[lacking][first])
+        return times, grid.floor(times), np.insert(rows, places, stand_ins, axis=0)
+
+
+def _before(first: np.ndarray | int, rows: np.ndarray) -> np.ndarray | int:
+    """The row before each, in a form that broadcasts against them."""
+    return first if len(rows) == 1 else np.concatenate([[first], rows[:-1]])
 
 
 def _joined(first: Points, second: Points) -> Points:
@@ -197,12 +201,12 @@ def _joined(first: Points, second: Points) -> Points:
 
 def _newest(before: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each tag's last reading in these rows, else the one before them."""
-    if np.isfinite(values[-1]).all():
+    if np.count_nonzero(np.isfinite(values[-1])) == len(before):
         return values[-1].copy()
     rows = np.concatenate([values[::-1], before[None]])
     return rows[np.isfinite(rows).argmax(axis=0), np.arange(len(before))]
 
 
-def _moved(values: np.ndarray, before: np.ndarray) -> np.ndarray:
+def _moved(values: np.ndarray, before: np.ndarray | int) -> np.ndarray:
     with np.errstate(over="ignore"):  # means of equal readings differ in the last digit
-        return values.astype(np.float32) != before.astype(np.float32)
+        return values.astype(np.float32) != np.asarray(before, np.float32)

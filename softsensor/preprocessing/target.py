@@ -40,9 +40,10 @@ class Logarithm(Stored, id="logarithm"):
         return self.sign * (np.log(inside) + (shifted / inside - 1))
 
     def back(self, values: Values) -> Values:
-        logs = self.sign * values
+        logs = values if self.sign > 0 else -values
         inside = logs.clip(math.log(self.low), math.log(self.high))
-        return self.sign * (math.e**inside * (1 + (logs - inside)) - self.offset)
+        shifted = math.e**inside * (1 + (logs - inside))
+        return shifted - self.offset if self.sign > 0 else self.offset - shifted
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
         if values.shape != (len(times), len(self.tags)):
             raise SoftSensorError(f"Give one time and {len(self.tags)} readings for each row.")
-        if len(times) and (times[0] <= self.latest or (times[1:] <= times[:-1]).any()):
+        if len(times) and (times[0] <= self.latest or np.count_nonzero(times[1:] <= times[:-1])):
             raise SoftSensorError("Readings must come in time order, each time once.")
         if lab and self.corrector:
             self.corrector.expect(lab)

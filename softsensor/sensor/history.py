@@ -13,6 +13,14 @@ from softsensor.sensor.predictions import BLAMED
 from softsensor.storage import Stored
 
 _KEPT = ("times", "steps", "provisional", "ages", "off", "idle")
+# The other columns: the shape of a row's entry, its type, and what it holds until it is filled in.
+_BLANKS: dict[str, tuple[tuple[int, ...], type, float]] = {
+    "fault_variance": ((2,), np.float64, 0),  # `Outputs.failed` and `Outputs.beyond`
+    "effect": ((), np.float64, 0),  # of all the inputs' faults
+    "status": ((), np.int8, 0),
+    "blame": ((BLAMED,), np.int32, -1),
+    "predicted": ((4,), np.float64, np.nan),  # mean, spread, inflation, the model's spread
+}
 _SPARE = 256  # rows of room, so that a streamed row seldom moves the others
 
 
@@ -33,29 +41,30 @@ class History(Stored, id="history"):
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name][: self.count]
 
+    def last(self, count: int) -> slice:
+        """Where the `columns` have so many of the last rows."""
+        return slice(self.count - count, self.count)
+
     def copy(self) -> Self:
         return replace(self, columns={name: array.copy() for name, array in self.columns.items()})
 
     def append(self, points: Points, readings: np.ndarray) -> None:
         """Adds these points, with no fault weighed and nothing predicted yet."""
-        size = len(readings)
-        new = {name: getattr(points, name) for name in _KEPT} | {
-            "readings": readings,  # as the model takes them
-            "fault_variance": np.zeros((size, 2)),  # `Outputs.failed` and `Outputs.beyond`
-            "effect": np.zeros(size),  # of all the inputs' faults
-            "status": np.zeros(size, np.int8),
-            "blame": np.full((size, BLAMED), -1, np.int32),
-            "predicted": np.full((size, 4), np.nan),  # mean, spread, inflation, the model's spread
-        }
-        if not self.columns:
-            self.columns = new
-        else:
-            if self.count + size > len(self.columns["steps"]):
-                self.forget(room=size + _SPARE)
-            for name, array in new.items():
-                self.columns[name][self.count : self.count + size] = array
-        added = self.count + np.flatnonzero(~new["provisional"])
-        self.grid_rows, self.count = np.concatenate([self.grid_rows, added]), self.count + size
+        size, columns = len(readings), self.columns
+        if not columns:
+            columns |= {name: getattr(points, name)[:0] for name in _KEPT}
+            columns["readings"] = readings[:0]  # as the model takes them
+            columns |= {name: np.empty((0, *own[0]), own[1]) for name, own in _BLANKS.items()}
+        if self.count + size > len(columns["steps"]):
+            self.forget(room=size + _SPARE)
+        added = slice(self.count, self.count + size)
+        columns["readings"][added] = readings
+        for name in _KEPT:
+            columns[name][added] = getattr(points, name)
+        for name, (_, _, blank) in _BLANKS.items():
+            columns[name][added] = blank
+        on_grid = np.arange(added.start, added.stop)[~points.provisional]
+        self.grid_rows, self.count = np.concatenate([self.grid_rows, on_grid]), added.stop
 
     def forget(self, room: int = 0) -> None:
         recent = max(self.count - self.horizon - 1, 0)

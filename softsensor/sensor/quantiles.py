@@ -22,6 +22,11 @@ def student_t(level: float, freedom: float) -> float:
     return float(stdtrit(freedom, (1 + level) / 2))
 
 
+@lru_cache(maxsize=64)
+def _normal(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
 def interval_factor(scores: np.ndarray, level: float, enough: int = 0) -> tuple[float, bool]:
     """The conformal quantile of out-of-sample |error| / std, and whether `scores` are too few.
 
@@ -34,7 +39,7 @@ def interval_factor(scores: np.ndarray, level: float, enough: int = 0) -> tuple[
         theory = student_t(level, max(count - 1, 1))
         found = max(theory, scores.max(initial=0.0))
     else:
-        theory = NormalDist().inv_cdf((1 + level) / 2)
+        theory = _normal(level)
         found = np.partition(scores, rank - 1)[rank - 1]
     if count < enough:
         found = theory + (found - theory) * count / enough

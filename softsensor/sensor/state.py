@@ -17,8 +17,6 @@ from softsensor.sensor.predictions import STATUS_NAMES, Predictions, Status
 from softsensor.sensor.quantiles import student_t
 from softsensor.storage import Stored
 
-_SIDES = np.array([-1.0, 1.0])
-
 
 @dataclass(eq=False)
 class SensorState(Stored, id="sensor_state"):
@@ -83,18 +81,22 @@ def step(
         added = _predict(model, state, len(points.times), levels, watchers)
         factors = np.concatenate([factors, added])
     rows = history["times"].searchsorted(times, "right") - 1
-    factor, status = factors[rows - history.count], history["status"][rows]
-    status[(factor[:, 0] < 0) & (status == Status.ok.value)] = Status.few_labels.value
-    mean, spread, inflation, raw_std = history["predicted"][rows].T
-    std, scale = spread * inflation, model.scale
-    reach = (np.abs(factor) * std[:, None])[:, :, None] * _SIDES
+    factor, status = factors.take(rows - history.count, axis=0), history["status"][rows]
+    if np.count_nonzero(too_few := factor[:, 0] < 0):
+        status[too_few & (status == Status.ok.value)] = Status.few_labels.value
+    predicted = history["predicted"].take(rows, axis=0)
+    predicted[:, 2] *= predicted[:, 1]
+    mean, stds = predicted[:, :1], predicted[:, 2:]  # with the inflation, and the model's own
+    reach = np.abs(factor) * stds[:, :1]
+    ends = model.scale.back(np.concatenate([mean, mean - reach, mean + reach], axis=1))
+    stds = model.scale.back_std(mean, stds)
     return Predictions(
-        prediction=scale.back(mean),
-        std=scale.back_std(mean, std),
-        bounds=scale.back(mean[:, None, None] + reach),
-        raw_std=scale.back_std(mean, raw_std),
+        prediction=ends[:, 0],
+        std=stds[:, 0],
+        bounds=ends[:, 1:].reshape(len(rows), 2, -1).mT,
+        raw_std=stds[:, 1],
         status=STATUS_NAMES[status],
-        blame=history["blame"][rows],
+        blame=history["blame"].take(rows, axis=0),
     )
 
 
@@ -108,8 +110,8 @@ def _predict(
     """Predicts at the history's last points, and returns their factors (count x levels)."""
     history = state.history
     outputs = model.at(history, np.arange(history.count - count, history.count))
-    names = ("predicted", "status", "blame", "effect", "off")
-    predicted, status, blame, effect, off = (history[name][-count:] for name in names)
+    names, last = ("predicted", "status", "blame", "effect", "off"), history.last(count)
+    predicted, status, blame, effect, off = [history.columns[name][last] for name in names]
     predicted[:, 3] = np.sqrt(outputs.variance)
     if state.corrector:
         factors, of_lab = state.corrector.correct(outputs, model, history, levels, watchers)
@@ -119,6 +121,8 @@ def _predict(
         for watcher in watchers:
             watcher(count, slice(0, count))
     chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
-    blame[off | (chosen != status)] = -1
-    status[:], predicted[off] = np.where(off, Status.off.value, chosen), np.nan
+    blame[chosen != status] = -1
+    status[:] = chosen
+    if np.count_nonzero(off):
+        status[off], blame[off], predicted[off] = Status.off.value, -1, np.nan
     return factors

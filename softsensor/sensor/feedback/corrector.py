@@ -38,6 +38,7 @@ class LabCorrector(Stored, id="lab_corrector"):
     waiting: Lab = NO_LAB  # in the order of `known`
     typos: list[int] = field(default_factory=list)  # sample times of results set aside
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # as of the last point
+    _factors: tuple = field(init=False, repr=False, default=(None, (), ()))  # with what gave them
 
     def copy(self) -> Self:
         return replace(self, feedback=self.feedback.copy())
@@ -54,12 +55,12 @@ class LabCorrector(Stored, id="lab_corrector"):
         """Takes one result that is known already."""
         sampled, before = int(lab.sampled[0]), self.feedback.journal
         self.waiting = self.waiting[self.waiting.sampled != sampled]
-        usable, _, times, entries, units = self._entries(lab, model, history)
+        usable, _, times, entries, _ = self._entries(lab, model, history)
         if sampled <= self.feedback.settled.sampled:
             return "too_old"
         if not usable[0]:
             return "too_old" if history.has_forgotten(sampled) else "no_readings"
-        self._add(times, entries, units)
+        self._add(times, entries)
         if self.feedback.journal is before:
             return "repeat"
         return "suspect" if sampled in self.typos else "used"
@@ -88,16 +89,17 @@ class LabCorrector(Stored, id="lab_corrector"):
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def predict(span: slice) -> None:
-            state, line = self.feedback.state, predicted[span]
+            state, line, of_lab = self.feedback.state, predicted[span], self.feedback.status
             line[:, 0], line[:, 1], line[:, 2], unknown = self.forecast(
                 outputs, steps, history, span
             )
             self.scores = state.calibration.scores
-            factors[span] = self.factors(levels)
-            overdue = steps[span] > state.kalman.step + self.overdue_after
-            status[span] = np.where(overdue, Status.lab_overdue.value, Status.ok.value)
-            status[span] = np.maximum(status[span], self.feedback.status(steps[span]))
-            status[span][unknown] = Status.unknown_grade.value
+            factors[span], status[span] = self.factors(levels), of_lab.value
+            last_step = state.kalman.step + self.overdue_after
+            if of_lab is Status.ok and steps[span.stop - 1] > last_step:
+                status[span][steps[span] > last_step] = Status.lab_overdue.value
+            if unknown is not None:
+                status[span][unknown] = Status.unknown_grade.value
             for watcher in watchers:
                 watcher(count, span)
 
@@ -108,46 +110,52 @@ class LabCorrector(Stored, id="lab_corrector"):
             rows, times, entries, units = (column[usable] for column in found)
             arrivals = history["times"][-count:].searchsorted(lab.known[usable])
             points, firsts = np.unique(arrivals, return_index=True)
-            edges = [*firsts.tolist(), len(rows)]
+            edges, issued = [*firsts.tolist(), len(rows)], history["predicted"]
             for point, group in zip(points.tolist(), map(slice, edges, edges[1:]), strict=True):
                 if point > start:
                     predict(slice(start, point))
                 start = point
-                entries[group, ISSUED] = history["predicted"][rows[group], :3]
-                self._add(times[group], entries[group], units[group])
+                entries[group, ISSUED] = issued.take(rows[group], axis=0)[:, :3] / units[group]
+                self._add(times[group], entries[group])
         predict(slice(start, count))
         return factors, status
 
     def forecast(
         self, outputs: Outputs, steps: np.ndarray, history: History, span: slice
-    ) -> tuple[np.ndarray, ...]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
         """The mean, the spread, its inflation, and whether the grade is unknown, for a span of the
         outputs. Those are for the history's last points, and are to hold at these steps."""
         feedback, count, basis = self.feedback, len(steps), outputs.basis[span]
-        unit, failed = 1.0 if outputs.unit is None else outputs.unit[span], outputs.failed[span]
+        failed, beyond, unknown = outputs.failed[span], outputs.beyond[span], None
+        unit = None if outputs.unit is None else outputs.unit[span]
         correction, variance, inflation = feedback.forecast(steps[span], basis)
-        extra_variance = (failed + outputs.beyond[span]) / unit**2
-        variance = variance * outputs.stretch[span] + extra_variance / inflation**2
-        mean, unknown = outputs.mean[span] + correction * unit, np.zeros(len(basis), bool)
-        blind = history["idle"][-count:][span] & (failed > 0)  # no tag has a reading
+        variance = variance * outputs.stretch[span]
+        if (any_failed := np.count_nonzero(failed)) or np.count_nonzero(beyond):
+            variance += (failed + beyond) / (inflation if unit is None else inflation * unit) ** 2
+        mean = outputs.mean[span] + (correction if unit is None else correction * unit)
         if grades := feedback.state.grades:
             unknown, added = feedback.unknown_grades(history["readings"][-count:, -1][span], basis)
-            variance = variance + added
-            mean[blind] = basis[blind, feedback.model.residual.grades] @ grades.means
-        elif blind.any() and len(feedback.journal):
-            # The correction was learnt at real readings, and does not fit their stand-ins.
-            mean[blind] = feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
-        return mean, np.sqrt(variance) * unit, inflation, unknown
+            variance += added
+        # Where no tag has a reading, the correction does not fit the readings' stand-ins.
+        if any_failed and (blind := history["idle"][-count:][span] & (failed > 0)).any():
+            if grades:
+                mean[blind] = basis[blind, feedback.model.residual.grades] @ grades.means
+            elif len(feedback.journal):
+                mean[blind] = feedback.recent_level(_LEVEL_WINDOWS * history.window, _LEVEL_RESULTS)
+        spread = np.sqrt(variance)
+        return mean, spread if unit is None else spread * unit, inflation, unknown
 
     def factors(self, levels: tuple[float, ...]) -> list[float]:
         """Half widths of intervals, in spreads; negative where too few results stand behind one."""
-        enough = self.feedback.model.enough_scores
-        found = [interval_factor(self.scores, level, enough) for level in levels]
-        return [-factor if too_few else factor for factor, too_few in found]
+        if self._factors[0] is not self.scores or self._factors[1] != levels:
+            enough = self.feedback.model.enough_scores
+            found = [interval_factor(self.scores, level, enough) for level in levels]
+            self._factors = self.scores, levels, [-size if few else size for size, few in found]
+        return self._factors[2]
 
     def _entries(self, lab: Lab, model: Model, history: History) -> tuple[np.ndarray, ...]:
         """Which results can be used, their rows in the history, their lines for the journal, and
-        the unit of each one's error."""
+        the units in which those hold what was issued."""
         times = np.column_stack(
             [lab.sampled, self.grid.floor(lab.sampled), self.grid.ceil(lab.known)]
         )
@@ -162,11 +170,12 @@ class LabCorrector(Stored, id="lab_corrector"):
             entries[found, BASIS] = outputs.basis
             entries[found, ISSUED] = history["predicted"][rows[found], :3]
             units[found] = 1.0 if outputs.unit is None else outputs.unit
-        usable = found | np.isin(lab.sampled, self.feedback.times[:, 0])
-        return usable, rows, times, entries, units
+        units = units[:, None] ** _POWERS
+        entries[:, : BASIS.start] /= units
+        usable = found if found.all() else found | np.isin(lab.sampled, self.feedback.times[:, 0])
+        return usable, rows, times, entries, units[:, ISSUED]
 
-    def _add(self, times: np.ndarray, entries: np.ndarray, units: np.ndarray) -> None:
-        entries[:, : BASIS.start] /= units[:, None] ** _POWERS
+    def _add(self, times: np.ndarray, entries: np.ndarray) -> None:
         judged = self.feedback.add(times, entries)
         if self.typos and judged and self.typos[-1] >= judged[0].sampled:
             self.typos = [time for time in self.typos if time < judged[0].sampled]

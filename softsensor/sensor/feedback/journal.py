@@ -27,6 +27,7 @@ JOURNAL = 500  # results that can still be corrected or withdrawn, at least
 # A state holds a covariance matrix, so 500 of them would be most of a sensor's memory. Kept are:
 _RECENT = 8  # those of so many results before the earliest that was needed last
 _BLOCK = 100  # and one in so many, at which the journal is cut as it grows
+_ROOM = 50  # results that are appended between two copies of the journal
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Feedback(Stored, id="feedback"):
     times: np.ndarray  # for each result: its sample time, that step, and the step when it came
     journal: np.ndarray  # their entries
     _states: list[FeedbackState | None] = field(init=False, repr=False, default_factory=list)
+    _room: np.ndarray | None = field(init=False, repr=False, default=None)  # see `_append`
 
     @classmethod
     def start(cls, model: FeedbackModel, size: int, step: int) -> Self:
@@ -57,7 +59,7 @@ class Feedback(Stored, id="feedback"):
 
     @property
     def state(self) -> FeedbackState:
-        if len(self._states) < len(self.journal) or self._states[-1:] == [None]:
+        if len(self._states) < len(self.journal) or (self._states and not self._states[-1]):
             self._replay()
             self._thin(len(self.journal))
         return (self._states and self._states[-1]) or self.settled
@@ -65,26 +67,31 @@ class Feedback(Stored, id="feedback"):
     def _replay(self) -> None:
         """Adds the states that are due. If it needs one that was not kept, it starts anew."""
         states = self._states
-        if states[-1:] == [None]:
+        if states and not states[-1]:
             states.clear()
         for place in range(len(states), len(self.journal)):
             sampled, step, _ = self.times[place].tolist()
             before = then = states[-1] if states else self.settled
-            if place and self.times[place - 1, 2] > step:
-                known = (self.times[:place, 2] <= step).nonzero()[0]
-                then = states[known[-1]] if len(known) else self.settled
+            if (known := self._last_known(place, step)) < place - 1:
+                then = states[known] if known >= 0 else self.settled
             if before is None or then is None:
                 states.clear()
                 return self._replay()
             states.append(self.model.update(before, sampled, step, self.journal[place], then))
         return None
 
+    def _last_known(self, count: int, step: int) -> int:
+        """The last of the first `count` results that had come by this step, or -1."""
+        for place in range(count - 1, max(count - 3, -1), -1):  # it is seldom further back
+            if self.times[place, 2] <= step:
+                return place
+        return int((self.times[:count, 2] <= step).nonzero()[0].max(initial=-1))
+
     def _thin(self, changed: int) -> None:
         """`changed` is the first place that the last results have changed."""
         if not self._states:
             return
-        issued_from = (self.times[:, 2] <= self.times[-1, 1]).nonzero()[0]
-        needed = min(changed, issued_from[-1] if len(issued_from) else 0)
+        needed = min(changed, max(self._last_known(len(self.times), self.times[-1, 1]), 0))
         for place in range(needed - _RECENT, -1, -1):
             if (place + 1) % _BLOCK:
                 if self._states[place] is None:
@@ -95,11 +102,13 @@ class Feedback(Stored, id="feedback"):
         """The correction to the model, the filter's variance, and the inflation of its spread."""
         return self.model.forecast(self.state, steps, basis)
 
-    def status(self, steps: np.ndarray) -> np.ndarray:
-        """What the results so far say of predictions at these steps."""
+    @property
+    def status(self) -> Status:
+        """What the results so far say of the next predictions."""
         state = self.state
-        status = Status.lab_disagrees if state.doubt else Status.ok
-        return np.full(len(steps), Status.degraded if state.tracking.degraded else status, np.int8)
+        if state.tracking.degraded:
+            return Status.degraded
+        return Status.lab_disagrees if state.doubt else Status.ok
 
     def unknown_grades(self, numbers: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, ...]:
         """Whether the grade at each of k points is still unknown, and the variance that this adds
@@ -128,8 +137,7 @@ class Feedback(Stored, id="feedback"):
         last = self.times[-1, 0] if len(self.times) else self.settled.sampled
         if len(times) == 1 and times[0, 0] > last:
             kept = len(self.times)
-            self.times = np.concatenate([self.times, times])
-            self.journal = np.concatenate([self.journal, entries])
+            self._append(times, entries[0])
         else:
             kept = self._merge(times, entries)
         del self._states[kept:]
@@ -138,7 +146,7 @@ class Feedback(Stored, id="feedback"):
         self._thin(kept if len(times) == 1 else len(self.times))
         if (old := (len(self.times) - JOURNAL) // _BLOCK * _BLOCK) > 0:
             self.settled, self._states = self._states[old - 1] or self.settled, self._states[old:]
-            self.times, self.journal = self.times[old:], self.journal[old:]
+            self.times, self.journal = self.times[old:], self.journal[old:].copy()
         return judged
 
     def withdraw(self, sampled: int) -> bool:
@@ -148,6 +156,14 @@ class Feedback(Stored, id="feedback"):
         self.journal = np.delete(self.journal, place, 0)
         del self._states[place:]
         return True
+
+    def _append(self, times: np.ndarray, entry: np.ndarray) -> None:
+        """The journal is the start of a longer array, so that a result seldom moves the others."""
+        count, room = len(self.journal), self._room
+        if room is None or self.journal.base is not room or count == len(room):
+            self._room = room = np.pad(self.journal, ((0, _ROOM), (0, 0)))
+        room[count] = entry
+        self.times, self.journal = np.concatenate([self.times, times]), room[: count + 1]
 
     def _merge(self, times: np.ndarray, entries: np.ndarray) -> int:
         """Returns how many of the journal's first results stay as they were."""

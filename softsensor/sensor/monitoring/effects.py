@@ -50,7 +50,7 @@ class Effects(Stored, id="fault_effects"):
 
         `errors` is count x faults x tags, or None if those rows have none.
         """
-        added = slice(history.count - count, history.count)
+        added = history.last(count)
         warm_up = self.warm_up.take(history["ages"][added], mode="clip")
         warm_up *= ~history["idle"][added]  # there the cause is that nothing is read
         status, effect = history["status"][added], history["effect"][added]
@@ -95,8 +95,10 @@ def chosen_status(
     cause: np.ndarray, effect: np.ndarray, std: np.ndarray, of_lab: np.ndarray
 ) -> np.ndarray:
     """The inputs' cause where its effect shows, unless the lab's status matters more."""
+    if not np.count_nonzero(shows := effect > _NOTICEABLE * std):
+        return of_lab
     first = (_RANKS[cause] < _RANKS[of_lab]) | (effect > _DOMINANT * std)
-    return np.where((effect > _NOTICEABLE * std) & first, cause, of_lab)
+    return np.where(shows & first, cause, of_lab)
 
 
 def _worst(effects: np.ndarray) -> np.ndarray:

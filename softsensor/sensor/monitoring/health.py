@@ -56,10 +56,10 @@ class Health(Stored, id="health"):
         with np.errstate(over="ignore"):
             rows = ((points.values - self.centre) / self.scale).clip(*self.limits)
         missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
-        filled = self._stand_in(rows, missing) if (holed := missing.any()) else 0.0
+        filled = self._stand_in(rows, missing) if (holed := np.count_nonzero(missing)) else 0.0
         outside = np.vecdot(rows @ self.distance, rows) > 1
         errors = None
-        if holed or outside.any() or stuck.any() or points.failed.any():
+        if holed or any(map(np.count_nonzero, (outside, stuck, points.failed))):
             errors = np.zeros((len(rows), len(FAULTS), rows.shape[1]), np.float32)
             errors[:, 0] = np.where(missing, filled, points.failed * _HELD_ERROR)
             errors[:, 1][stuck & ~points.failed] = _STUCK_ERROR
