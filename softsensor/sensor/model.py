@@ -51,6 +51,8 @@ class Model(Stored, id="continuous_model"):
             for start in range(0, len(rows), cases):
                 found = self.expand(history.windows(rows[start : start + cases]))
                 parts.append([each.numpy() for each in found])
-        columns = [np.concatenate(each, dtype=np.float64) for each in zip(*parts, strict=True)]
+        mean, variance, stretch, basis = [
+            np.concatenate(each, dtype=np.float64) for each in zip(*parts, strict=True)
+        ]
         faults = history["fault_variance"].take(rows, axis=0)
-        return Outputs(*columns, faults[:, 0], faults[:, 1])  # type: ignore[call-arg, arg-type]
+        return Outputs(mean, variance, stretch, basis, faults[:, 0], faults[:, 1])

@@ -24,7 +24,7 @@ class Calibration(Stored, id="calibration"):
 
     def inflation(self, results_missed: np.ndarray) -> np.ndarray:
         """The factor on the filter's spread. With no results, it returns to the usual."""
-        memory = np.exp(-results_missed / _RECENT)
+        memory = np.exp(results_missed / -_RECENT)
         return np.sqrt(self.usual + (self.recent - self.usual) * memory)
 
     def update(self, error: float, inflation: float, is_live: bool) -> "Calibration":

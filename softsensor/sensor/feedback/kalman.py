@@ -52,8 +52,8 @@ class KalmanState(Stored, id="kalman_state"):
         loadings, offset_noise, weight_noise = self.forecast_terms(residual, steps)
         loadings = loadings.copy()
         loadings[:, OFFSETS:] *= basis
-        variance = np.maximum(np.vecdot(loadings @ self.covariance, loadings), 0) + offset_noise
-        return loadings @ self.mean, variance + np.vecdot(weight_noise * basis, basis)
+        variance = np.maximum(np.vecdot(loadings.dot(self.covariance), loadings), 0) + offset_noise
+        return loadings.dot(self.mean), variance + np.vecdot(weight_noise * basis, basis)
 
     def forecast_terms(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """h'F for b = 1: (k, n). R plus the offsets' h'Qh: (k,). The weights' Q: (k, n - 4)."""
@@ -66,24 +66,26 @@ class KalmanState(Stored, id="kalman_state"):
         wait = max(step - self.step, 0)
         block, diagonal, outer, noise = _transition(residual, len(self.mean), wait)
         mean, covariance = self.mean * diagonal, self.covariance * outer
-        mean[:2] = block @ mean[:2]
-        covariance[:2] = block @ covariance[:2]
-        covariance[:, :2] = covariance[:, :2] @ block.T
-        return KalmanState(step, mean, covariance + noise)
+        mean[:2], rows = block.dot(mean[:2]), block.dot(covariance[:2])
+        rows[:, :2] = rows[:, :2].dot(block.T)
+        covariance[:2], covariance[:, :2] = rows, rows.T
+        covariance += noise
+        return KalmanState(step, mean, covariance)
 
     def innovation(self, error: float, basis: np.ndarray, noise: float) -> tuple[float, float]:
         """v = (y - m) - h'x and its variance S = h'Ph + R, for a result at this step."""
         h = np.concatenate([_OBSERVED, basis])
-        return error - float(h @ self.mean), max(float(h @ self.covariance @ h), 0.0) + noise
+        return error - float(h.dot(self.mean)), max(float(h.dot(self.covariance).dot(h)), 0) + noise
 
     def update(self, innovation: float, variance: float, basis: np.ndarray) -> "KalmanState":
         """The measurement update: x += Kv and P -= KSK', with the gain K = Ph / S."""
         spread, h = math.sqrt(variance), np.concatenate([_OBSERVED, basis])
-        gain = self.covariance @ h / spread
-        if gain @ h <= 0:  # P is zero but for rounding errors, which an update would amplify
+        gain = self.covariance.dot(h) / spread
+        if gain.dot(h) <= 0:  # P is zero but for rounding errors, which an update would amplify
             return self
         mean = self.mean + gain * (innovation / spread)
-        return KalmanState(self.step, mean, self.covariance - np.dot(gain[:, None], gain[None]))
+        change = gain[:, None].dot(gain[None])
+        return KalmanState(self.step, mean, np.subtract(self.covariance, change, out=change))
 
     def with_level(self, level: float, columns: slice, weights: np.ndarray) -> "KalmanState":
         """A state whose whole correction is this constant, and these weights on the basis."""

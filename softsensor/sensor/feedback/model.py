@@ -88,7 +88,7 @@ class FeedbackModel(Stored, id="feedback_model"):
         waits = np.maximum(steps - state.kalman.step, 0)
         if self.step_variance:
             variance += self.step_variance * waits
-        if variance.max() > self.most_variance:
+        if np.count_nonzero(variance > self.most_variance):
             share = -_OVERDUE_SHARE * np.expm1(-waits / (_OVERDUE * self.gap))
             if state.grades:  # nothing bounds the error of a grade that is still unknown
                 share[state.grades.holds_unknown(basis[:, self.residual.grades])] = 1
