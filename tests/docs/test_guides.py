@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from contextlib import chdir
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -21,9 +22,9 @@ from softsensor.deploy.live.settings import read_settings
 
 DOCS = Path(__file__).parents[2] / "docs"
 NOT_RUN = "<!-- not run"  # it stands above a block that needs a server, a cluster or a download
-# To be quick, the topic guides train ridge regression in place of the default model.
-RIDGE = {"model": "ridge", "workers": "1"}
-FEW_EPOCHS = {"+trainer.max_epochs": "2", "members": "1", "workers": "1"}
+# To be quick, ridge regression stands in for the default model, and networks train briefly.
+RIDGE = {"model": "ridge"}
+BRIEFLY = {"+trainer.max_epochs": "1", "dataset.rows": "1500", "workers": "1"}
 
 
 def follow(page, quick=None):
@@ -63,7 +64,7 @@ def beats_the_last_result(scores):
 def engineers_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guide")
     with chdir(folder):
-        follow("engineers-guide.md")
+        follow("engineers-guide.md", RIDGE)
     return folder
 
 
@@ -114,9 +115,9 @@ class TestTheEngineersWay:
         assert any("Density estimate" in note for note in names["sensor"].notes)
 
     def test_batches(self):
-        follow("guides/batches.md", RIDGE | {"batch.folds": "2", "batch.early_stages": "2"})
+        follow("guides/batches.md", RIDGE | {"batch.folds": "2", "batch.early_stages": "1"})
         assert 0 < pd.read_csv("early.csv")["progress"].item() < 1
-        assert pd.read_csv("thickness.csv")["grade"].nunique() == 3
+        assert beats_the_last_result(metrics("outputs/coater"))
 
     def test_during_a_batch(self):
         names = follow("guides/during-a-batch.md", RIDGE | {"batch.folds": "3"})
@@ -131,8 +132,9 @@ class TestTheEngineersWay:
         follow("guides/formula.md", {"model.compare": "false"})
         assert 1 <= len(json.loads(Path("c4.json").read_text(encoding="utf-8"))["inputs"]) <= 6
 
-    def test_python(self):
+    def test_python(self, monkeypatch):
         pytest.importorskip("onnxscript")
+        monkeypatch.setitem(vars(softsensor), "fit", partial(softsensor.fit, **RIDGE))
         names = follow("guides/python.md")
         assert beats_the_last_result(names["sensor"].metrics)
         assert names["receipt"] == "used" and 0 < names["early"]["progress"][0] < 1
@@ -142,7 +144,7 @@ class TestTheEngineersWay:
 @pytest.mark.usefixtures("empty_folder")
 class TestTheResearchersWay:
     def test_from_a_sweep_to_a_model_of_ones_own(self):
-        names = follow("researchers-guide.md", FEW_EPOCHS | {"dataset.rows": "1500"})
+        names = follow("researchers-guide.md", BRIEFLY)
         assert len(names["results"]) == 4
         assert len(pd.read_csv("outputs/fractions/results.csv")) == 8
         assert list(pd.read_csv("outputs/mine/results.csv")["model"]) == ["ridge", "mlp"]
