@@ -24,7 +24,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 NOT_RUN = "<!-- not run"  # it stands above a block that needs a server, a cluster or a download
 # To be quick, ridge regression stands in for the default model, and networks train briefly.
 RIDGE = {"model": "ridge"}
-BRIEFLY = {"+trainer.max_epochs": "1", "dataset.rows": "1500", "workers": "1"}
+ONE_FIT = {"protocol.refit": "false"}
+BRIEFLY = ONE_FIT | {"+trainer.max_epochs": "1", "dataset.rows": "1200", "workers": "1"}
 
 
 def follow(page, quick=None):
@@ -105,12 +106,12 @@ class TestTheEngineersWay:
         assert parts.to_numpy() == pytest.approx(table["prediction"].to_numpy(), rel=1e-3)
 
     def test_grades(self):
-        follow("guides/grades.md", RIDGE)
+        follow("guides/grades.md", RIDGE | ONE_FIT)
         lines = pd.read_csv("viscosity.csv").query("grade == 'Cap'")
         assert lines["status"].iloc[0] == "unknown_grade" and "ok" in set(lines["status"])
 
     def test_several_qualities(self):
-        names = follow("guides/several-qualities.md", RIDGE)
+        names = follow("guides/several-qualities.md", RIDGE | ONE_FIT)
         assert set(pd.read_csv("diesel.csv")["target"]) == {"Cetane", "Density"}
         assert any("Density estimate" in note for note in names["sensor"].notes)
 
@@ -125,11 +126,11 @@ class TestTheEngineersWay:
         assert names["said"].lower < names["said"].prediction < names["said"].upper
 
     def test_knowledge(self):
-        follow("guides/knowledge.md", RIDGE)
+        follow("guides/knowledge.md", RIDGE | ONE_FIT)
         assert beats_the_last_result(metrics("outputs/informed"))
 
     def test_the_formula(self):
-        follow("guides/formula.md", {"model.compare": "false"})
+        follow("guides/formula.md", ONE_FIT | {"model.compare": "false"})
         assert 1 <= len(json.loads(Path("c4.json").read_text(encoding="utf-8"))["inputs"]) <= 6
 
     def test_python(self, monkeypatch):
@@ -151,7 +152,7 @@ class TestTheResearchersWay:
 
     def test_the_worked_lstm_learns_and_is_not_imported_unasked(self, capsys):
         pytest.importorskip("onnxscript")
-        follow("extending.md")
+        follow("extending.md", ONE_FIT | {"members": "1"})
         scores = metrics("outputs/tank")
         assert scores["rmse"] < 0.5 * scores["baselines"]["mean"]["rmse"]
         del sys.modules["my_plant"]
