@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
+from jax.flatten_util import ravel_pytree
 
 Tree = dict[str, Any]
 
@@ -97,37 +98,36 @@ def loss(weights: Tree, table: Array, noise: Array, every: Array) -> Array:
 
 
 def fit(weights: Tree, seed: Array, every: Array, data: Tree, rates: Array) -> Array:
-    """The test RMSE."""
+    """The test RMSE. The weights are one vector, which shortens the compilation."""
+    flat, unravel = ravel_pytree(weights)
     key, held_key = random.split(random.key(seed))
     train, held = data["train"], data["validation"]
     held_noise = random.normal(held_key, (2 * LATENT + 1, len(held)))
 
+    def flat_loss(flat: Array, table: Array, noise: Array) -> Array:
+        return loss(unravel(flat), table, noise, every)
+
     def epoch(state: Any, drawn: Any) -> Any:
         def step(state: Any, batch: Any) -> Any:
-            (weights, first, second, count), (rows, noise) = state, batch
-            gradient = jax.grad(loss)(weights, train[rows], noise, every)
-            first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, gradient)
-            second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, gradient)
-            size, scale = rate / (1 - 0.9**count), 1 / (1 - 0.999**count)
-            weights = jax.tree.map(
-                lambda w, m, v: w - size * m / (jnp.sqrt(v * scale) + 1e-8), weights, first, second
-            )
-            return (weights, first, second, count + 1), None
+            (flat, first, second, count), (rows, noise) = state, batch
+            gradient = jax.grad(flat_loss)(flat, train[rows], noise)
+            first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+            spread = jnp.sqrt(second / (1 - 0.999**count)) + 1e-8
+            return (flat - rate / (1 - 0.9**count) * first / spread, first, second, count + 1), None
 
         (adam, best, best_loss), (rate, key) = state, drawn
         order_key, noise_key = random.split(key)
         order = random.permutation(order_key, len(train)).reshape(-1, BATCH)
         noise = random.normal(noise_key, (len(order), 2 * LATENT + 1, BATCH))
         adam, _ = lax.scan(step, adam, (order, noise))
-        held_loss = loss(adam[0], held, held_noise, every)
-        best = jax.tree.map(lambda a, b: jnp.where(held_loss < best_loss, a, b), adam[0], best)
+        held_loss = flat_loss(adam[0], held, held_noise)
+        best = jnp.where(held_loss < best_loss, adam[0], best)
         return (adam, best, jnp.fmin(held_loss, best_loss)), None
 
-    zeros = jax.tree.map(jnp.zeros_like, weights)
-    start = (weights, zeros, zeros, 1.0), weights, jnp.inf
+    start = (flat, jnp.zeros_like(flat), jnp.zeros_like(flat), 1.0), flat, jnp.inf
     (_, best, _), _ = lax.scan(epoch, start, (rates, random.split(key, len(rates))))
-    test = data["test"].T
-    predicted = mlp(best, "quality_mean", mlp(best, "encoder", test[:20]))
+    weights, test = unravel(best), data["test"].T
+    predicted = mlp(weights, "quality_mean", mlp(weights, "encoder", test[:20]))
     return jnp.sqrt(((predicted - test[40]) ** 2).mean())
 
 
