@@ -27,6 +27,7 @@ logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
 
 LOG_SECONDS = 2.0  # between writes of the curves; TensorBoard itself looks every 5 s
+LOG_MEMBERS = 100  # a larger stack waits longer in proportion, as a write takes longer
 EAGER_KEYS = {"precision", "detect_anomaly"}  # these act within the passes that capture replays
 
 
@@ -73,7 +74,7 @@ class _Reporter(pl.Callback):
             return
         self.listener.advance()
         now = time.monotonic()
-        if now - self.logged_at >= LOG_SECONDS:
+        if now - self.logged_at >= LOG_SECONDS * max(1, len(module.members) / LOG_MEMBERS):
             self.listener.log_histories(module.curves.histories(module.epochs_done))
             self.logged_at = now
         if now - self.saved_at >= self.listener.checkpoint_seconds:

@@ -16,6 +16,7 @@ Kernel = Callable[[], Any]
 aten = torch.ops.aten
 
 SMALL_PRODUCT = 1_000_000  # multiplications; beyond this, MKL is as fast as OpenBLAS
+SMALL_BROADCAST = 4096  # elements; beyond this, torch broadcasts faster than NumPy
 # The compiled loops beat both on layers of up to so many weights, given at least so many rows.
 NARROW_WEIGHTS, LEAST_ROWS = 2048, 32
 # A call of NumPy's costs a third of torch's, and its tanh and exp beat MKL's by up to ten times.
@@ -25,6 +26,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "mul": np.multiply,
     "div": np.divide,
     "neg": np.negative,
+    "add_": np.add,
     "tanh": np.tanh,
     "tanh_": np.tanh,
     "exp": np.exp,
@@ -59,8 +61,9 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
     ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
     if ufunc is None or len(args) != ufunc.nin:
         return None
-    if ufunc.nin == 2 and out.dim() > 1 and any(each.stride() != out.stride() for each in tensors):
-        return None  # torch broadcasts faster
+    is_broadcast = out.dim() > 1 and any(each.stride() != out.stride() for each in tensors)
+    if is_broadcast and out.numel() > SMALL_BROADCAST:
+        return None
     arrays = [a.numpy() if isinstance(a, Tensor) else np.array(a, np.float32) for a in args]
     return partial(ufunc, *arrays, out.numpy())
 
