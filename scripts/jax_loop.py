@@ -135,7 +135,7 @@ def rates_of(epochs: int) -> np.ndarray:
     warmup = round(WARMUP_SHARE * epochs)
     falling = (1 + np.cos(np.pi * np.arange(epochs - warmup) / (epochs - warmup))) / 2
     heights = np.concatenate([np.arange(warmup) / max(1, warmup), falling])
-    return np.float32(LEAST_RATE + (RATE - LEAST_RATE) * heights)
+    return (LEAST_RATE + (RATE - LEAST_RATE) * heights).astype(np.float32)
 
 
 def main(path: str, epochs: int, seeds: int, spacings: list[int]) -> None:
