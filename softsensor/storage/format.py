@@ -125,6 +125,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], strict: bool = True) -> A
         names = [f.name for f in dataclasses.fields(value) if f.init and (stored or f.compare)]
         fields = {name: _encode(getattr(value, name), arrays, strict) for name in names}
         return {"class": getattr(value, "stored_id", type(value).__name__), "fields": fields}
+    if isinstance(value, np.ndarray) and value.dtype == object and not strict:
+        return {"texts": value.tolist()}  # its own bytes are only their addresses
     name = str(len(arrays))
     if isinstance(value, np.ndarray):
         arrays[name] = np.asarray(value, order="C")

@@ -110,3 +110,11 @@ class Uncompared(storage.Stored):
 def test_a_field_that_is_not_compared_is_saved_all_the_same(tmp_path):
     storage.save(Uncompared(2.5), tmp_path / "file")
     assert storage.load(tmp_path / "file").weight == 2.5
+
+
+def test_a_fingerprint_of_texts_depends_on_the_texts_alone():
+    def grades(*numbers):
+        return np.array([f"grade {number}" for number in numbers], object)
+
+    first, again, other = map(storage.fingerprint, [grades(1, 2), grades(1, 2), grades(1, 3)])
+    assert first == again != other

@@ -137,7 +137,7 @@ def test_it_is_saved_explained_and_exported_as_onnx(sensor, trial, tmp_path):
     assert sensor.export(tmp_path / "sensor.onnx") < 0.01
 
 
-def test_it_is_scored_beside_auto_and_its_page_has_the_levels(tmp_path):
+def test_it_is_scored_beside_auto_has_its_levels_on_the_page_and_resumes(tmp_path):
     process, quality = plant(["Film", "7"] * 4, 50)
     process.assign(y=results(process, quality)).to_csv(tmp_path / "plant.csv")
     keys = [
@@ -146,7 +146,8 @@ def test_it_is_scored_beside_auto_and_its_page_has_the_levels(tmp_path):
         "grade=kind",
         f"out={tmp_path / 'run'}",
     ]
-    assert run(["train", "dataset=continuous", "model=formula", *keys]) == 0
+    for _ in range(2):
+        assert run(["train", "dataset=continuous", "model=formula", *keys]) == 0
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     assert metrics["rmse"] < 1.15 * metrics["baselines"]["auto"]["rmse"]
     assert "own bias takes" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")

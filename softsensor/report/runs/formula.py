@@ -91,9 +91,9 @@ def _levels(run: Run, grades: Grades) -> Table:
         f"{grades.filter_factor:g}. A grade's own bias takes {grades.own_share:.0%} of each "
         "update, and the bias of all grades takes the rest."
     )
-    head = ["Grade", *(wording.with_unit(name, run.target.unit) for name in ("Level", "Own bias"))]
+    head = ["Grade", wording.with_unit("Level", run.target.unit)]
     rows: list[list[str | Cell]] = [
-        [each.name, number(each.level, digits=_DIGITS), number(each.bias)] for each in grades.known
+        [each.name, number(each.level, digits=_DIGITS)] for each in grades.known
     ]
     return Table("Each grade's level", caption, head, rows)
 
