@@ -27,6 +27,8 @@ def main(words: Sequence[str]) -> None:
         write_sweep_page(folder)
     else:
         metrics = run_folder.read_metrics(folder)
+        if "health" in metrics:
+            raise SoftSensorError(f"{folder} is a check. Run softsensor check to write it anew.")
         from softsensor.cli.sensor_keys import import_plugins
         from softsensor.report.runs.page import write_run_page
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from softsensor import storage
 from softsensor.data.record import Target
-from softsensor.errors import SoftSensorError, unknown_name
+from softsensor.errors import SoftSensorError, argument, unknown_name
 
 METRICS = "metrics.json"  # written last: it marks the job as finished
 PREDICTIONS = "predictions.csv"
@@ -61,6 +61,15 @@ def sensor_path(path: Path, state: str = "final") -> Path:
         return path
     if (path / RESULTS).exists():
         raise SoftSensorError(f"{path} is a sweep. Name one job's folder from its {RESULTS}.")
+    if not any((path / name).exists() for name in SENSORS.values()):
+        if inside := sorted(path.glob(f"*/{SENSORS['final']}")):
+            raise SoftSensorError(
+                f"{path} holds the folders of several sensors. Name one, such as "
+                f"{argument(f'sensor={inside[0].parent}')}."
+            )
+        raise SoftSensorError(
+            f"{path} holds no sensor. Name the out of a train or retrain that has finished."
+        )
     if state == "split" and (path / METRICS).exists() and not (path / SENSORS[state]).exists():
         raise SoftSensorError(f"{path} was cross-validated, so it has no state at a split.")
     return path / SENSORS[state]

@@ -146,14 +146,14 @@ def _baselines(run: Run) -> Table:
 
 def _scores(run: Run) -> Table:
     metrics, unit, rows = run.metrics, run.target.unit, run.scored
-    bias = float(np.mean(run["measured"][rows] - run["prediction"][rows]))
+    bias = float(np.mean(run["prediction"][rows] - run["measured"][rows]))
     lines = [
         ["Mean absolute error", number(metrics["mae"], unit)],
         [
             "Mean absolute error, relative (MAPE)",
             percent(metrics["mape"] and metrics["mape"] / 100),
         ],
-        ["Bias (lab minus prediction)", number(bias, unit, "+")],
+        ["Bias (prediction minus lab)", number(bias, unit, "+")],
         ["Share of variance explained (R²)", number(metrics["r2"])],
         ["Error of the whole distribution (CRPS)", number(metrics["crps"], unit)],
     ]
