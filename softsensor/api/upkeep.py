@@ -217,7 +217,7 @@ def _open(sensor: Sensor | PathLike) -> _Opened:
 def _replays(
     opened: _Opened, process: Source, lab: Source, keys: dict[str, Any], unseen: bool = False
 ) -> dict[str, Replay]:
-    """For each target. With `unseen`, also without the rows that the sensor has only run over."""
+    """For each target. With `unseen`, just the data that a successor may add to the run's own."""
     core: Any = opened.sensor.core
     if given(process) is None:
         if opened.live is None or given(lab) is not None:
@@ -225,7 +225,7 @@ def _replays(
                 "Name the data since training, such as process=since.csv lab=since_lab.csv. Only "
                 "a live folder has its own."
             )
-        return {core.target.name: replay_of_logs(*opened.live, core)}
+        return {core.target.name: replay_of_logs(*opened.live, core, as_published=not unseen)}
     cores, options = (
         getattr(core, "sensors", {core.target.name: core}),
         data_options(keys, READING_KEYS),

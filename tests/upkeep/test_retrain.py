@@ -38,6 +38,15 @@ def test_both_sensors_are_scored_on_the_same_unseen_results(run, tmp_path):
     assert "Should it replace" in (found.out / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("change", ["tag_offset", "lab_shift"])
+def test_after_a_step_the_old_data_is_corrected(run, tmp_path, change):
+    found = softsensor.retrain(run, *plant(change), out=tmp_path)
+    data, (process, lab) = training_data.kept(found.out), plant(rows=slice(None))
+    moved = (data.readings.values - process.to_numpy())[0, 1], (data.lab.values - lab).iloc[0]
+    assert moved == pytest.approx((2, 0) if change == "tag_offset" else (0, 1), abs=0.15)
+    assert found.metrics["rmse"] < 0.25  # the lab's own error is 0.2
+
+
 def test_a_sound_sensor_is_kept_and_a_successor_can_be_retrained(run, tmp_path):
     first = softsensor.retrain(run, *plant(rows=slice(TRAINED, 2700)), out=tmp_path / "first")
     second = softsensor.retrain(first.out, *plant(), out=tmp_path / "second")
@@ -95,6 +104,13 @@ def test_batches(tmp_path):
     old = softsensor.load(run).predict(trends, lab)[-20:]
     assert found.metrics["baselines"]["previous"]["rmse"] == pytest.approx(error_of(old))
     assert found.decision == "replace" and found.metrics["comparison"]["results"] == 20
+
+
+def test_batches_after_a_shift_in_the_lab(tmp_path):
+    run = train(tmp_path / "run", *batches(30), batch_id="Batch")
+    trends, lab = batches(70)
+    lab.loc[40:, "Q"] += 6
+    assert softsensor.retrain(run, trends, lab, out=tmp_path / "next").metrics["rmse"] < 1
 
 
 def test_trajectories(tmp_path):

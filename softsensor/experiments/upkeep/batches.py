@@ -13,7 +13,7 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Lab
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.replay import newest_known
-from softsensor.experiments.upkeep.replay import Replay, Scatter, fewer_old, last_result
+from softsensor.experiments.upkeep.replay import Change, Replay, Scatter, fewer_old, last_result
 from softsensor.sensor.trajectory.sensor import signature
 
 EARLIER, LATEST = "earlier", "latest"  # the campaigns that a successor trains and is scored on
@@ -59,14 +59,17 @@ class BatchesReplay(Replay):
             batches = tuple(replace(one, values=one.values - shift) for one, shift in pairs)
         return self._lines(tuple(map(self._without_results, batches)))["prediction"].to_numpy()
 
-    def joined(self, held: int, changed: int | None) -> Any:
+    def joined(self, held: int, change: Change | None) -> Any:
         batches = [*self.trained_on.batches, *self._ended()]
         count = len(self.trained_on.batches)
         places = np.arange(len(batches)) - count
         kept = np.ones(len(batches), bool)
-        if changed is not None:
+        if change and change.moves_results:
+            old = count + change.case
+            batches[:old] = [self._moved(one, change) for one in batches[:old]]
+        elif change:
             has = np.array([self._has_results(one) for one in batches])
-            kept[has] = fewer_old(places[has] < changed, places[has] < held)
+            kept[has] = fewer_old(places[has] < change.case, places[has] < held)
         campaigns = np.where(places < held, EARLIER, LATEST).tolist()
         batches = [replace(one, campaign=own) for one, own in zip(batches, campaigns, strict=True)]
         return replace(self.trained_on, batches=tuple(batches[at] for at in np.flatnonzero(kept)))
@@ -89,6 +92,9 @@ class BatchesReplay(Replay):
 
     @abstractmethod
     def _without_results(self, batch: Any) -> Any: ...
+
+    @abstractmethod
+    def _moved(self, batch: Any, change: Change) -> Any: ...
 
     @abstractmethod
     def _has_results(self, batch: Any) -> bool: ...
@@ -135,6 +141,9 @@ class FinalReplay(BatchesReplay):
     def _without_results(self, batch: Any) -> Any:
         return replace(batch, quality=np.nan)
 
+    def _moved(self, batch: Any, change: Change) -> Any:
+        return replace(batch, quality=float(change.results(batch.quality, self.core.target)))
+
     def _has_results(self, batch: Any) -> bool:
         return bool(np.isfinite(batch.quality))
 
@@ -173,6 +182,10 @@ class TrajectoryReplay(BatchesReplay):
 
     def _without_results(self, batch: Any) -> Any:
         return replace(batch, lab=batch.lab[:0])
+
+    def _moved(self, batch: Any, change: Change) -> Any:
+        values = change.results(batch.lab.values, self.core.target)
+        return replace(batch, lab=replace(batch.lab, values=values))
 
     def _has_results(self, batch: Any) -> bool:
         return len(batch.lab) > 0

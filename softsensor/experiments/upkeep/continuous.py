@@ -15,7 +15,7 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Lab, Readings, Record
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.replay import newest_of_grade
-from softsensor.experiments.upkeep.replay import Replay, Scatter, fewer_old, last_result
+from softsensor.experiments.upkeep.replay import Change, Replay, Scatter, fewer_old, last_result
 from softsensor.sensor.continuous import ContinuousSensor
 from softsensor.sensor.feedback.model import EXTRA_VARIANCE, MODEL, VALUE
 
@@ -129,13 +129,17 @@ class ContinuousReplay(Replay):
     def scaled(self, values: np.ndarray) -> np.ndarray:
         return self.core.model.scale.forward(values)
 
+    @property
+    def may_correct_tags(self) -> bool:
+        return self.core.clock.dated
+
     def reliance(self) -> np.ndarray:
         squares = self.core.model.sensitivity
         if len(squares) > len(self.core.tags) + bool(self.core.grade):  # it has derived inputs
             return super().reliance()
         return squares[: len(self.core.tags)] / max(squares.sum(), 1e-300)
 
-    def joined(self, held: int, changed: int | None) -> Record:
+    def joined(self, held: int, change: Change | None) -> Record:
         old: Record = self.trained_on
         new, last = replace(self.readings, times=self.readings.times + self.shift), old.readings
         readings = replace(
@@ -149,9 +153,15 @@ class ContinuousReplay(Replay):
         parts = [(one.sampled, one.known, one.values) for one in (old.lab, lab)]
         lab = Lab(*map(np.concatenate, zip(*parts, strict=True)))
         test_start = int(new.times[self.starts[held]])
-        if changed is not None:
-            before = lab.sampled < new.times[self.starts[changed]]
-            lab = lab[fewer_old(before, lab.sampled < test_start)]
+        if change:
+            began = new.times[self.starts[change.case]]
+            before = lab.sampled < began
+            if change.tag is not None:
+                readings.values[readings.times < began, change.tag] += change.size
+            elif change.moves_results:
+                lab.values[before] = change.results(lab.values[before], old.target)
+            else:
+                lab = lab[fewer_old(before, lab.sampled < test_start)]
         trained = lab.sampled[lab.sampled < test_start]
         return replace(
             old,

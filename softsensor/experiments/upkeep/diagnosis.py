@@ -27,7 +27,8 @@ _SURE_OFFSET = 8.0  # and of a tag that is worth a warning although the error ha
 _MOVED_OFFSET = 4.0  # and of a tag that speaks against mere wander
 _AROUND, _ABRUPT = 12, 4.0  # results on each side of a step, and the standard errors it must span
 _EXPLAINED = 0.7  # of the excess error, that undoing a cause must take away
-_RESIZED = np.linspace(0.7, 1.4, 8)  # how far a tag's estimated offset may be out
+_SIMPLER = 0.05  # more of it, that a later explanation must take away to oust an earlier
+_RESIZED = np.linspace(0.7, 1.4, 36)  # how far a tag's estimated offset may be out
 _MORE_OFTEN = 0.2  # of the cases: how much more a tag must fail, or leave its range, than before
 _LEAST_RELIANCE = 0.02
 
@@ -54,6 +55,7 @@ class Cause:
     case: int  # at which it began
     tags: tuple[str, ...] = ()
     size: float | None = None  # of a tag's offset by now, or of the lab's shift, in their units
+    factor: float | None = None  # of the lab's shift, where that fits better than an amount
 
 
 @dataclass(eq=False)
@@ -167,9 +169,11 @@ class Diagnosis:
             padded = np.pad(offset.offsets, (0, self._count - len(offset.offsets)), "edge")
             mended = self._at_results(self.replay.uncorrected(offset.tag, padded))
             change = self._errors(self.measured, mended) - self.model_errors
-            explained = max(self._explained(self.model_errors + k * change) for k in _RESIZED)
-            if explained > best + 0.05 * bool(found):  # of two alike, the clearer offset
-                best, found = explained, offset
+            explained, k = max(
+                (self._explained(self.model_errors + k * change), k) for k in _RESIZED
+            )
+            if explained > best + _SIMPLER * bool(found):  # of two alike, the clearer offset
+                best, found = explained, offset._replace(offsets=k * offset.offsets)
         if found and not found.drifts:  # the lab results date a step better than the tags do
             latest = self.cases[self._step]
             earliest = min(self.cases[self._step - 1] + 1, latest) if self._step else 0
@@ -183,6 +187,7 @@ class Diagnosis:
         beyond = tags.beyond_training(self._training, self._readings) != 0
         before = beyond[max(2 * first - len(beyond), 0) : first]
         more = beyond[first:].mean(axis=0) - (before.mean(axis=0) if len(before) else 0)
+        more -= 1 / np.sqrt(len(beyond) - first)  # what chance may give among few batches
         more[self.replay.reliance() < _LEAST_RELIANCE] = 0
         moved = [tag for tag in np.argsort(-more)[:_SUSPECTS] if more[tag] > _MORE_OFTEN]
         names = tuple(self.replay.core.tags[tag] for tag in moved)
@@ -197,13 +202,14 @@ class Diagnosis:
         mends = [measured - size * since]
         if level * (level + size) > 0:
             mends.append(measured / (1 + size / level * since))
-        step = max(self._explained(self._errors(each, self.uncorrected)) for each in mends)
+        steps = [self._explained(self._errors(each, self.uncorrected)) for each in mends]
+        factor = 1 + size / level if steps[-1] > steps[0] + _SIMPLER else None
         ramps = (np.arange(count) - np.linspace(0, count - LEAST_SINCE, 20)[:, None]).clip(0)
         drift = max(
             self._explained(errors - ramp * (ramp @ errors) / (ramp @ ramp)) for ramp in ramps
         )
-        if step > max(_EXPLAINED, drift):
-            return Cause("lab_shift", int(self.cases[self._step]), size=size)
+        if max(steps) > max(_EXPLAINED, drift):
+            return Cause("lab_shift", int(self.cases[self._step]), size=size, factor=factor)
         return Cause("plant_change", int(self.cases[self.start]))
 
     def _explained(self, errors: np.ndarray) -> float:

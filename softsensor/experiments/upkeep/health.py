@@ -92,6 +92,8 @@ def cause_text(cause: Cause, replay: Replay) -> str:
     core, tags = replay.core, listed(cause.tags)
     unit = core.units.get(cause.tags[0], "") if cause.tags else core.target.unit
     size, side = number(abs(cause.size or 0), unit), "higher" if (cause.size or 0) > 0 else "lower"
+    if cause.factor:
+        size = percent(abs(cause.factor - 1))
     return {
         "tag_drift": f"{tags} is drifting: by now it reads {size} {side} than the other tags and "
         "its own past suggest.",

@@ -1,4 +1,4 @@
-"""What a live folder has logged since its sensor began to publish, as that sensor's new data."""
+"""What a live folder has logged, as its sensor's new data."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,13 +33,16 @@ def trained_file(state: LiveState) -> Path | None:
     return file if is_same else None
 
 
-def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
-    """`core` is the trained sensor, or else the running one."""
+def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool) -> Replay:
+    """`core` is the trained sensor, or else the running one.
+
+    `as_published` keeps to the time in which it has published, and to what it said then.
+    """
     events = logs.read_log(folder / logs.HANDOVERS)
     since = events["time"][events["event"].isin(_HANDOVERS)]
     readings, results = logs.read_readings(folder), logs.read_results(folder)
     notes: tuple[str, ...] = (f"The data is from the logs in {folder}.",)
-    if len(since):
+    if as_published and len(since):
         readings = readings[readings.index >= since.iloc[-1]]
         notes += (f"The sensor has published since {since.iloc[-1]:%Y-%m-%d %H:%M} UTC.",)
     if "batch" in readings and not isinstance(core, ContinuousSensor):
@@ -50,7 +53,8 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
             "and lab."
         )
     if isinstance(core, ContinuousSensor):
-        return _continuous(folder, state, core, readings, results, notes)
+        said = logs.read_log(folder / logs.PREDICTIONS) if as_published else None
+        return _continuous(state, core, readings, results, said, notes)
     batches = list(_batches(readings, results))
     if isinstance(core, BatchSensor):
         finals = tuple(_batch(*each, core, state.unit) for each in batches)
@@ -64,14 +68,14 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any) -> Replay:
 
 
 def _continuous(
-    folder: Path,
     state: LiveState,
     core: ContinuousSensor,
     frame: pd.DataFrame,
     results: pd.DataFrame,
+    said: pd.DataFrame | None,
     notes: tuple[str, ...],
 ) -> Replay:
-    """It is judged by what it published, and each result by what stood at its sample time."""
+    """`said` is what it published. Each result is compared with what stood at its sample time."""
 
     def own(times: Any) -> np.ndarray:
         return (_nanoseconds(times) - (state.origin or 0)) // state.unit
@@ -83,7 +87,8 @@ def _continuous(
     results = results[~pd.Index(own(results["sampled"])).duplicated(keep="last")]
     sampled = own(results["sampled"])
     lab = Lab(sampled, np.maximum(own(results["reported"]), sampled), results["value"].to_numpy())
-    said = logs.read_log(folder / logs.PREDICTIONS)
+    if said is None:
+        return ContinuousReplay(core, readings, lab, core.latest, notes)
     said = said.set_index(own(said["time"]))[_PUBLISHED].sort_index(kind="stable")
     said, reach = said[~said.index.duplicated(keep="last")], max(core.grid.gap, core.grid.step)
     published = said.reindex(times, method="ffill", tolerance=reach)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from softsensor.data.record import Lab
+from softsensor.data.record import Lab, Target
 
 UNSCORED = ("off", "in_sample", "too_early", "stopped")
 
@@ -20,6 +20,23 @@ class Scatter(NamedTuple):
 
     size: float  # their root mean square, on the scale of `Replay.scaled`
     errors: np.ndarray  # in time order; empty if the sensor keeps none
+
+
+class Change(NamedTuple):
+    """How the data from before a case is brought up to date. With no correction, it is thinned."""
+
+    case: int
+    tag: int | None = None  # whose readings gain `size`
+    size: float | None = None  # with no tag: what the results gain
+    factor: float | None = None  # by which the results grow instead
+
+    @property
+    def moves_results(self) -> bool:
+        return self.tag is None and self.size is not None
+
+    def results(self, values: Any, target: Target) -> Any:
+        moved = values * self.factor if self.factor else values + self.size
+        return np.where(target.admits(moved), moved, values)
 
 
 class Replay(ABC):
@@ -59,11 +76,8 @@ class Replay(ABC):
         """`rmse` is the error of the training run, with lab feedback."""
 
     @abstractmethod
-    def joined(self, held: int, changed: int | None) -> Any:
-        """`trained_on` and the new data, with the cases from `held` on held out.
-
-        Few of the results from before the case `changed` are kept.
-        """
+    def joined(self, held: int, change: Change | None) -> Any:
+        """`trained_on` and the new data, with the cases from `held` on held out."""
 
     @abstractmethod
     def described(self, options: Any) -> Any:
@@ -72,6 +86,11 @@ class Replay(ABC):
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """On the scale on which the model's errors are alike in size."""
         return values
+
+    @property
+    def may_correct_tags(self) -> bool:
+        """Not where a sensor knows its training data by the readings, for want of dates."""
+        return False
 
     def reliance(self) -> np.ndarray:
         """Each tag's share of the model's response."""

@@ -24,7 +24,7 @@ from softsensor.experiments.sweep import run_jobs
 from softsensor.experiments.tracker import Tracker
 from softsensor.experiments.upkeep.diagnosis import Cause, Diagnosis, Usual
 from softsensor.experiments.upkeep.health import cause_text
-from softsensor.experiments.upkeep.replay import Replay
+from softsensor.experiments.upkeep.replay import Change, Replay
 from softsensor.experiments.upkeep.signs import correlation_length
 from softsensor.io.writing import unguarded
 from softsensor.report.runs.page import write_run_page
@@ -57,8 +57,8 @@ class Split:
         if len(cases) < LEAST_NEW:
             raise SoftSensorError(
                 f"Too few new lab results of {replay.core.target.name!r}: {len(cases)} came after "
-                f"the sensor's training and have readings, and {LEAST_NEW} are needed. Give a "
-                "longer period in process and lab."
+                f"the sensor's training and have readings, and {LEAST_NEW} are needed. Try "
+                "again with a longer period."
             )
         trouble, many = Diagnosis(replay, usual).cause, round((share or _HELD_OUT) * len(cases))
         if trouble and share is None:
@@ -70,11 +70,11 @@ class Split:
             f"Retrained on the old and the new data. From {replay.name(held)} on, the results are "
             "held out from both sensors.",
         ]
-        changed = cause.case if cause and cause.kind not in _STILL_TRUE else None
+        change = None
         if cause:
-            fewer = "" if changed is None else " So few of the results from before then are kept."
-            notes.append(f"Since {replay.name(cause.case)}: {cause_text(cause, replay)}{fewer}")
-        return cls(replay, held, replace(replay.joined(held, changed), notes=tuple(notes)), trouble)
+            change, done = _change(cause, replay)
+            notes.append(f"Since {replay.name(cause.case)}: {cause_text(cause, replay)} {done}")
+        return cls(replay, held, replace(replay.joined(held, change), notes=tuple(notes)), trouble)
 
     def previous(self, settings: Settings, label_fraction: float) -> pd.DataFrame:
         """The old sensor's held-out lines. It is fed the results that the successor is fed."""
@@ -172,6 +172,19 @@ def read_held_out(run: Path, targets: list[str]) -> dict[str, pd.DataFrame]:
     return {
         name: lines[lines["target"] == name] if "target" in lines else lines for name in targets
     }
+
+
+def _change(cause: Cause, replay: Replay) -> tuple[Change | None, str]:
+    """What becomes of the data from before it. A step is known well enough to be corrected."""
+    if cause.kind in _STILL_TRUE:
+        return None, "The older results still hold, and are all kept."
+    if cause.kind == "lab_shift":
+        change = Change(cause.case, size=cause.size, factor=cause.factor)
+        return change, "So the results from before then are shifted likewise."
+    if cause.kind == "tag_offset" and replay.may_correct_tags:
+        change = Change(cause.case, replay.core.tags.index(cause.tags[0]), cause.size)
+        return change, "So its readings from before then are shifted likewise."
+    return Change(cause.case), "So few of the results from before then are kept."
 
 
 def _paired(new: pd.DataFrame, old: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
