@@ -200,11 +200,6 @@ def _open(sensor: Sensor | PathLike) -> _Opened:
     if isinstance(sensor, Sensor):
         return _Opened(sensor, None)
     file, live = run_folder.sensor_path(Path(sensor).expanduser()), None
-    if not file.exists() and (inside := sorted(file.parent.glob(f"*/{file.name}"))):
-        raise SoftSensorError(
-            f"{file.parent} holds the folders of several sensors. Name one, such as "
-            f"{argument(f'sensor={inside[0].parent}')}."
-        )
     if isinstance(state := storage.load(file), LiveState):
         file, live = trained_file(state) or file, (file.parent, state)
     is_run = file.name == run_folder.SENSORS["final"] and file.with_name(run_folder.CONFIG).exists()
