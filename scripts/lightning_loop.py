@@ -8,6 +8,7 @@ it writes no file.
 """
 
 import copy
+import logging
 import math
 import pkgutil
 import sys
@@ -46,6 +47,7 @@ class Regression(pl.LightningModule):
 
 def main(path: str) -> None:
     torch.set_num_threads(1)
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     for each in torch.load(path):
         schedule, size = each["schedule"], each["schedule"]["batch_size"]
         trainer = pl.Trainer(
