@@ -20,7 +20,7 @@ from softsensor.io.writing import write_csv
 MODELS = ("auto", "ssvaer")
 TRAINING_ROWS, ROWS, BLOCK = 6000, 1_000_000, 5000
 LAB_EVERY = 24  # rows, in the simulated column
-FAST = "100,000 rows/s"
+FAST = "200,000 rows/s"
 
 
 def long_record(rows: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -41,6 +41,14 @@ def stream(sensor: softsensor.Sensor, process: pd.DataFrame, lab: pd.DataFrame) 
             sensor.add_lab(*results[moment])
         sensor.add_row(moment, row)
     return 1000 * (time.process_time() - started) / len(rows)
+
+
+def processor_time(*arguments: str) -> float:
+    """The seconds that `python ARGUMENTS` takes of its core, start-up included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    timed(*arguments)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def memory() -> float:
@@ -65,7 +73,7 @@ def streaming(
     (early, held, size), (late, held_late, size_late) = figures
     growth = f"{held_late - held:+.0f} MB resident; saved state {size_late / size:.2f}x"
     return [
-        ("a streamed row", f"{early:.2f} ms", "under 1 ms"),
+        ("a streamed row", f"{early:.2f} ms", "0.2 ms"),
         (f"a streamed row after {len(process):,}", f"{late:.2f} ms ({late / early:.2f}x)", "flat"),
         (f"memory after {len(process):,} rows", growth, "flat"),
     ]
@@ -93,12 +101,11 @@ def measure(every_row: bool = False) -> list[tuple[str, str, str]]:
             file = folder / model
             softsensor.fit(past, past_lab, target="C4", model=model, score=False).save(file)
             command = ("-m", "softsensor", "predict", f"sensor={file}", f"out={folder / 'out.csv'}")
-            pairs = [
-                (timed("-c", "import torch")[0], timed(*command, f"process={folder}/small.csv")[0])
-                for _ in range(3)
-            ]
-            bare, small = map(min, zip(*pairs, strict=True))
-            large, _ = timed(*command, f"process={folder}/large.csv", f"lab={folder}/lab.csv")
+            bare, small = (
+                min(processor_time(*arguments) for _ in range(3))
+                for arguments in (("-c", "import torch"), (*command, f"process={folder}/small.csv"))
+            )
+            large = processor_time(*command, f"process={folder}/large.csv", f"lab={folder}/lab.csv")
             rows = [
                 *streaming(file, process, lab, every_row),
                 *(whole_frame(file, process[: ROWS // 5], lab, every) for every in (24, 240)),

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from scripts.live.plants import plant, wander
+from softsensor.models.gp.residual import Residual
 from softsensor.sensor.feedback import journal
+from softsensor.sensor.feedback.model import VALUE, FeedbackModel
 from tests.sensor.test_feedback import split
 
 
@@ -33,3 +35,19 @@ def test_dropping_states_changes_no_prediction(monkeypatch, delay):
     whole, many = run()
     np.testing.assert_array_equal(thinned, whole)
     assert few < delay + 20 and journal.JOURNAL <= many < journal.JOURNAL + 100
+
+
+def test_a_copy_and_its_original_each_keep_their_own_results():
+    """They share the array that the journal grows in, until one of them adds to it."""
+    original = journal.Feedback.start(FeedbackModel(Residual(0.1, drift=1.0), False, 1.0), 0, 0)
+
+    def add(feedback, step, value):
+        feedback.add(np.full((1, 3), step), np.array([[value, 0, 0, np.nan, np.nan, np.nan]]))
+
+    add(original, 1, 1.0)
+    twin = original.copy()
+    for step in range(2, 80):
+        add(original, step, 2.0)
+        add(twin, step, 3.0)
+    assert original.journal[:, VALUE].tolist() == [1.0] + [2.0] * 78
+    assert twin.journal[:, VALUE].tolist() == [1.0] + [3.0] * 78
