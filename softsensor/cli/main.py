@@ -28,14 +28,14 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     """Runs a command, and returns its exit status."""
     commands = sorted(path.stem for path in HELP.glob("*.txt"))
-    if not arguments or arguments[0] in ("-h", "--help", "help"):
-        print("Soft sensors: predict product quality from plant readings.\n")
-        for command in commands:
-            print(f"  softsensor {command:8} {_help(command).splitlines()[0]}")
-        print("\nEach takes key=value settings. See, for example, softsensor train --help.")
-        return 0
-    command, *rest = arguments
     try:
+        if not arguments or arguments[0] in ("-h", "--help", "help"):
+            print("Soft sensors: predict product quality from plant readings.\n")
+            for command in commands:
+                print(f"  softsensor {command:8} {_help(command).splitlines()[0]}")
+            print("\nEach takes key=value settings. See, for example, softsensor train --help.")
+            return 0
+        command, *rest = arguments
         if command not in commands:
             raise unknown_name("command", command, commands)
         if {"-h", "--help"} & set(rest):
