@@ -10,7 +10,9 @@ from softsensor import storage
 from softsensor.errors import SoftSensorError
 from softsensor.sensor.batch.sensor import BatchSensor
 from softsensor.sensor.continuous import ContinuousSensor
+from softsensor.sensor.targets import informed  # noqa: F401 (a file may hold its classes)
 from softsensor.sensor.targets.several import MultiTargetSensor
+from softsensor.sensor.trajectory import model  # noqa: F401 (likewise)
 from softsensor.sensor.trajectory.sensor import TrajectorySensor
 
 AnySensor = ContinuousSensor | BatchSensor | TrajectorySensor | MultiTargetSensor
