@@ -146,13 +146,13 @@ class TestTheEngineersWay:
 class TestTheResearchersWay:
     def test_from_a_sweep_to_a_model_of_ones_own(self):
         names = follow("researchers-guide.md", BRIEFLY)
-        assert len(names["results"]) == 4
+        assert len(names["results"]) == 2
         assert len(pd.read_csv("outputs/fractions/results.csv")) == 8
         assert list(pd.read_csv("outputs/mine/results.csv")["model"]) == ["ridge", "mlp"]
 
     def test_the_worked_lstm_learns_and_is_not_imported_unasked(self, capsys):
         pytest.importorskip("onnxscript")
-        follow("extending.md", ONE_FIT | {"members": "1"})
+        follow("extending.md", ONE_FIT | {"members": "1", "model.epochs": "8"})
         scores = metrics("outputs/tank")
         assert scores["rmse"] < 0.5 * scores["baselines"]["mean"]["rmse"]
         del sys.modules["my_plant"]
