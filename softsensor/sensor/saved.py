@@ -42,6 +42,8 @@ def checked_sensor(saved: Any, file: Path) -> AnySensor:
         elif isinstance(saved, TrajectorySensor):
             saved.check()
         else:
+            if bool(saved.grade) != (saved.state.grades is not None):
+                raise TypeError("Its grade's column does not go with its state")
             row = np.full((1, len(saved.tags)), np.nan)
             saved.copy().advance(
                 np.array([saved.latest + saved.grid.step]), row, grades=np.array([""])

@@ -3,6 +3,7 @@
 The folder is copied as it stands in the middle of each write, which is what a kill would leave.
 """
 
+import re
 import shutil
 from pathlib import Path
 
@@ -40,7 +41,9 @@ def kills(monkeypatch):
 
 
 def files(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.name != ".lock"}
+    """Less the time in the names of TensorBoard's files."""
+    names = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.name != ".lock"]
+    return sorted(re.sub(r"tfevents\.\d+", "tfevents", name) for name in names)
 
 
 @pytest.mark.parametrize(

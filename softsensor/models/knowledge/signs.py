@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
-from scipy.special import erfcx
 from torch import Tensor
 
 from softsensor.models.gp.residual import unforeseen
@@ -143,6 +140,9 @@ def _path(products: np.ndarray, width: int, penalties: np.ndarray) -> np.ndarray
 
     Solving for a leaves a small problem in w alone, for non-negative least squares.
     """
+    from scipy.linalg import solve_triangular
+    from scipy.optimize import nnls
+
     free = len(products) - 1 - width
     squares, axes = np.linalg.eigh(products[:free, :free])
     links, path = axes.T @ products[:free, free:], []
@@ -160,6 +160,8 @@ def _expected_gain(column: np.ndarray, residuals: np.ndarray) -> float:
 
     It is small, but unlike zero it has a sign.
     """
+    from scipy.special import erfcx
+
     if not (square := float(column @ column)) or not residuals.any():
         return 0.0
     mean, std = min(column @ residuals / square, 0), math.sqrt(np.mean(residuals**2) / square)
