@@ -49,7 +49,8 @@ def targets(size: int) -> Case:
 
 
 def trajectory(size: int) -> Case:
-    trends, labs = [], []
+    trends: list[pd.DataFrame] = []
+    labs: list[pd.DataFrame] = []
     for number in range(FERMENTATIONS * size):
         name, times, values, sampled, results = fermenter.simulate(number, seed=0)
         for tables, moments, numbers, columns in (
