@@ -64,9 +64,10 @@ def saved_fingerprint(path: Path, field: str) -> str:
     Unlike `fingerprint`, it is the same in every release.
     """
     _, tree, arrays = _read(path)
-    text = json.dumps(tree["fields"].get(field, tree))
-    names = re.findall(r'{"(?:array|tensor)": "(\d+)"}', text)
-    return _digest(text, (arrays[name] for name in names))
+    with refusing(path):
+        text = json.dumps(tree["fields"].get(field, tree))
+        names = re.findall(r'{"(?:array|tensor)": "(\d+)"}', text)
+        return _digest(text, (arrays[name] for name in names))
 
 
 def _read(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:

@@ -112,8 +112,9 @@ def test_a_well_formed_file_that_is_no_sensor_is_refused(tmp_path, capsys, versi
     file = tmp_path / "sensor.safetensors"
     metadata = {"format_version": version, "tree": tree}
     safetensors.numpy.save_file({}, file, metadata | {"crc32": storage.format._checksum(tree, {})})
-    for command in ("predict", "export", "run"):
-        assert run([command, f"sensor={file}"]) == 1
+    live = ["run", "opcua.endpoint=opc.tcp://127.0.0.1:4840", f"out={tmp_path / 'live'}"]
+    for command in (["predict"], ["export"], live):  # it is refused before any connection
+        assert run([*command, f"sensor={file}"]) == 1
         assert re.search("damaged|holds no sensor|not part of", capsys.readouterr().err)
 
 
