@@ -103,10 +103,10 @@ def test_it_catches_up_over_many_pages_within_the_limits(
 def test_it_goes_on_without_a_history_that_is_slow_or_absent(
     server, unit, plant, monkeypatch, caplog
 ):
-    monkeypatch.setattr(history, "PAGE_SECONDS", 0.5)
-    for name, logged in (("slow", "takes over 0.5 s"), ("absent", "Cannot read the history of")):
+    for name, logged in (("absent", "Cannot read the history of"), ("slow", "takes over 0.5 s")):
         keys = unit(name, has_history=name == "slow")
         if name == "slow":
+            monkeypatch.setattr(history, "PAGE_SECONDS", 0.5)
             server("slow", name="slow.pressure", seconds=30)
         server.play(name, plant[1][:3])
         caplog.clear()

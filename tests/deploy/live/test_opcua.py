@@ -14,6 +14,7 @@ pytest.importorskip("asyncua")
 from asyncua import Server, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.crypto.truststore import TrustStore
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
@@ -109,9 +110,10 @@ def test_bad_and_stale_input_by_the_servers_clock(serve):
         server, row = bench.server, bench.process.iloc[0]
 
         async def outcome(tags, age="0s", status="Good", is_confirmed=False):
-            time = pd.Timestamp.now("UTC") - pd.Timedelta(age)
+            now = pd.Timestamp.now("UTC")
+            time = now - pd.Timedelta(age)
             for tag in tags:
-                await server.set(tag, row[tag], time, status, None if is_confirmed else time)
+                await server.set(tag, row[tag], time, status, now if is_confirmed else time)
             await bench.beats(service)
             has_value = bench.value("prediction") is not None
             return server.get("prediction").StatusCode.name, bench.value("status"), has_value
@@ -255,7 +257,7 @@ def test_signed_and_encrypted_with_a_password_from_the_environment(serve, tmp_pa
                 async with bench.client(**keys | changes):
                     pass
         monkeypatch.setenv(PASSWORD, "sésame")
-        trusted = CertificateValidator(CertificateValidatorOptions.TRUSTED)  # with no trust list
+        trusted = CertificateValidator(CertificateValidatorOptions.TRUSTED, TrustStore([], []))
         bench.server.server.set_certificate_validator(trusted)
         with pytest.raises(SoftSensorError, match=r"must trust .*certificate\.der"):
             async with bench.client(**keys):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import threading
 from collections import Counter
 
@@ -25,6 +26,7 @@ from tests.deploy.live.bench import beats, running
 from tests.report.test_browser import CHROMIUM, QUIET
 
 AWKWARD = '<img src=x onerror="alert(1)"> {{ 7*7 }}'
+WAIT = 60_000  # milliseconds for the page to change, on a busy machine
 
 
 async def plant_of(bench, **more):
@@ -133,9 +135,8 @@ def test_the_page_follows_the_sensors_in_a_browser(serve):
             browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
             page, faults = await browser.new_page(viewport={"width": 390, "height": 800}), []
             page.on("console", lambda message: faults.append(message.text))
-            page.on("pageerror", faults.append)
-            page.on("dialog", faults.append)
-            await page.clock.install()
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("dialog", lambda dialog: faults.append(dialog))
             async with running(await plant_of(bench)) as live:
                 await beats(live)
                 await page.goto(f"http://127.0.0.1:{live.page_port}/")
@@ -144,15 +145,14 @@ def test_the_page_follows_the_sensors_in_a_browser(serve):
                 assert AWKWARD in await rows.last.inner_text()
                 assert await page.evaluate("document.documentElement.scrollWidth") <= 390
                 await bench.play(1, 14)
-                await page.clock.fast_forward(2000)
-                await browsing.expect(rows.nth(2)).to_contain_text(f"{bench.lab['C4'].iloc[0]:.6g}")
+                trend = browsing.expect(rows.nth(2).locator("path"))  # one line to each new row
+                await trend.to_have_attribute("d", re.compile("^[^L]*(L[^L]*){13}$"), timeout=WAIT)
+                assert f"{bench.lab['C4'].iloc[0]:.6g}" in await rows.nth(2).inner_text()
                 cells = await rows.nth(2).locator("td").all_inner_texts()
                 assert float(cells[0].split()[0]) == pytest.approx(bench.expected[13], abs=0.01)
                 assert (cells[2].strip(), cells[5]) == ("ok", "healthy")
-                assert (await rows.nth(2).locator("path").get_attribute("d")).count("L") == 13
                 assert faults == [] and await page.locator("#lost").is_hidden()
-            await page.clock.fast_forward(2000)
-            await browsing.expect(page.locator("#lost")).to_be_visible()
+            await browsing.expect(page.locator("#lost")).to_be_visible(timeout=WAIT)
 
     serve(scenario)
 

@@ -134,7 +134,8 @@ class Engine(ABC):
             target = self.sensor.target
             prediction -= sum(size * (1 - abs(now - start) / length) for start, size in state.ramps)
             least = 0.0 if target.log and target.lower is None else target.lower
-            prediction = float(np.clip(prediction, least, target.upper))
+            most = np.inf if target.upper is None else target.upper
+            prediction = float(np.clip(prediction, least, most))
         ramped = prediction, std, min(lower, prediction), max(upper, prediction)
         quality = "good" if status == "ok" else "uncertain"
         return Output(now, status, quality, ramped, tuple(blame), *batch)

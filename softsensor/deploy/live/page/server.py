@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import jinja2
 import numpy as np
@@ -57,7 +58,7 @@ def _application(service: "Service", host: str) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Any) -> web.StreamResponse:
         # Else a web site could read a loopback page, by pointing its own name at 127.0.0.1.
-        if host in LOOPBACK and request.url.host not in LOOPBACK:
+        if host in LOOPBACK and urlsplit(f"//{request.host}").hostname not in LOOPBACK:
             raise web.HTTPForbidden(text="Open this page as 127.0.0.1 or localhost.")
         response = await handler(request)
         response.headers.update(_HEADERS)
