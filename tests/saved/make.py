@@ -16,7 +16,8 @@ FOLDER = Path(__file__).parent
 def fit(model, kind, process, lab):
     settings = {}
     if "network" in MODELS[model]:
-        settings = {"epochs": 20, "members": 2, "inputs": {"most": 4}}
+        settings = {"epochs": 20, "members": 2}
+        settings |= {"inputs": {"most": 4}} if MODELS[model].get("inputs") else {}
     elif "encoder" in MODELS[model]:
         settings = {"members": 2}
     keys = {"lab_delay": "20min", "memory": "1h"}

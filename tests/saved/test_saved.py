@@ -30,6 +30,7 @@ def test_a_released_sensor_keeps_the_fingerprint_that_its_live_folder_knows():
 
 
 def test_every_model_of_a_released_format_has_one():
+    assert list(FOLDER.glob(f"version{storage.FORMAT_VERSION}/*.safetensors"))
     saved = {path.stem for path in FOLDER.glob("version1/*.safetensors")}
     assert len(saved) == 19
     assert saved <= {f"{kind}-{model}" for model, kind in CASES}
