@@ -53,7 +53,7 @@ class SssmmPredictor(Stored, id="sssmm"):
     def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         x = self.inputs(windows).double()
         shares = self.components.log_joint(self.components.distances(x)).softmax(0)
-        means = self.slopes @ x.T + self.intercepts
+        means = (x @ self.slopes.T).T + self.intercepts  # older onnxruntimes fail on @ x.T
         mean = (shares * means).sum(0)
         variance = (shares * (self.variances + (means - mean).square())).sum(0)
         return mean.float(), variance.float()
