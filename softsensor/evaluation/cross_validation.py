@@ -77,12 +77,18 @@ def evaluate_batches(
         readings, np.unique(table.index)[worst], sensor.inputs, details["parts"]
     )
     details["misses"] = {"lines": worst.tolist(), "moves": moves}
+    notes = [_scheme_note(folds, traces)]
+    if drifts and batches.lab_delay is None:
+        notes.append(
+            "lab_delay was not given, so each result counts as known when its batch ends. If the "
+            "lab takes longer, give lab_delay, or these scores will be too good."
+        )
     return Outcome(
         lines,
         metrics,
         replace(sensor, metrics=metrics),
         split_sensor and replace(split_sensor, metrics=metrics, left_out=sensor.left_out),
-        (_scheme_note(folds, traces), *sensor.notes),
+        (*notes, *sensor.notes),
         details,
     )
 

@@ -181,6 +181,8 @@ def test_drifting_batches_are_scored_in_time_order_as_the_split_sensor_would_run
     outcome = evaluate_batches(batches, RIDGE, FINAL_ONLY)
     lines, metrics = outcome.predictions, outcome.metrics
     assert [*lines.batch] == [one.name for one in batches.batches[120:]]
+    assumed = evaluate_batches(replace(batches, lab_delay=None), RIDGE, FINAL_ONLY).notes
+    assert "lab_delay was not given" in assumed[1] and assumed[1] not in outcome.notes
     first = len(outcome.split_sensor.in_sample)
     assert batches.batches[first - 1].end + batches.lab_delay <= batches.batches[120].end
     replayed = outcome.split_sensor.predict(part(batches, slice(first, None)))[-40:]

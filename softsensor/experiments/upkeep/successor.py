@@ -56,9 +56,9 @@ class Split:
         cases = replay.results["case"].unique()
         if len(cases) < LEAST_NEW:
             raise SoftSensorError(
-                f"Too few new lab results of {replay.core.target.name!r}: {len(cases)} came after "
-                f"the sensor's training and have readings, and {LEAST_NEW} are needed. Try "
-                "again with a longer period."
+                f"Too few new lab results of {replay.core.target.name!r}: {len(cases)} samples or "
+                f"batches came after the sensor's training and have readings, and {LEAST_NEW} are "
+                "needed. Try again with a longer period."
             )
         trouble, many = Diagnosis(replay, usual).cause, round((share or _HELD_OUT) * len(cases))
         if trouble and share is None:
