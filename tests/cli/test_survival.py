@@ -88,7 +88,7 @@ class Hanging:
 """
 # A head with no cores, and a worker node that is killed and replaced on a word from the test.
 CLUSTER = """
-import sys
+import inspect, sys
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
 # Ray's API server asks the clouds' metadata addresses where it runs, even with reporting off.
@@ -98,7 +98,8 @@ cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": Fals
 worker = cluster.add_node(num_cpus=1, **small)
 if port := int(sys.argv[1]):  # the door for ray://, which a head normally opens by itself
     from ray.util.client.server.server import serve
-    server = serve("127.0.0.1", port)
+    takes_port = "port" in inspect.signature(serve).parameters  # older releases take one address
+    server = serve("127.0.0.1", port) if takes_port else serve(f"127.0.0.1:{port}")
 print(f"ray://127.0.0.1:{port}" if port else cluster.address, flush=True)
 for line in sys.stdin:
     cluster.remove_node(worker, allow_graceful=False)

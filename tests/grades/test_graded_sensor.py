@@ -209,7 +209,7 @@ def test_new_data_without_the_grade_is_refused():
 def test_nothing_from_the_future_reaches_a_prediction(cut, grade):
     readings, lab = (table[:450] for table in later())
     other, known = readings.copy(), lab["Sampled"] + pd.Timedelta("1h") < readings["Time"][cut]
-    other.loc[cut:, "Product"] = grade
+    other["Product"] = [*readings["Product"][:cut], *[grade] * (len(readings) - cut)]
     other.loc[cut:, list(TAGS)] *= 1.1
     changed = fitted().predict(other, lab.assign(Viscosity=lab["Viscosity"].where(known, 7.0)))
     pd.testing.assert_frame_equal(

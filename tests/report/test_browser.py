@@ -145,7 +145,7 @@ def assert_prints_on_a4(page):
     assert page.pdf(format="A4").startswith(b"%PDF")
     on_paper = page.evaluate("window.onPaper")
     assert on_paper["beyond"] <= 0 and on_paper["edge"] <= A4_PIXELS + 1 and on_paper["plot"] > 200
-    assert page.evaluate(EXTENT) == on_screen
+    assert page.evaluate(EXTENT) == pytest.approx(on_screen, abs=1)  # Plotly rounds its margins
 
 
 def assert_fits_the_phone_and_scrolls(page):
