@@ -15,7 +15,7 @@ HELP = Path(__file__).parent / "help"  # one text for each command, whose module
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # the imports make millions of objects, and no garbage
+    gc.set_threshold(200_000, 20)  # the imports make millions of objects, and no garbage
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):  # a redirected one may lack letters such as Δ
         if isinstance(stream, io.TextIOWrapper):

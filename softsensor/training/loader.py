@@ -1,7 +1,7 @@
 """Shuffled batches and noise for a stack. A member's depend on its own seed and data alone."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +12,8 @@ from softsensor.training.member import NOISE, ORDER, VALIDATION, Member
 from softsensor.training.network import StackedNetwork, Tensors
 
 BLOCK = 32  # steps whose row numbers and noise are made at once, to spare calls
-VALIDATION_TILE = 8000  # members x rows that are validated at once, to stay in the CPU's cache
+PICKED = 2**18  # values of a column that are picked at once, while its table is in the cache
+VALIDATION_TILE = 20_000  # members x rows that are validated at once, to stay in the CPU's cache
 
 
 def row_count(data: Tensors) -> int:
@@ -72,29 +73,16 @@ class _Column:
         self.starts = of[:, None] * sources[0].shape[1]
         # Members that take the same rows of the same tensor share the work of picking them.
         alike = [(id(m.train[name]), m.seed, m.needed and id(m.train[m.needed])) for m in members]
-        self.pickers, self.picker_of = _distinct(alike, device)
+        pickers, self.picker_of = _distinct(alike, device)
+        self.pickers, self.picker_starts = torch.tensor(pickers).to(device), self.starts[pickers]
+        self.features = len(sources[0])
 
-    def lines(self, orders: Tensor) -> Sequence[Tensor]:
-        """For each step, those that the pickers take; from steps x members x width."""
-        if len(self.pickers) < len(self.starts):
-            orders = orders[:, self.pickers]
-        return (orders + self.starts[self.pickers]).flatten(1).unbind()
-
-    def filler(self, width: int) -> tuple[Tensor, Callable[[Tensor], None]]:
-        """A tensor of members x features x width, and a function that puts lines into it."""
-        picked = self.table.new_empty(len(self.pickers) * width, *self.table.shape[1:])
-        turned = picked.view(len(self.pickers), width, -1).mT
-        own = turned.contiguous()
-        batch = own[self.picker_of] if len(self.pickers) < len(self.starts) else own
-
-        def fill(lines: Tensor) -> None:
-            torch.index_select(self.table, 0, lines, out=picked)
-            if own is not turned:
-                own.copy_(turned)
-            if batch is not own:
-                torch.index_select(own, 0, self.picker_of, out=batch)
-
-        return batch, fill
+    def picks(self, orders: Tensor) -> Iterator[Tensor]:
+        """For each step, pickers x features x width; from steps x members x width."""
+        lines = orders.index_select(1, self.pickers).add_(self.picker_starts)
+        for some in lines.split(max(1, PICKED // (lines[0].numel() * self.features))):
+            picked = self.table.index_select(0, some.flatten())
+            yield from picked.view(*some.shape, -1).mT.contiguous()
 
 
 class StackedLoader:
@@ -109,7 +97,6 @@ class StackedLoader:
         self.members, self.network = members, network
         self.device = device
         self.batches: dict[int, Tensors] = {}  # by width
-        self.fillers: dict[int, dict[str, Callable[[Tensor], None]]] = {}
         self.rows = row_count(members[0].train)
         self.size = batch_size(members[0])
         self.width = widths(members[0])[0]
@@ -136,38 +123,34 @@ class StackedLoader:
         streams = [self.members[first].generator(NOISE, epoch) for first in noisy]
         for orders in self._blocks(epoch):
             steps, _, width = orders.shape
-            lines = {}
-            if width not in self.batches or self.steps > 1:  # a lone batch stays as it is
-                lines = {name: column.lines(orders) for name, column in self.columns.items()}
-            if width not in self.batches:
-                self._allocate(width)
-            noise = {
-                name: self._draws(streams, steps, shape)
-                for name, shape in network.noise_shapes(width).items()
+            noise = network.noise_shapes(width)
+            parts = {
+                name: (self._draws(streams, steps, noise[name]), self.seed_of) for name in noise
             }
-            batch, fillers = self.batches[width], self.fillers[width]
-            for step in range(steps):
-                for name, picks in lines.items():
-                    fillers[name](picks[step])
-                for name, draws in noise.items():
-                    torch.index_select(draws[step], 0, self.seed_of, out=batch[name])
+            if width not in self.batches or self.steps > 1:  # a lone batch stays as it is
+                parts |= {name: (c.picks(orders), c.picker_of) for name, c in self.columns.items()}
+            batch = self.batches.get(width) or self._allocate(width)
+            for _ in range(steps):
+                for name, (values, places) in parts.items():
+                    torch.index_select(next(values), 0, places, out=batch[name])
                 yield batch
 
-    def _allocate(self, width: int) -> None:
-        batch, fillers = self.batches.setdefault(width, {}), self.fillers.setdefault(width, {})
-        for name, column in self.columns.items():
-            batch[name], fillers[name] = column.filler(width)
-        for name, shape in self.network.noise_shapes(width).items():
-            batch[name] = torch.empty(len(self.members), *shape, device=self.device)
+    def _allocate(self, width: int) -> Tensors:
+        shapes = {name: (column.features, width) for name, column in self.columns.items()}
+        self.batches[width] = {
+            name: torch.empty(len(self.members), *shape, device=self.device)
+            for name, shape in (shapes | self.network.noise_shapes(width)).items()
+        }
+        return self.batches[width]
 
     def _draws(
         self, streams: list[torch.Generator], steps: int, shape: tuple[int, ...]
-    ) -> Sequence[Tensor]:
+    ) -> Iterator[Tensor]:
         """For each step, seeds x shape."""
         draws = torch.empty(len(streams), steps, *shape)
         for own, random in zip(draws, streams, strict=True):
             own.normal_(generator=random)
-        return draws.to(self.device).transpose(0, 1).contiguous().unbind()
+        return iter(draws.to(self.device).transpose(0, 1).contiguous())
 
     def _blocks(self, epoch: int) -> Iterator[Tensor]:
         """Row numbers, as steps x members x width, for a few steps at a time."""

@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from softsensor.training.trainer import Trainer
 
 # The most values (weights with Adam's moments, and activations) that one stack holds in a step.
 # On a CPU, larger stacks fall out of the cache and are slower.
-BUDGET = {"cpu": 1e7, "gpu": 5e8}
+BUDGET = {"cpu": 3.3e6, "gpu": 5e8}
 
 Log = Callable[[str, int, History], None]  # a stack's label, the first step, and curves from there
 Progress = Callable[[str, float], None]  # what is being trained, and the share that is done
@@ -121,7 +121,7 @@ def run_fits(
     while replies:
         orders: dict[str, _Order] = {}
         waiting: dict[Job, list[_Order]] = {}
-        digests: dict[int, Any] = {}
+        digests: dict[int | str, Any] = {}
         for job, reply in replies.items():
             started = time.perf_counter()
             try:
@@ -153,7 +153,7 @@ def _resume(fit: PausedFit, reply: list[Any] | None) -> Any:
 
 
 def _order(
-    member: Member, job: Job, trainer: Trainer, orders: dict[str, _Order], digests: dict[int, Any]
+    member: Member, job: Job, trainer: Trainer, orders: dict[str, _Order], digests: dict[Any, Any]
 ) -> _Order:
     """A member is known by its content, so changed data or settings never find a checkpoint."""
     member = trainer.scheduled(member)
@@ -162,6 +162,9 @@ def _order(
         if id(values) not in digests:
             digests[id(values)] = (storage.fingerprint(values), values)  # holds on to the id
     named = [{name: digests[id(values)][0] for name, values in part.items()} for part in data]
+    # Equal tensors become one, so that the loader holds them once.
+    train = {name: digests.setdefault(named[0][name], v) for name, v in member.train.items()}
+    member = replace(member, train=train)
     settings = [member.architecture, member.schedule, member.seed, trainer.identity()]
     key = storage.fingerprint([settings, named])
     order = orders.setdefault(key, _Order(member, key))
@@ -228,6 +231,7 @@ def _stack_key(order: _Order, trainer: Trainer) -> Hashable:
 def _split(group: list[_Order], budget: float) -> list[list[_Order]]:
     if len(group) == 1:
         return [group]
+    group = sorted(group, key=lambda order: order.member.seed)  # those of a seed share their draws
     member = group[0].member
     weights = list(member.untrained().parameters())
     units = sum(weight.shape[1] for weight in weights)

@@ -3,6 +3,13 @@ import torch
 
 from softsensor.training.capture import step as capture
 
+
+def gaps(x, axes, rows):
+    a = x[:, :, None] * torch.linspace(-1, 1, rows)
+    squares = torch.nn.functional.mse_loss(a, (a / 4).exp(), reduction="none")
+    return squares.sum(axes, keepdim=True).sqrt() / rows
+
+
 FUNCTIONS = {
     "elementwise": lambda x: (2 - x).tanh() * x.exp() / 3 + x.sigmoid() ** 2 - 1,
     "views": lambda x: torch.cat([x.T[1:].relu(), x.T[:1]]).T.flip(0).contiguous(),
@@ -10,6 +17,8 @@ FUNCTIONS = {
     "reductions": lambda x: x * x.sum() + x.var(0) + x.max(1, keepdim=True).values + x.norm(),
     "integers": lambda x: (x > 0).sum(0) / 2 * x + (x > 0) * 0.5 + torch.where(x > 0, x, 0.1),
     "in place": lambda x: (x * 2).add_(1).tanh_().clone().unsqueeze_(0)[0],
+    "stacks": lambda x: torch.stack([x, x.clamp(min=0.1)], -1).prod(-1),
+    "squared gaps": lambda x: x * gaps(x, (1,), 21).mean() + gaps(x, (1, 2), 40).mean(),
     "constants": lambda x: x + torch.arange(3) + torch.tensor([1.0, 2, 3]).mul_(2),
 }
 UNCAPTURABLE = {

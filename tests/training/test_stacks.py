@@ -12,7 +12,7 @@ from softsensor.errors import SoftSensorError
 from softsensor.models.neural.fcnn import Fcnn
 from softsensor.models.neural.ssvaer import Ssvaer
 from softsensor.models.neural.svaer import Svaer
-from softsensor.training.capture import kernels
+from softsensor.training.capture import dense, kernels
 from softsensor.training.loader import StackedLoader, widths
 from softsensor.training.member import Member, Schedule
 from softsensor.training.network import Architecture, tensors_of
@@ -80,7 +80,7 @@ def plain_training(one, clip=None):
 def test_a_stack_trains_as_eager_pytorch_would(kind, products, monkeypatch):
     monkeypatch.setattr(kernels, "has_small_products", lambda: products == "numpy")
     if products != "loops":
-        monkeypatch.setattr(kernels, "NARROW_WEIGHTS", 0)
+        monkeypatch.setattr(dense, "NARROW_WEIGHTS", 0)
     one = member(kind)
     losses, kept = plain_training(one)
     (trained,) = run_fit(ask(one), CPU)

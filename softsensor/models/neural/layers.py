@@ -1,7 +1,7 @@
 """Dense layers and Gaussian terms on stacked tensors (members x features x rows)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -9,22 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from softsensor.storage import Stored
+from softsensor.training.dense import dense_layers
 from softsensor.training.network import StackedNetwork
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "linear": lambda x: x,
-    "tanh": torch.tanh_,
-    "relu": torch.relu_,
-    "elu": functional.elu_,
-    "sigmoid": torch.sigmoid_,
-}
 LOG_TWO_PI = math.log(2 * math.pi)
 
 Layers = tuple[Sequence[int], str, str]  # the arguments of an `Mlp`
 
 
 class StackedLinear(nn.Module):
-    """W x + b for each member. W is members x outputs x inputs, and b members x outputs x 1.
+    """The W (members x outputs x inputs) and b (members x outputs x 1) of W x + b.
 
     The first weights suit the activation that follows.
     """
@@ -43,12 +37,6 @@ class StackedLinear(nn.Module):
             nn.Parameter(torch.zeros(1, outputs, 1)),
         )
 
-    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
-        """With `frozen`, gradients reach `x` but not the weights."""
-        if frozen:
-            return torch.baddbmm(self.bias.detach(), self.weight.detach(), x)
-        return torch.baddbmm(self.bias, self.weight, x)
-
 
 class Mlp(StackedNetwork, Stored, id="mlp"):
     """A chain of dense layers, named 0, 1, ... The first of `widths` is the input's."""
@@ -61,9 +49,9 @@ class Mlp(StackedNetwork, Stored, id="mlp"):
             self.add_module(str(index), StackedLinear(inputs, outputs, self.activations[index]))
 
     def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
-        for layer, activation in zip(self.children(), self.activations, strict=True):
-            x = ACTIVATIONS[activation](layer(x, frozen))
-        return x
+        """With `frozen`, gradients reach `x` but not the weights."""
+        parameters = [each.detach() if frozen else each for each in self.parameters()]
+        return dense_layers(x, parameters, self.activations)
 
 
 def gaussian_nll(y: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:

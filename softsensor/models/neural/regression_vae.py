@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from softsensor.models.checks import check_from_zero
 from softsensor.models.neural.layers import Mlp
@@ -26,13 +27,13 @@ class Gaussian(NamedTuple):
 
     def kl(self, prior: "Gaussian") -> Tensor:
         """KL(self ‖ prior) = Σ (r - log r - 1 + (μ - μₚ)² / σₚ²) / 2 over axes; r = σ² / σₚ²."""
-        gap = self.mean - prior.mean
-        log_ratio, distance = self.log_variance, gap * gap
+        log_ratio = self.log_variance
+        distance = functional.mse_loss(self.mean, prior.mean, reduction="none")
         if prior.log_variance is not None:
             log_ratio = log_ratio - prior.log_variance
             distance = distance * torch.exp(-prior.log_variance)
         total = (torch.exp(log_ratio) - log_ratio + distance).sum(1, keepdim=True)
-        return 0.5 * (total - gap.shape[1])
+        return 0.5 * (total - distance.shape[1])
 
 
 class RegressionVae(QualityNetwork):

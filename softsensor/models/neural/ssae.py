@@ -8,9 +8,10 @@ from torch import Tensor
 from softsensor.errors import unknown_name
 from softsensor.models.checks import check_positive
 from softsensor.models.neural.fcnn import SquaredErrorNetwork
-from softsensor.models.neural.layers import ACTIVATIONS, Mlp, row_mean, squared_error
+from softsensor.models.neural.layers import Mlp, row_mean, squared_error
 from softsensor.models.neural.quality_network import layer_sizes
 from softsensor.storage import Stored
+from softsensor.training.dense import ACTIVATIONS
 from softsensor.training.member import Member, Schedule
 from softsensor.training.network import Architecture, StackedNetwork, Tensors
 from softsensor.training.together import train_modules

@@ -11,14 +11,13 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from softsensor.training.capture import loops
+from softsensor.training.capture.vectors import LANES
 
 Kernel = Callable[[], Any]
 aten = torch.ops.aten
 
 SMALL_PRODUCT = 1_000_000  # multiplications; beyond this, MKL is as fast as OpenBLAS
 SMALL_BROADCAST = 4096  # elements; beyond this, torch broadcasts faster than NumPy
-# The compiled loops beat both on layers of up to so many weights, given at least so many rows.
-NARROW_WEIGHTS, LEAST_ROWS = 2048, 32
 # A call of NumPy's costs a third of torch's, and its tanh and exp beat MKL's by up to ten times.
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -45,19 +44,30 @@ def has_small_products() -> bool:
 
 def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) -> Kernel | None:
     """Another way to the same result, but for rounding, where one is faster than the operator."""
+    if operator is aten.cat.out:
+        operator, out, kwargs = aten.cat.default, kwargs["out"], {}
     tensors = [*tensors_in(args), out]
     if kwargs or not all(each.is_cpu and each.dtype == torch.float32 for each in tensors):
         return None
     if operator in (aten.bmm.default, aten.baddbmm.default):
-        return _narrow_product(args, out) or _product(args, out)
+        return _product(args, out)
     if operator in (aten.mm.default, aten.addmm.default):
         return _product([each[None] for each in args], out[None])
-    if all(each.is_contiguous() for each in tensors) and (loop := _loop(operator, args, out)):
+    if out.is_contiguous() and out.numel() and (loop := _loop(operator, args, out)):
         return loop
     if operator is aten._foreach_add_.Scalar and len(args[0]) == 1:  # Adam's count of steps
         return partial(np.add, out.numpy(), np.float32(args[1]), out.numpy())
     if operator is aten.rsub.Scalar:
         return partial(np.subtract, np.float32(args[1]), args[0].numpy(), out.numpy())
+    if operator is aten.clamp.default and len(args) == 2:  # from below
+        return partial(np.maximum, args[0].numpy(), np.array(args[1], np.float32), out=out.numpy())
+    if operator in (aten.cat.default, aten.stack.default):
+        axis = (args[1] if args[1:] else 0) % out.dim()
+        parts = [
+            each.unsqueeze(axis) if operator is aten.stack.default else each for each in args[0]
+        ]
+        if all(each.dim() == out.dim() for each in parts):
+            return partial(np.concatenate, [each.numpy() for each in parts], axis, out.numpy())
     ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
     if ufunc is None or len(args) != ufunc.nin:
         return None
@@ -69,45 +79,41 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
 
 
 def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
-    """For contiguous tensors."""
-    if operator is aten.sum.dim_IntList and args[1] and out.numel():
-        axes = args[0].dim()
-        if axes and min(axis % axes for axis in args[1]) == axes - len(args[1]):  # the last ones
-            return partial(loops.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
+    """A compiled loop into `out`, which is contiguous and not empty."""
     inputs = tensors_in(args)
-    if not inputs or any(each.shape != out.shape for each in inputs):
-        return None
-    arrays, in_place = [_flat(each) for each in inputs], inputs[0].data_ptr() == out.data_ptr()
-    if operator is aten.relu_.default:
-        return partial(loops.relu, *arrays)
-    if operator is aten.threshold_backward.default and in_place and args[2] == 0:
-        return partial(loops.relu_backward, *arrays)
-    if operator is aten.tanh_backward.default and in_place:
-        return partial(loops.tanh_backward, *arrays)
-    if operator is aten.mse_loss.default and args[2:] == (0,):  # with no reduction
-        return partial(loops.squared_gaps, *arrays, _flat(out))
+    has_rows = out.dim() == 3 and out.shape[2] >= LANES
+    if operator is aten.mse_loss_backward.default and has_rows and args[3] == 0:  # no reduction
+        gradient = inputs.pop(0)  # that of a sum over the features, or over the rows too
+        gradient = gradient[:, :, : None if gradient.stride(2) else 1]
+        is_apart = all(each.data_ptr() != out.data_ptr() for each in inputs)
+        if (
+            _alike(inputs, out)
+            and is_apart
+            and not gradient.stride(1)
+            and gradient[:, 0].is_contiguous()
+        ):
+            arrays = [each.numpy() for each in (gradient[:, 0], *inputs, out)]
+            return loops.bound(loops.squared_gaps_backward, *arrays)
+    if operator is aten.sum.dim_IntList and args[1] and args[0].is_contiguous():
+        count = args[0].dim()
+        axes = sorted(axis % count for axis in args[1]) if count else []
+        if axes and axes[0] == count - len(axes):  # the last ones
+            return loops.bound(loops.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
+        if axes == [1] and count == 3 and has_rows:
+            return loops.bound(loops.feature_sums, args[0].numpy(), out.numpy())
+    if operator is aten.mse_loss.default and args[2:] == (0,) and _alike(inputs, out):
+        return loops.bound(loops.squared_gaps, *map(_flat, inputs), _flat(out))
+    if operator is aten.exp.default and out.numel() >= LANES and _alike(inputs, out):
+        return loops.bound(loops.exp, _flat(args[0]), _flat(out))
     return None
+
+
+def _alike(tensors: list[Tensor], out: Tensor) -> bool:
+    return all(each.shape == out.shape and each.is_contiguous() for each in tensors)
 
 
 def _flat(tensor: Tensor) -> np.ndarray:
     return tensor.view(-1).numpy()
-
-
-def _narrow_product(args: Any, out: Tensor) -> Kernel | None:
-    """A narrow layer's output, or one of its gradients."""
-    *given, left, right = args
-    (members, outputs, inner), columns = left.shape, right.shape[2]
-    if not out.is_contiguous() or not left.numel():
-        return None
-    is_gradient = not given and left.is_contiguous() and right.mT.is_contiguous()
-    if is_gradient and inner >= LEAST_ROWS and outputs * columns <= NARROW_WEIGHTS:
-        return partial(loops.row_products, left.numpy(), right.mT.numpy(), out.numpy())
-    bias = given[0] if given else out.new_zeros(members, outputs, 1)
-    is_layer = bias.shape == (members, outputs, 1) and bias.is_contiguous()
-    is_narrow = columns >= LEAST_ROWS and outputs * inner <= NARROW_WEIGHTS
-    if is_layer and is_narrow and right.is_contiguous():
-        return partial(loops.affine, bias.numpy(), left.numpy(), right.numpy(), out.numpy())
-    return None
 
 
 def _product(args: Any, out: Tensor) -> Kernel | None:

@@ -1,128 +1,82 @@
-"""Compiled loops for narrow layers, on float32 arrays of members x features x rows.
+"""Compiled loops for those of torch's operators that are slow on small float32 arrays."""
 
-A BLAS spends most of such a product on its set-up, and torch most of a small operator on its
-dispatch. These loops run along the rows, which the compiler turns into vector instructions. The
-products take 2 x 4 features at once, the best of the blocks that were timed.
-
-A member's result does not depend on how many others there are.
-"""
-
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from numpy import ndarray
 
-ZERO, ONE = np.float32(0), np.float32(1)
+from softsensor.training.capture.vectors import LANES, load, power_of_two, store, where_less, zeros
+
+# Sums may be reordered, while NaN and infinity keep their meaning.
+_compiled = numba.njit(cache=True, fastmath={"contract", "reassoc"})
+_ROUNDER = 1.5 * 2**23  # float32 has no digits after the point at this size
+_LOG_TWO, _LOG_TWO_START = math.log(2), 355 / 512  # whole multiples of the second are exact
 
 
-def _compiled(*arguments: str) -> Callable[[Any], Any]:
-    """Sums may be reordered, while NaN and infinity keep their meaning."""
-    signature = f"void({', '.join(f'float32[{axes}]' for axes in arguments)})"
-    return numba.njit(signature, cache=True, fastmath={"contract", "reassoc"})
+def bound(loop: Any, *arrays: ndarray) -> Callable[[], None]:
+    """A call of the loop on these arrays, which skips Numba's look at their types."""
+    return partial(loop.compile(tuple(map(numba.typeof, arrays))), *arrays)
 
 
-@numba.njit(cache=True)
-def _four_from(first: int, count: int) -> tuple[Any, ...]:
-    """Four indices, which stop at the last one. Unsigned ones need no check for a wrap."""
-    index, last = np.uint64, count - 1
-    return (
-        index(first),
-        index(min(first + 1, last)),
-        index(min(first + 2, last)),
-        index(min(first + 3, last)),
-    )
-
-
-@numba.njit(cache=True)
-def _four_weights(weight: ndarray, m: int, o: int, i: int) -> tuple[Any, ...]:
-    """From input i on, with zeros past the last."""
-    inputs = weight.shape[2]
-    return (
-        weight[m, o, i],
-        weight[m, o, i + 1] if i + 1 < inputs else ZERO,
-        weight[m, o, i + 2] if i + 2 < inputs else ZERO,
-        weight[m, o, i + 3] if i + 3 < inputs else ZERO,
-    )
-
-
-@_compiled(":, :, ::1", ":, :, :", ":, :, ::1", ":, :, ::1")
-def affine(bias: ndarray, weight: ndarray, x: ndarray, out: ndarray) -> None:
-    """out[m, o, r] = bias[m, o, 0] + Σᵢ weight[m, o, i] x[m, i, r]"""
-    (members, outputs, rows), inputs = out.shape, x.shape[1]
-    for m in range(members):
-        for o in range(0, outputs - 1, 2):
-            bias_0, bias_1 = bias[m, o, 0], bias[m, o + 1, 0]
-            for first in range(0, inputs, 4):
-                i, j, k, n = _four_from(first, inputs)
-                a, b, c, d = _four_weights(weight, m, o, first)
-                e, f, g, h = _four_weights(weight, m, o + 1, first)
-                for r in range(rows):
-                    s, t, u, v = x[m, i, r], x[m, j, r], x[m, k, r], x[m, n, r]
-                    so_far_0 = out[m, o, r] if first else bias_0
-                    so_far_1 = out[m, o + 1, r] if first else bias_1
-                    out[m, o, r] = so_far_0 + a * s + b * t + c * u + d * v
-                    out[m, o + 1, r] = so_far_1 + e * s + f * t + g * u + h * v
-        if outputs % 2:
-            o = outputs - 1
-            bias_0 = bias[m, o, 0]
-            for first in range(0, inputs, 4):
-                i, j, k, n = _four_from(first, inputs)
-                a, b, c, d = _four_weights(weight, m, o, first)
-                for r in range(rows):
-                    part = a * x[m, i, r] + b * x[m, j, r] + c * x[m, k, r] + d * x[m, n, r]
-                    out[m, o, r] = (out[m, o, r] if first else bias_0) + part
-
-
-@_compiled(":, :, ::1", ":, :, ::1", ":, :, ::1")
-def row_products(left: ndarray, right: ndarray, out: ndarray) -> None:
-    """out[m, o, i] = Σᵣ left[m, o, r] right[m, i, r], which is the gradient of a weight."""
-    (members, outputs, inputs), rows = out.shape, left.shape[2]
-    for m in range(members):
-        for first_output in range(0, outputs, 2):
-            o, p, _, _ = _four_from(first_output, outputs)
-            for first in range(0, inputs, 4):
-                i, j, k, n = _four_from(first, inputs)
-                a = b = c = d = e = f = g = h = ZERO
-                for r in range(rows):
-                    s, t, u, v = right[m, i, r], right[m, j, r], right[m, k, r], right[m, n, r]
-                    y, z = left[m, o, r], left[m, p, r]
-                    a, b, c, d = a + y * s, b + y * t, c + y * u, d + y * v
-                    e, f, g, h = e + z * s, f + z * t, g + z * u, h + z * v
-                out[m, o, i], out[m, o, j], out[m, o, k], out[m, o, n] = a, b, c, d
-                out[m, p, i], out[m, p, j], out[m, p, k], out[m, p, n] = e, f, g, h
-
-
-@_compiled(":, ::1", "::1")
+@_compiled
 def line_sums(x: ndarray, out: ndarray) -> None:
     for line in range(len(out)):
-        total = ZERO
+        total = np.float32(0)
         for r in range(x.shape[1]):
             total += x[line, r]
         out[line] = total
 
 
-@_compiled("::1")
-def relu(x: ndarray) -> None:
-    for i in range(len(x)):
-        x[i] = ZERO if x[i] < 0 else x[i]
+@_compiled
+def feature_sums(x: ndarray, out: ndarray) -> None:
+    """Over the middle axis of members x features x rows, with `LANES` rows at least."""
+    members, features, rows = x.shape
+    for m in range(members):
+        for r in range(0, rows, LANES):
+            r, total = min(r, rows - LANES), zeros(LANES)
+            for i in range(features):
+                total = total + load(x, (m, i, r), total)
+            store(out, (m, 0, r), total)
 
 
-@_compiled("::1", "::1")
-def relu_backward(gradient: ndarray, y: ndarray) -> None:
-    for i in range(len(y)):
-        passed = gradient[i]
-        gradient[i] = ZERO if y[i] <= 0 else passed
-
-
-@_compiled("::1", "::1")
-def tanh_backward(gradient: ndarray, y: ndarray) -> None:
-    for i in range(len(y)):
-        gradient[i] *= ONE - y[i] * y[i]
-
-
-@_compiled("::1", "::1", "::1")
+@_compiled
 def squared_gaps(a: ndarray, b: ndarray, out: ndarray) -> None:
     for i in range(len(out)):
         out[i] = (a[i] - b[i]) * (a[i] - b[i])
+
+
+@_compiled
+def squared_gaps_backward(gradient: ndarray, a: ndarray, b: ndarray, out: ndarray) -> None:
+    """For members x features x rows. The gradient is members x rows, or else members x 1."""
+    members, features, rows = out.shape
+    zero, by_row = zeros(LANES), gradient.shape[1] > 1
+    for m in range(members):
+        for i in range(features):
+            for r in range(0, rows, LANES):
+                at = m, i, min(r, rows - LANES)
+                factor = load(gradient, (m, at[2]), zero) if by_row else zero + gradient[m, 0]
+                store(out, at, (factor + factor) * (load(a, at, zero) - load(b, at, zero)))
+
+
+@numba.njit(forceinline=True)
+def _exp(x: Any) -> Any:
+    """2ⁿ exp(r) with |r| ≤ log(2) / 2, where seven terms of Taylor's series are enough."""
+    x = where_less(x, -87.9, -87.9, where_less(88.9, x, 88.9, x))  # 2ⁿ is 0 or infinite there
+    n = (x * (1 / _LOG_TWO) + _ROUNDER) - _ROUNDER
+    r = x - n * _LOG_TWO_START - n * (_LOG_TWO - _LOG_TWO_START)
+    rest = (((r * (1 / 5040) + 1 / 720) * r + 1 / 120) * r + 1 / 24) * r + 1 / 6
+    return (((rest * r + 1 / 2) * r + 1) * r + 1) * power_of_two(n)
+
+
+@numba.njit(cache=True)
+def exp(x: ndarray, out: ndarray) -> None:
+    """Of `LANES` values at least. `out` may be `x`."""
+    zero, last = zeros(LANES), len(x) - LANES
+    end = _exp(load(x, (last,), zero))
+    for i in range(0, last, LANES):
+        store(out, (i,), _exp(load(x, (i,), zero)))
+    store(out, (last,), end)

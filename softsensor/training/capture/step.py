@@ -17,6 +17,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from softsensor.training.capture import dense
 from softsensor.training.capture.kernels import (
     Kernel,
     aten,
@@ -24,8 +25,10 @@ from softsensor.training.capture.kernels import (
     tensors_in,
     torch_kernel,
 )
+from softsensor.training.dense import FUSED
 
 CHECKED_CALLS = 2  # the second has other data, and so shows a value that the capture has frozen
+EMPTY = 0  # the memory of every tensor that has none
 TOLERANCE = 1e-2  # of an output's norm; rounding can switch a ReLU, and faults are far larger
 
 
@@ -93,8 +96,12 @@ def _agree(found: Tensor, expected: Tensor) -> bool:
 
 
 def _record(step: Callable[[], None]) -> list["_Call"]:
-    with _Recorder() as recorder:
-        step()
+    before = FUSED.set(dense.fused)
+    try:
+        with _Recorder() as recorder:
+            step()
+    finally:
+        FUSED.reset(before)
     if recorder.reads_values:
         raise RuntimeError("the step reads a tensor's value, so another run may take another path")
     return recorder.calls
@@ -121,6 +128,8 @@ class _Call:
         return [memory for memory in map(_memory, self.tensors[:-1]) if memory not in unlike]
 
     def kernel(self) -> Kernel:
+        if self.operator in dense.KERNELS:
+            return dense.KERNELS[self.operator](self.args, self.results)
         out = (self.results or tensors_in(self.args))[0]
         quicker = quicker_kernel(self.operator, self.args, self.kwargs, out)
         return quicker or torch_kernel(
@@ -146,7 +155,7 @@ class _Recorder(TorchDispatchMode):
             self.reads_values = True
         call = _Call(operator, _alias(args), {key: _alias(kwargs[key]) for key in kwargs}, [])
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        inputs = {_memory(tensor) for tensor in tensors_in((args, *kwargs.values()))}
+        inputs = {_memory(tensor) for tensor in tensors_in((args, *kwargs.values()))} - {EMPTY}
         result = operator(*args, **kwargs)
         call.results = [_alias(made) for made in tensors_in(result) if _memory(made) not in inputs]
         if call.results or writes:
