@@ -94,7 +94,7 @@ def loss(weights: Tree, table: Array, noise: Array, every: Array) -> Array:
     x, x_next, y, paired, number = jnp.split(table.T, [20, 40, 41, 42])
     labelled = (number.astype(int) % every == 0).astype(float)
     batch = {"x": x, "x_next": x_next, "y": y * labelled, "labelled": labelled, "paired": paired}
-    return sum(terms(weights, batch, noise).values())
+    return jnp.asarray(sum(terms(weights, batch, noise).values()))
 
 
 def fit(weights: Tree, seed: Array, every: Array, data: Tree, rates: Array) -> Array:

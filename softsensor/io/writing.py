@@ -75,7 +75,7 @@ def _iso(times: pd.Series) -> pa.Array:
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     frame = _with_texts(frame, guarded)
     texts = [cells for _, cells in frame.items() if cells.dtype.kind not in "iufM"]
-    needs_quotes = any(cells.str.contains('[,"]').any() for cells in texts)
+    needs_quotes = any(cells.drop_duplicates().str.contains('[,"]').any() for cells in texts)
     columns = [
         _iso(cells) if cells.dtype.kind == "M" else pa.array(cells, from_pandas=True)
         for _, cells in frame.items()

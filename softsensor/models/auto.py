@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from softsensor.models.blend import Blend
 from softsensor.models.gp.compact import fit_compact
@@ -16,6 +15,7 @@ from softsensor.models.linear.ridge import Ridge
 from softsensor.models.narrowing import fit_narrowed
 from softsensor.models.task import Fit, Task
 from softsensor.models.trees import Trees
+from softsensor.preprocessing.arrays import Array
 
 # The Dirichlet prior of the shares. It leans to the GP, which is the best member on most plants.
 _PRIOR = {
@@ -32,7 +32,7 @@ _BATCH_ERRORS = 2  # those of one batch count as so many at most
 _LEAST_SHARE = 0.03  # a member under this costs time and changes nothing
 # With more tags and fewer labels, the dynamic ridge's many weights fit drift that does not last.
 _FEW_TAGS, _MANY_LABELS = 16, 1000
-_SLOPE_STD, _SHARE_STD = torch.tensor(0.07), torch.tensor(0.2)  # how far feedback may move them
+_SLOPE_STD, _SHARE_STD = 0.07, 0.2  # how far feedback may move them
 _COURSE = DynamicGp(iterations=20, landmarks=64, basis=0)  # one input needs no more
 
 
@@ -40,7 +40,7 @@ _COURSE = DynamicGp(iterations=20, landmarks=64, basis=0)  # one input needs no 
 class LearningBlend(Blend, id="learning_blend"):
     """Lab feedback also goes on teaching it its overall slope, and each member's share."""
 
-    def own_basis(self, mean: Tensor, apart: Tensor) -> list[Tensor]:
+    def own_basis(self, mean: Array, apart: Array) -> list[Array]:
         return [_SLOPE_STD * mean, _SHARE_STD * apart]
 
 

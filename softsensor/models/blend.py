@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
 from softsensor.models.task import Predictor, expand
+from softsensor.preprocessing.arrays import Array, in_both, library, stacked
 from softsensor.storage import Stored
 
 
@@ -15,27 +15,29 @@ class Blend(Stored, id="blend"):
 
     members: tuple[Predictor, ...]
     shares: Tensor
-    _scales: tuple[Tensor, ...] = field(init=False, repr=False)  # of the members' bases
+    _shares: dict = field(init=False, repr=False)  # those, and the scale of each member's basis
+
+    takes_arrays = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_scales", tuple(share.sqrt() for share in self.shares))
+        object.__setattr__(self, "_shares", in_both(self.shares, *self.shares.sqrt()))
 
-    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, inputs: Array) -> tuple[Array, Array]:
         return self.expand(inputs)[:2]
 
-    def expand(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def expand(self, inputs: Array) -> tuple[Array, Array, Array]:
         """The mean and variance of the members' mixture, and their bases."""
-        means, variances, bases = zip(*(expand(m, inputs) for m in self.members), strict=True)
-        each = torch.stack(means, dim=1)
-        mean = each.mv(self.shares)
-        column = mean.unsqueeze(1)
-        apart = each - column
-        variance = torch.stack(variances, dim=1).addcmul_(apart, apart).mv(self.shares)
-        pairs = zip(bases, self._scales, strict=True)
-        basis = [basis * scale for basis, scale in pairs if basis.shape[1]]
-        basis += self.own_basis(column, apart)
-        return mean, variance, torch.cat(basis, dim=1) if basis else bases[0]
+        xp = library(inputs)
+        shares, *scales = self._shares[xp]
+        means, variances, bases = zip(*[expand(m, inputs) for m in self.members], strict=True)
+        each = stacked(means)
+        mean = shares @ each
+        apart = each - mean
+        variance = shares @ (stacked(variances) + apart * apart)
+        basis = [own * scale for own, scale in zip(bases, scales, strict=True) if own.shape[1]]
+        basis += self.own_basis(mean[:, None], apart.T)
+        return mean, variance, xp.concatenate(basis, 1) if basis else bases[0]
 
-    def own_basis(self, mean: Tensor, apart: Tensor) -> list[Tensor]:
+    def own_basis(self, mean: Array, apart: Array) -> list[Array]:
         """From the mean (cases x 1), and each member's less that (cases x members)."""
         return []

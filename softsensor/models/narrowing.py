@@ -1,12 +1,13 @@
 """Fits a model to some of the tags, or to the newer part of the window."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from softsensor.models.task import Fit, Method, Predictor, Task, expand
+from softsensor.preprocessing.arrays import Array, columns, in_both, library
 from softsensor.storage import Stored
 
 
@@ -17,20 +18,26 @@ class Narrowed(Stored, id="narrowed"):
     predictor: Predictor
     tags: Tensor
     window: int
+    _tags: dict = field(init=False, repr=False)
 
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        return self.predictor(self.narrow(windows))
+    takes_arrays = True
 
-    def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_tags", in_both(self.tags))
+
+    def __call__(self, windows: Array) -> tuple[Array, Array]:
+        return self.expand(windows)[:2]
+
+    def expand(self, windows: Array) -> tuple[Array, Array, Array]:
         return expand(self.predictor, self.narrow(windows))
 
     @property
     def latent_map(self) -> Tensor | None:
         return getattr(self.predictor, "latent_map", None)
 
-    def narrow(self, windows: Tensor) -> Tensor:
-        newest = windows[:, -self.window :]
-        return newest if len(self.tags) == windows.shape[2] else newest.index_select(2, self.tags)
+    def narrow(self, windows: Array) -> Array:
+        newest, (tags,) = windows[:, -self.window :], self._tags[library(windows)]
+        return newest if len(tags) == windows.shape[2] else columns(newest, tags)
 
 
 def varying_tags(readings: Tensor) -> Tensor:

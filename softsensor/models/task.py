@@ -16,6 +16,7 @@ from torch import Tensor
 from softsensor.models.formula.bias import BiasRule
 from softsensor.models.gp.residual import Residual
 from softsensor.models.knowledge.constraints import Constraints
+from softsensor.preprocessing.arrays import Array, through_numpy, through_torch
 from softsensor.preprocessing.batch.unfolding import Layout
 from softsensor.preprocessing.lags import cut_windows, run_ages
 
@@ -64,7 +65,7 @@ class Task:
     def windows(self, rows: np.ndarray) -> Tensor:
         """Cases x window x tags, oldest row first. No window reaches across a jump."""
         ages = self._ages[rows]
-        windows = cut_windows(self.readings.numpy(), rows, ages, self.window)
+        windows = torch.from_numpy(cut_windows(self.readings.numpy(), rows, ages, self.window))
         if self.last_rows is not None:
             windows[:, -1] = self.last_rows[rows]
             windows[ages == 0] = windows[ages == 0, -1:]
@@ -129,15 +130,17 @@ class Predictor(Protocol):
         """
 
 
-def expand(predictor: Predictor, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def expand(predictor: Predictor, windows: Array) -> tuple[Array, Array, Array]:
     """The mean, the variance and the basis (cases x size) in which lab results go on teaching.
 
     A predictor that has a basis gives all three from a method `expand`. What training left
-    unknown of its mean is the basis times standard normal weights.
+    unknown of its mean is the basis times standard normal weights. One that also runs on NumPy's
+    arrays sets `takes_arrays`. The results are in the library of `windows`.
     """
+    through = through_numpy if hasattr(predictor, "takes_arrays") else through_torch
     if hasattr(predictor, "expand"):
-        return predictor.expand(windows)
-    mean, variance = predictor(windows)
+        return through(predictor.expand, windows)
+    mean, variance = through(predictor, windows)
     return mean, variance, mean[:, None][:, :0]
 
 

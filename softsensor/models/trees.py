@@ -1,6 +1,6 @@
 """Boosted oblivious trees, the member of `auto` for thresholds and regimes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from torch import Tensor
 from softsensor.models.checks import check_positive
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import LEAST_VARIANCE, Fit, Task
-from softsensor.preprocessing.lags import averaged, lag_averages
+from softsensor.preprocessing.arrays import Array, in_both, library
+from softsensor.preprocessing.lags import averaged, flattened, lag_averages
 from softsensor.storage import Stored
 
 _BINS, _KNOTS, _MOST_TAGS, _MOST_LABELS = 32, 5, 16, 5000  # these bound the time of a fit
@@ -27,17 +28,29 @@ class Forest(Stored, id="forest"):
     leaves: Tensor  # trees x 2^depth
     level: float
     variance: float = 1.0
+    _prepared: dict = field(init=False, repr=False)
 
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        mean = self.leaves.gather(1, self.leaf(windows)).sum(dim=0) + self.level
-        return mean, torch.full_like(mean, self.variance)
+    takes_arrays = True
 
-    def leaf(self, windows: Tensor) -> Tensor:
+    def __post_init__(self) -> None:
+        (trees, depth), splits = self.thresholds.shape, (self.columns, self.thresholds.view(-1, 1))
+        table = self.leaves.flatten(), 2**depth * torch.arange(trees)[:, None]
+        given = *table, self.tags, self.averages, *splits, 2.0 ** torch.arange(depth)
+        object.__setattr__(self, "_prepared", in_both(*given))
+
+    def __call__(self, windows: Array) -> tuple[Array, Array]:
+        xp = library(windows)
+        leaves, starts = self._prepared[xp][:2]
+        mean = leaves[self.leaf(windows) + starts].sum(0) + self.level
+        return mean, xp.full_like(mean, self.variance)
+
+    def leaf(self, windows: Array) -> Array:
         """The one that each case reaches in each tree: trees x cases."""
-        x = averaged(windows, self.averages, self.tags).flatten(1)
-        trees, depth = self.thresholds.shape
-        above = x.T.contiguous().index_select(0, self.columns) > self.thresholds.view(-1, 1)
-        return ((2.0 ** torch.arange(depth)) @ above.float().view(trees, depth, -1)).long()
+        xp = library(windows)
+        _, starts, tags, averages, columns, thresholds, bits = self._prepared[xp]
+        above = flattened(averaged(windows, averages, tags)).T[columns] > thresholds
+        above = xp.asarray(above, dtype=xp.float32).reshape(len(starts), len(bits), -1)
+        return xp.asarray(bits @ above, dtype=xp.int64)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from softsensor.preprocessing.arrays import Array, columns, library
+
 
 def run_ages(starts: np.ndarray, previous: np.ndarray | int) -> np.ndarray:
     """For each row, the number of rows since the last one marked in `starts`.
@@ -16,19 +18,21 @@ def run_ages(starts: np.ndarray, previous: np.ndarray | int) -> np.ndarray:
     return rows - np.maximum.accumulate(np.where(starts, rows, -1 - previous), axis=0)
 
 
-def cut_windows(readings: np.ndarray, rows: np.ndarray, ages: np.ndarray, window: int) -> Tensor:
+def cut_windows(
+    readings: np.ndarray, rows: np.ndarray, ages: np.ndarray, window: int
+) -> np.ndarray:
     """Cases x window x tags, oldest row first.
 
     Where a row's run is younger than the window, the plant is taken to have stood still before
     the run's first row.
     """
     if len(rows) == 1 and min(ages[0], rows[0]) >= window - 1:
-        return torch.from_numpy(readings[None, rows[0] - window + 1 : rows[0] + 1].copy())
+        return readings[None, rows[0] - window + 1 : rows[0] + 1].copy()
     if len(rows) > window and ages.min() >= window - 1:  # each window is one block of memory
         blocks = np.lib.stride_tricks.sliding_window_view(readings, (window, readings.shape[1]))
-        return torch.from_numpy(blocks[rows - window + 1, 0])
+        return blocks[rows - window + 1, 0]
     lags = np.minimum(np.arange(window - 1, -1, -1), ages[:, None])
-    return torch.from_numpy(readings.take(rows[:, None] - lags, axis=0))
+    return readings.take(rows[:, None] - lags, axis=0)
 
 
 def lag_knots(window: int, count: int) -> np.ndarray:
@@ -51,12 +55,16 @@ def lag_averages(window: int, count: int) -> tuple[Tensor, Tensor]:
     return (hats / widths[:, None]).float(), widths.float()
 
 
-def averaged(windows: Tensor, averages: Tensor, tags: Tensor | None = None) -> Tensor:
-    """Cases x knots x tags; with `tags`, which ascend, for those only.
-
-    This is `averages @ windows` as one large product, which is faster than many small ones.
-    """
+def averaged(windows: Array, averages: Array, tags: Array | None = None) -> Array:
+    """Cases x knots x tags; with `tags`, which ascend, for those only."""
     if tags is not None and len(tags) < windows.shape[2]:
-        windows = windows.index_select(2, tags)
-    product = averages @ windows.transpose(0, 1).flatten(1)
+        windows = columns(windows, tags)
+    if library(windows) is np:
+        return averages @ windows
+    product = averages @ windows.transpose(0, 1).flatten(1)  # torch is slow on many small ones
     return product.view(len(averages), -1, windows.shape[2]).transpose(0, 1)
+
+
+def flattened(values: Array) -> Array:
+    """Cases x all the rest."""
+    return values.reshape(values.shape[0], -1)

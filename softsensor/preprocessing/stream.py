@@ -207,6 +207,7 @@ def _newest(before: np.ndarray, values: np.ndarray) -> np.ndarray:
     return rows[np.isfinite(rows).argmax(axis=0), np.arange(len(before))]
 
 
+@np.errstate(over="ignore")
 def _moved(values: np.ndarray, before: np.ndarray | int) -> np.ndarray:
-    with np.errstate(over="ignore"):  # means of equal readings differ in the last digit
-        return values.astype(np.float32) != np.asarray(before, np.float32)
+    """In float32, since means of equal readings differ in the last digit."""
+    return values.astype(np.float32) != np.asarray(before, np.float32)

@@ -37,6 +37,8 @@ class History(Stored, id="history"):
 
     def __post_init__(self) -> None:
         self.grid_rows = np.flatnonzero(~self["provisional"] if self.count else [])
+        for name in _BLANKS.keys() & self.columns:  # the room for further rows
+            self.columns[name][self.count :] = _BLANKS[name][2]
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name][: self.count]
@@ -61,9 +63,9 @@ class History(Stored, id="history"):
         columns["readings"][added] = readings
         for name in _KEPT:
             columns[name][added] = getattr(points, name)
-        for name, (_, _, blank) in _BLANKS.items():
-            columns[name][added] = blank
-        on_grid = np.arange(added.start, added.stop)[~points.provisional]
+        on_grid = np.arange(added.start, added.stop)
+        if np.count_nonzero(points.provisional):
+            on_grid = on_grid[~points.provisional]
         self.grid_rows, self.count = np.concatenate([self.grid_rows, on_grid]), added.stop
 
     def forget(self, room: int = 0) -> None:
@@ -102,13 +104,17 @@ class History(Stored, id="history"):
         return self.grid_rows.searchsorted(times.searchsorted(times[rows]))
 
     def windows(self, rows: np.ndarray, tags: slice | None = None) -> Tensor:
+        return torch.from_numpy(self.window_arrays(rows, tags))
+
+    def window_arrays(self, rows: np.ndarray, tags: slice | None = None) -> np.ndarray:
         """Cases x window x tags, oldest first: the grid points before each row, then the row."""
         if len(self.grid_rows) == self.count and not tags:
-            return cut_windows(self["readings"], rows, self["ages"][rows], self.window)
+            columns = self.columns
+            return cut_windows(columns["readings"], rows, columns["ages"][rows], self.window)
         lags = self._lags(rows)
         earlier = self.grid_rows.take(self.points_before(rows)[:, None] - lags, mode="clip")
         readings, places = self["readings"], np.where(lags, earlier, rows[:, None])
-        return torch.from_numpy(readings[places, tags] if tags else readings.take(places, 0))
+        return readings[places, tags] if tags else readings.take(places, 0)
 
     def with_errors(self, count: int, errors: np.ndarray | None) -> np.ndarray:
         """Takes the errors of the last `count` rows, and returns them after the `window` before."""

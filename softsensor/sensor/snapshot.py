@@ -83,9 +83,9 @@ def _open_loop(feedback: Feedback, step: int) -> dict[str, np.ndarray]:
     model, state = feedback.model, feedback.state
     kalman, calibration = state.kalman, state.calibration
     span = int(np.ptp(feedback.times[:, 1])) if len(feedback.times) else 0
-    (now, later), (_, offset_noise), (_, weight_noise) = kalman.forecast_terms(
-        model.residual, np.array([step, step + span])
-    )
+    waits = kalman.waits(np.array([step, step + span]))
+    *loadings, (_, offset_noise), (_, weight_noise) = kalman.forecast_terms(model.residual, waits)
+    now, later = np.concatenate(loadings, 1)
     merge = np.eye(len(now))[OFFSETS - 1 :]  # adds up the offsets, and keeps the weights
     merge[0, :OFFSETS] = 1
     noise = np.diag([offset_noise + model.step_variance * span, *weight_noise])

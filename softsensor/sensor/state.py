@@ -79,24 +79,22 @@ def step(
         history.append(points, checked.rows)
         model.effects.weigh(history, len(points.times), checked.errors)
         added = _predict(model, state, len(points.times), levels, watchers)
-        factors = np.concatenate([factors, added])
-    rows = history["times"].searchsorted(times, "right") - 1
-    factor, status = factors.take(rows - history.count, axis=0), history["status"][rows]
-    if np.count_nonzero(too_few := factor[:, 0] < 0):
+        factors = np.concatenate([factors, added]) if len(factors) else added
+    rows, columns = history["times"].searchsorted(times, "right") - 1, history.columns
+    factor, status = factors.take(rows - history.count, axis=0), columns["status"][rows]
+    if np.count_nonzero(too_few := np.signbit(factor[:, 0])):
         status[too_few & (status == Status.ok.value)] = Status.few_labels.value
-    predicted = history["predicted"].take(rows, axis=0)
-    predicted[:, 2] *= predicted[:, 1]
-    mean, stds = predicted[:, :1], predicted[:, 2:]  # with the inflation, and the model's own
-    reach = np.abs(factor) * stds[:, :1]
-    ends = model.scale.back(np.concatenate([mean, mean - reach, mean + reach], axis=1))
-    stds = model.scale.back_std(mean, stds)
+    mean, spread, inflation, raw_std = columns["predicted"].take(rows, axis=0).T
+    std, scale = spread * inflation, model.scale
+    reach = np.abs(factor.T) * std
+    ends = scale.back(np.concatenate([mean[None], mean - reach, mean + reach]))
     return Predictions(
-        prediction=ends[:, 0],
-        std=stds[:, 0],
-        bounds=ends[:, 1:].reshape(len(rows), 2, -1).mT,
-        raw_std=stds[:, 1],
+        prediction=ends[0],
+        std=scale.back_std(mean, std),
+        bounds=ends[1:].reshape(2, -1, len(rows)).T,
+        raw_std=scale.back_std(mean, raw_std),
         status=STATUS_NAMES[status],
-        blame=history["blame"].take(rows, axis=0),
+        blame=columns["blame"].take(rows, axis=0),
     )
 
 

@@ -25,7 +25,7 @@ def test_the_filter_equals_exact_conditioning():
     for step, error, row in zip(steps, errors, basis, strict=False):
         state = state.predict(residual, step)
         state = state.update(*state.innovation(error, row, residual.noise), row)
-    mean, variance = state.forecast(residual, steps[-1:], basis[-1:])
+    mean, variance = state.forecast(residual, state.waits(steps[-1:]), basis[-1:])
     weights = np.linalg.solve(exact[:-1, :-1], exact[:-1, -1])
     assert mean == pytest.approx([weights @ errors])
     assert variance == pytest.approx([exact[-1, -1] - weights @ exact[:-1, -1]])

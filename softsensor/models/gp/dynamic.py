@@ -12,7 +12,15 @@ from softsensor.models.gp.matern import MaternTo, matern
 from softsensor.models.gp.residual import gaps_between, unforeseen
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import Fit, Task
-from softsensor.preprocessing.lags import averaged, lag_averages
+from softsensor.preprocessing.arrays import (
+    Array,
+    columns,
+    in_both,
+    library,
+    row_squares,
+    through_numpy,
+)
+from softsensor.preprocessing.lags import averaged, flattened, lag_averages
 from softsensor.storage import Stored
 
 _BLOCK = 400  # labels whose residuals are taken to depend on each other; the cost is its square
@@ -21,7 +29,7 @@ _MOST_LABELS, _LEAST_KERNEL_LABELS = 20_000, 4
 # weights rest less on the small differences between neighbouring labels.
 _NUGGETS = (0.0, 1.0)
 _NYSTROM_TOLERANCE = 3e-4  # a further inducing point would add rounding errors alone
-_SHORT_WINDOW = 128  # rows; up to here, averaging them first costs more time than it saves
+_SHORT_WINDOW = 64  # rows; up to here, averaging them first costs more time than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +49,10 @@ class GpPredictor(Stored, id="dynamic_gp"):
     offsets: Tensor
     amplitude: float  # the variance of the nonlinear part
     noise: float
-    _prepared: tuple = field(init=False, repr=False)
+    _prepared: dict = field(init=False, repr=False)
+    _kernel: MaternTo = field(init=False, repr=False)
+
+    takes_arrays = True
 
     def __post_init__(self) -> None:
         """Joins the matrices that x meets: a streamed row's time goes by the number of products."""
@@ -49,28 +60,29 @@ class GpPredictor(Stored, id="dynamic_gp"):
         weights = weights.view(len(self.tags), self.averages.shape[1], -1).transpose(0, 1)
         if len(self.averages) <= _SHORT_WINDOW:
             weights = torch.tensordot(self.averages.double(), weights.double(), 1).float()
-        sizes = [self.to_embedding.shape[1], len(self.offsets)]
-        offsets = torch.cat([torch.zeros(sizes[0]), self.offsets])
-        variances = torch.tensor(self.noise), torch.tensor(self.amplitude)
-        kernel = MaternTo(self.inducing_points)
-        prepared = weights.flatten(0, 1), offsets, sizes, kernel, *variances
-        object.__setattr__(self, "_prepared", prepared)
+        products = self.averages.T.contiguous(), weights.flatten(0, 1), self.whitening
+        terms = self.from_nystrom, self.offsets[None], *torch.tensor([self.noise, self.amplitude])
+        object.__setattr__(self, "_prepared", in_both(self.tags, *products, *terms))
+        object.__setattr__(self, "_kernel", MaternTo(self.inducing_points))
 
-    def __call__(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        return self.expand(windows)[:2]
+    def __call__(self, windows: Array) -> tuple[Array, Array]:
+        return through_numpy(self.expand, windows)[:2]
 
-    def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        weights, offsets, sizes, kernel, noise, amplitude = self._prepared
-        if self.tags.shape[0] < windows.shape[2]:
-            windows = windows.index_select(2, self.tags)
+    def expand(self, windows: Array) -> tuple[Array, Array, Array]:
+        xp = library(windows)
+        tags, averages, weights, whitening, from_nystrom, offsets, *variances = self._prepared[xp]
+        if len(tags) < windows.shape[2]:
+            windows = columns(windows, tags)
         if windows.shape[1] > _SHORT_WINDOW:
-            windows = averaged(windows, self.averages.T)
-        z, linear = offsets.addmm(windows.flatten(1), weights).split_with_sizes(sizes, 1)
-        nystrom = kernel(z).mm(self.whitening)
-        outputs = linear.addmm(nystrom, self.from_nystrom)
-        basis, explained = outputs[:, 1:], (nystrom * nystrom).sum(dim=1).clamp_max_(1.0)
-        variance = amplitude.addcmul(amplitude, explained, value=-1).add_(noise)
-        return outputs[:, 0], variance.add_((basis * basis).sum(dim=1)), basis
+            windows = averaged(windows, averages)
+        both, size = flattened(windows) @ weights, offsets.shape[1]
+        nystrom = self._kernel(both[:, :-size]) @ whitening
+        outputs = nystrom @ from_nystrom
+        outputs += both[:, -size:]
+        outputs += offsets
+        basis, (noise, amplitude) = outputs[:, 1:], variances
+        unexplained = amplitude - xp.minimum(amplitude * row_squares(nystrom), amplitude)
+        return outputs[:, 0], noise + unexplained + row_squares(basis), basis
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from softsensor.preprocessing.arrays import Array, in_both, library, row_squares
+
+_RATE = -math.log2(math.e)
+_NUMBERS = (1 / 3, 1, 5, 900)  # as arrays, these cost half as much a call
 
 
 def matern(a: Tensor, b: Tensor) -> Tensor:
@@ -18,18 +24,25 @@ class MaternTo:
     """The kernel to the rows of `b`, with what depends on those alone worked out once."""
 
     def __init__(self, b: Tensor) -> None:
-        self.crossed, self.lengths = -10 * b.T, 5 * (b * b).sum(dim=1)
-        self.rate = torch.tensor(-math.log2(math.e), dtype=b.dtype)  # exp is slower than exp2
+        self._terms = in_both(-10 * b.T, 5 * (b * b).sum(dim=1)[None], *b.new_tensor(_NUMBERS))
 
-    def __call__(self, a: Tensor) -> Tensor:
+    def __call__(self, a: Array) -> Array:
         return self.parts(a)[0]
 
-    def parts(self, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def parts(self, a: Array) -> tuple[Array, Array, Array]:
         """The kernel, d and exp(-d). Beyond d = 30, the result would slow down what follows."""
-        lengths = self.lengths.add((a * a).sum(dim=1, keepdim=True), alpha=5)
-        distance = lengths.addmm_(a, self.crossed).clamp_(0.0, 900.0).sqrt_()
-        decay = (distance * self.rate).exp2_()
-        kernel = distance.addcmul(distance, distance, value=1 / 3).mul_(decay).add_(decay)
+        xp = library(a)
+        crossed, lengths, third, one, five, most = self._terms[xp]
+        squares = a @ crossed
+        squares += lengths
+        squares += five * row_squares(a)[:, None]
+        squares = xp.minimum(abs(squares), most)  # rounding can take one just below zero
+        distance = xp.sqrt(squares)
+        decay = np.exp(-distance) if xp is np else torch.exp2(_RATE * distance)  # the faster one
+        kernel = squares * third
+        kernel += distance
+        kernel += one
+        kernel *= decay
         return kernel, distance, decay
 
 

@@ -1,10 +1,11 @@
 """The predictor of every linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
+from softsensor.preprocessing.arrays import Array, in_both, library
+from softsensor.preprocessing.lags import flattened
 from softsensor.storage import Stored
 
 
@@ -15,7 +16,14 @@ class Linear(Stored, id="linear"):
     weights: Tensor  # shaped as one case: window x tags, or a batch's columns
     intercept: float
     variance: float
+    _weights: dict = field(init=False, repr=False)
 
-    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        mean = inputs.flatten(1) @ self.weights.flatten() + self.intercept
-        return mean, torch.full_like(mean, self.variance)
+    takes_arrays = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_weights", in_both(self.weights.flatten()))
+
+    def __call__(self, inputs: Array) -> tuple[Array, Array]:
+        xp = library(inputs)
+        mean = flattened(inputs) @ self._weights[xp][0] + self.intercept
+        return mean, xp.full_like(mean, self.variance)

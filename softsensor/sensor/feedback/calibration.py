@@ -22,9 +22,10 @@ class Calibration(Stored, id="calibration"):
     usual: float = 1.0  # and over many
     live: int = 0  # results since training
 
-    def inflation(self, results_missed: np.ndarray) -> np.ndarray:
-        """The factor on the filter's spread. With no results, it returns to the usual."""
-        memory = np.exp(results_missed / -_RECENT)
+    def inflation(self, waits: np.ndarray, gap: float) -> np.ndarray:
+        """The factor on the filter's spread. It returns to the usual as the waits for a result
+        outlast the usual gap."""
+        memory = np.exp(waits / (-_RECENT * gap))
         return np.sqrt(self.usual + (self.recent - self.usual) * memory)
 
     def update(self, error: float, inflation: float, is_live: bool) -> "Calibration":

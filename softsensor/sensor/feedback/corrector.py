@@ -94,9 +94,9 @@ class LabCorrector(Stored, id="lab_corrector"):
                 outputs, steps, history, span
             )
             self.scores = state.calibration.scores
-            factors[span], status[span] = self.factors(levels), of_lab.value
+            factors[span], status[span] = self.factors(levels), int(of_lab)
             last_step = state.kalman.step + self.overdue_after
-            if of_lab is Status.ok and steps[span.stop - 1] > last_step:
+            if of_lab is Status.ok and steps.item(span.stop - 1) > last_step:
                 status[span][steps[span] > last_step] = Status.lab_overdue.value
             if unknown is not None:
                 status[span][unknown] = Status.unknown_grade.value
@@ -104,7 +104,8 @@ class LabCorrector(Stored, id="lab_corrector"):
                 watcher(count, span)
 
         start = 0
-        if due := int(self.waiting.known.searchsorted(history["times"][-1], "right")):
+        known = self.waiting.known
+        if due := len(known) and int(known.searchsorted(history["times"][-1], "right")):
             lab, self.waiting = self.waiting[:due], self.waiting[due:]
             usable, *found = self._entries(lab, model, history)
             rows, times, entries, units = (column[usable] for column in found)

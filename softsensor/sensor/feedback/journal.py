@@ -83,7 +83,7 @@ class Feedback(Stored, id="feedback"):
     def _last_known(self, count: int, step: int) -> int:
         """The last of the first `count` results that had come by this step, or -1."""
         for place in range(count - 1, max(count - 3, -1), -1):  # it is seldom further back
-            if self.times[place, 2] <= step:
+            if self.times.item(place, 2) <= step:
                 return place
         return int((self.times[:count, 2] <= step).nonzero()[0].max(initial=-1))
 
@@ -91,7 +91,7 @@ class Feedback(Stored, id="feedback"):
         """`changed` is the first place that the last results have changed."""
         if not self._states:
             return
-        needed = min(changed, max(self._last_known(len(self.times), self.times[-1, 1]), 0))
+        needed = min(changed, max(self._last_known(len(self.times), self.times.item(-1, 1)), 0))
         for place in range(needed - _RECENT, -1, -1):
             if (place + 1) % _BLOCK:
                 if self._states[place] is None:
@@ -134,8 +134,8 @@ class Feedback(Stored, id="feedback"):
     def add(self, times: np.ndarray, entries: np.ndarray) -> list[FeedbackState]:
         """Enters results, or corrects them. Returns the states that this makes or changes."""
         self._replay()
-        last = self.times[-1, 0] if len(self.times) else self.settled.sampled
-        if len(times) == 1 and times[0, 0] > last:
+        last = self.times.item(-1, 0) if len(self.times) else self.settled.sampled
+        if len(times) == 1 and times.item(0) > last:
             kept = len(self.times)
             self._append(times, entries[0])
         else:
@@ -161,7 +161,7 @@ class Feedback(Stored, id="feedback"):
         """The journal is the start of a longer array, so that a result seldom moves the others."""
         count, room = len(self.journal), self._room
         if room is None or self.journal.base is not room or count == len(room):
-            self._room = room = np.pad(self.journal, ((0, _ROOM), (0, 0)))
+            self._room = room = np.concatenate([self.journal, np.empty((_ROOM, len(entry)))])
         room[count] = entry
         self.times, self.journal = np.concatenate([self.times, times]), room[: count + 1]
 

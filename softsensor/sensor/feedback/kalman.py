@@ -46,18 +46,23 @@ class KalmanState(Stored, id="kalman_state"):
         return self.mean.item(_SHORT) + self.mean.item(_LEVEL)
 
     def forecast(
-        self, residual: Residual, steps: np.ndarray, basis: np.ndarray
+        self, residual: Residual, waits: np.ndarray, basis: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """h'Fx and h'(FPF' + Q)h + R, each (k,), at k later steps with a basis of (k, n - 4)."""
-        loadings, offset_noise, weight_noise = self.forecast_terms(residual, steps)
-        loadings = loadings.copy()
-        loadings[:, OFFSETS:] *= basis
-        variance = np.maximum(np.vecdot(loadings.dot(self.covariance), loadings), 0) + offset_noise
+        """h'Fx and h'(FPF' + Q)h + R, each (k,), after k waits with a basis of (k, n - 4)."""
+        offsets, gains, offset_noise, weight_noise = self.forecast_terms(residual, waits)
+        loadings = np.concatenate([offsets, gains * basis], 1)
+        variance = (
+            np.maximum(np.vecdot(loadings.dot(self.covariance), loadings), 0.0) + offset_noise
+        )
         return loadings.dot(self.mean), variance + np.vecdot(weight_noise * basis, basis)
 
-    def forecast_terms(self, residual: Residual, steps: np.ndarray) -> tuple[np.ndarray, ...]:
-        """h'F for b = 1: (k, n). R plus the offsets' h'Qh: (k,). The weights' Q: (k, n - 4)."""
-        waits = np.maximum(steps - self.step, 0)
+    def waits(self, steps: np.ndarray) -> np.ndarray:
+        """From the last result to these steps."""
+        return np.maximum(steps - self.step, 0)
+
+    def forecast_terms(self, residual: Residual, waits: np.ndarray) -> tuple[np.ndarray, ...]:
+        """h'F for b = 1, as (k, 4) for the offsets and (k, n - 4) for the weights. R plus the
+        offsets' h'Qh: (k,). The weights' Q: (k, n - 4)."""
         terms = _forecast_terms if len(waits) > _CACHED_STEPS else _cached_forecast_terms
         return terms(residual, len(self.mean), waits.tobytes())
 
@@ -139,15 +144,16 @@ def _forecast_terms(residual: Residual, size: int, packed_waits: bytes) -> tuple
     near, far = waits / residual.short_time, waits / residual.drift_time
     fade, decay = np.exp(-near), np.exp(waits / -residual.gain_time)[:, None]
     value, slope = fade * (1 + near), fade * near
-    loadings = np.ones((len(waits), size))
-    loadings[:, _SHORT], loadings[:, _SHORT + 1], loadings[:, _DRIFT] = value, slope, np.exp(-far)
-    loadings[:, OFFSETS : OFFSETS + residual.drivers] = decay
+    offsets = np.column_stack([value, slope, np.exp(-far), np.ones(len(waits))])
+    gains = np.ones((len(waits), size - OFFSETS))
+    gains[:, : residual.drivers] = decay
     short = residual.short * (1 - value * value - slope * slope)
     weight_noise = np.empty((len(waits), size - OFFSETS))
     weight_noise[:, : residual.drivers] = residual.gain * (1 - decay * decay)
     weight_noise[:, residual.drivers :] = residual.wander * waits[:, None]
     weight_noise[:, residual.grades] = residual.grade_wander * waits[:, None]
-    return loadings, residual.noise + short - residual.drift * np.expm1(-2 * far), weight_noise
+    offset_noise = residual.noise + short - residual.drift * np.expm1(-2 * far)
+    return offsets, gains, offset_noise, weight_noise
 
 
 _cached_forecast_terms = lru_cache(maxsize=256)(_forecast_terms)

@@ -84,8 +84,8 @@ class FeedbackModel(Stored, id="feedback_model"):
         self, state: FeedbackState, steps: np.ndarray, basis: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The correction, its variance and the inflation of its spread, each (k,), at k steps."""
-        correction, variance = state.kalman.forecast(self.residual, steps, basis)
-        waits = np.maximum(steps - state.kalman.step, 0)
+        waits = state.kalman.waits(steps)
+        correction, variance = state.kalman.forecast(self.residual, waits, basis)
         if self.step_variance:
             variance += self.step_variance * waits
         if np.count_nonzero(variance > self.most_variance):
@@ -95,7 +95,7 @@ class FeedbackModel(Stored, id="feedback_model"):
             variance = np.minimum(variance, np.maximum(self.most_variance, share * variance))
         if state.grades:
             variance = variance * state.grades.noise_of(basis[:, self.residual.grades])
-        inflation = state.calibration.inflation(waits / self.gap)
+        inflation = state.calibration.inflation(waits, self.gap)
         if margin := self.margin(state):
             variance = (np.sqrt(variance) + margin / inflation) ** 2
         return correction, variance, inflation

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from softsensor.models.grades.predictor import GradedPredictor
+from softsensor.preprocessing.arrays import needs_tensors
 from softsensor.preprocessing.stream import Points, StreamPreprocessor
 from softsensor.sensor.grades.tracker import GradeRows
 from softsensor.sensor.history import History
@@ -26,6 +27,7 @@ class GradedModel(Model, id="graded_model"):
     level_variances: tuple[float, ...]  # what training left unknown of each place's level
     rests: np.ndarray  # trained grades x tags: whether the tag stands still in that grade
 
+    @needs_tensors
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The basis has the drivers' departures, each grade's share, and then the model's own."""
         mean, variance, stretch, basis = super().expand(windows)

@@ -19,6 +19,7 @@ _BLAMED_SHARE = 1 / 3  # of the worst tag's effect, for another to be named with
 _CAUSES = np.array([*FAULTS, Status.warming_up], np.int8)
 # The faults whose variance joins the interval's: failed tags, and those beyond their range.
 _VARIANCES = np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0], [0.0, 0.0]])
+_WARMING_UP = Status.warming_up.value
 _UNUSUAL = 3  # the place in FAULTS of a reading that disagrees with the others
 _RANKS = np.argsort([status.value for status in Status.by_priority()])
 
@@ -50,11 +51,11 @@ class Effects(Stored, id="fault_effects"):
 
         `errors` is count x faults x tags, or None if those rows have none.
         """
-        added = history.last(count)
-        warm_up = self.warm_up.take(history["ages"][added], mode="clip")
-        warm_up *= ~history["idle"][added]  # there the cause is that nothing is read
-        status, effect = history["status"][added], history["effect"][added]
-        status[:], effect[:] = Status.warming_up.value, warm_up
+        added, columns = history.last(count), history.columns
+        warm_up = self.warm_up.take(columns["ages"][added], mode="clip")
+        warm_up[columns["idle"][added]] = 0  # there the cause is that nothing is read
+        status, effect = columns["status"][added], columns["effect"][added]
+        status[:], effect[:] = _WARMING_UP, warm_up
         if errors is None and history.errors is None:
             return
         table = history.with_errors(count, errors)

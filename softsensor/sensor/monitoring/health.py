@@ -47,14 +47,18 @@ class Health(Stored, id="health"):
         reach = 2 * (self.high - self.low)
         return self.low - reach, self.high + reach
 
+    @cached_property
+    def _limits_as_read(self) -> list[np.ndarray]:
+        return [each * self.scale + self.centre for each in self.limits]
+
     @property
     def spreads(self) -> np.ndarray:
         """One standard deviation of each tag, as the model takes it; 0 for a constant tag."""
         return (self.high > self.low) * (1.0 if self.standardise else self.scale)
 
     def check(self, points: Points) -> Checked:
-        with np.errstate(over="ignore"):
-            rows = ((points.values - self.centre) / self.scale).clip(*self.limits)
+        low, high = self._limits_as_read
+        rows = (np.minimum(np.maximum(points.values, low), high) - self.centre) / self.scale
         missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
         filled = self._stand_in(rows, missing) if (holed := np.count_nonzero(missing)) else 0.0
         outside = np.vecdot(rows @ self.distance, rows) > 1

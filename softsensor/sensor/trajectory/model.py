@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from softsensor.models.gp.likelihood import minimise
+from softsensor.preprocessing.arrays import needs_tensors
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model, Outputs
 from softsensor.storage import Stored
@@ -62,6 +63,7 @@ class TrajectoryModel(Model, id="trajectory_model"):
 
     spread: Spread
 
+    @needs_tensors
     def expand(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         mean, _, stretch, basis = super().expand(windows)
         variance = self.spread(mean, windows[:, -1, -1]) * stretch
