@@ -13,6 +13,7 @@ from softsensor.data.clock import format_time, to_pandas
 from softsensor.data.notes import Notes
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Lab, Readings, Record
+from softsensor.deploy.live.engines.timeline import LIVE_ORIGIN
 from softsensor.errors import SoftSensorError
 from softsensor.evaluation.replay import newest_of_grade
 from softsensor.experiments.upkeep.replay import Change, Replay, Scatter, fewer_old, last_result
@@ -33,6 +34,7 @@ class ContinuousReplay(Replay):
     notes: tuple[str, ...] = ()
     other_labs: Mapping[str, Lab] = field(default_factory=dict)  # of the sensor's other targets
     published: pd.DataFrame | None = None  # by row of `given`: what a live sensor really said
+    origin: int | None = None  # of the live sensor whose logs these are
 
     def __post_init__(self) -> None:
         core, given = self.core, self.given
@@ -163,8 +165,12 @@ class ContinuousReplay(Replay):
             else:
                 lab = lab[fewer_old(before, lab.sampled < test_start)]
         trained = lab.sampled[lab.sampled < test_start]
+        hints = {key: value for key, value in old.file_options.items() if key != LIVE_ORIGIN}
+        if self.origin is not None and readings.clock.dated:
+            hints[LIVE_ORIGIN] = self.origin
         return replace(
             old,
+            file_options=hints,
             readings=readings,
             lab=lab,
             validation_start=int(trained[-max(round(_VALIDATION * len(trained)), 2)]),

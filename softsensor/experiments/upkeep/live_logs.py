@@ -14,7 +14,8 @@ from softsensor.data.clock import SECOND
 from softsensor.data.record import Clock, Lab, Readings
 from softsensor.data.trajectories import TimeAxis, Trajectory, TrajectorySet
 from softsensor.deploy.live import logs
-from softsensor.deploy.live.state import LiveState
+from softsensor.deploy.live.settings import tags_of
+from softsensor.deploy.live.state import PREVIOUS, SHADOW, LiveState
 from softsensor.errors import SoftSensorError
 from softsensor.experiments.upkeep.batches import FinalReplay, TrajectoryReplay
 from softsensor.experiments.upkeep.continuous import ContinuousReplay
@@ -40,7 +41,7 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool
     """
     events = logs.read_log(folder / logs.HANDOVERS)
     since = events["time"][events["event"].isin(_HANDOVERS)]
-    readings, results = logs.read_readings(folder), logs.read_results(folder)
+    readings, results = _readings(folder, tags_of(core)), logs.read_results(folder)
     notes: tuple[str, ...] = (f"The data is from the logs in {folder}.",)
     if as_published and len(since):
         readings = readings[readings.index >= since.iloc[-1]]
@@ -67,6 +68,21 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool
     )
 
 
+def _readings(folder: Path, tags: tuple[str, ...]) -> pd.DataFrame:
+    """A tag that the publishing sensor of the time did not read comes from the others' logs."""
+    readings = logs.read_readings(folder)
+    readings = readings.reindex(columns=readings.columns.union(tags, sort=False))
+    for role in (SHADOW, PREVIOUS):
+        other = logs.read_readings(folder / role)
+        other = other.loc[~other.index.duplicated(keep="last"), other.columns.intersection(tags)]
+        if len(other) > 1:
+            step = other.index.to_series().diff().median()
+            other = other.reindex(readings.index, method="ffill", tolerance=step)
+            for tag in other:
+                readings[tag] = np.where(readings[tag].isna(), other[tag], readings[tag])
+    return readings
+
+
 def _continuous(
     state: LiveState,
     core: ContinuousSensor,
@@ -88,7 +104,7 @@ def _continuous(
     sampled = own(results["sampled"])
     lab = Lab(sampled, np.maximum(own(results["reported"]), sampled), results["value"].to_numpy())
     if said is None:
-        return ContinuousReplay(core, readings, lab, core.latest, notes)
+        return ContinuousReplay(core, readings, lab, core.latest, notes, origin=state.origin)
     said = said.set_index(own(said["time"]))[_PUBLISHED].sort_index(kind="stable")
     said, reach = said[~said.index.duplicated(keep="last")], max(core.grid.gap, core.grid.step)
     published = said.reindex(times, method="ffill", tolerance=reach)

@@ -7,6 +7,10 @@ from softsensor.data.record import Clock
 from softsensor.deploy.live.state import LiveState
 from softsensor.preprocessing.resampling import Ints
 
+# In the file options of a sensor that was retrained on a live folder's logs: the origin of their
+# times. With it, the sensor knows which of the logs it has learnt from.
+LIVE_ORIGIN = "live_origin"
+
 
 class Timeline:
     def __init__(self, state: LiveState, zone: str | None, lab_gap: int) -> None:
@@ -43,6 +47,8 @@ class Timeline:
     def _first_origin(self, now: int) -> tuple[int, bool]:
         """And whether the plant's times are known to continue those of training."""
         clock, zone = self.state.sensor.clock, self.zone
+        if (origin := self.state.sensor.file_options.get(LIVE_ORIGIN)) is not None:
+            return origin, True
         if clock.zone is not None or zone is None or not clock.dated:
             return 0, clock.zone is not None
         local = to_pandas(np.array([now]), Clock(True, zone)).tz_localize(None)[0].value
