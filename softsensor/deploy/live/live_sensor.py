@@ -243,8 +243,8 @@ class LiveSensor:
         """Once it is as warm as the sensor that publishes. Going back never waits."""
 
         def warmth(role: str) -> int:
-            output, state = self.outputs[role], self.folder.states[role]
-            is_cold = output.status == "warming_up" or self.now < state.warm_from
+            output = self.outputs[role]
+            is_cold = output.status == "warming_up" or not self.engines[role].is_warm(self.now)
             return 0 if output.quality == "bad" else 1 if is_cold else 2
 
         return role not in self.resting and (role == PREVIOUS or warmth(role) >= warmth(PUBLISHING))

@@ -60,8 +60,10 @@ class BatchesReplay(Replay):
         return self._lines(tuple(map(self._without_results, batches)))["prediction"].to_numpy()
 
     def joined(self, held: int, change: Change | None) -> Any:
-        batches = [*self.trained_on.batches, *self._ended()]
-        count = len(self.trained_on.batches)
+        again = self._unlearnt() & {one.name for one in self._ended()}
+        batches = [one for one in self.trained_on.batches if one.name not in again]
+        count = len(batches)
+        batches += self._ended()
         places = np.arange(len(batches)) - count
         kept = np.ones(len(batches), bool)
         if change and change.moves_results:
@@ -86,6 +88,10 @@ class BatchesReplay(Replay):
 
     def _ended(self) -> tuple[Any, ...]:
         return self.batches
+
+    def _unlearnt(self) -> set[str]:
+        """The training batches that taught no result, and so count as new if they come again."""
+        return {one.name for one in self.trained_on.batches if not self._has_results(one)}
 
     @abstractmethod
     def _lines(self, batches: tuple[Any, ...]) -> pd.DataFrame: ...
@@ -134,6 +140,9 @@ class FinalReplay(BatchesReplay):
         """Without the running batches at the end, which would teach a wrong course."""
         ended = np.flatnonzero(self.lines["progress"] == 1)
         return self.batches[: ended.max(initial=-1) + 1]
+
+    def _unlearnt(self) -> set[str]:
+        return super()._unlearnt() | set(self.core.typos)
 
     def _lines(self, batches: tuple[Any, ...]) -> pd.DataFrame:
         return self.core.predict(replace(self.given, batches=batches))

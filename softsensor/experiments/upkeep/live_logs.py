@@ -44,9 +44,15 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool
     readings, results = _readings(folder, tags_of(core)), logs.read_results(folder)
     notes: tuple[str, ...] = (f"The data is from the logs in {folder}.",)
     if as_published and len(since):
-        readings = readings[readings.index >= since.iloc[-1]]
+        kept = readings.index >= since.iloc[-1]
+        if not isinstance(core, ContinuousSensor) and kept.any():  # with the whole running batch
+            kept = _run_numbers(readings) >= _run_numbers(readings)[kept.argmax()]
+        readings = readings[kept]
         notes += (f"The sensor has published since {since.iloc[-1]:%Y-%m-%d %H:%M} UTC.",)
     if "batch" in readings and not isinstance(core, ContinuousSensor):
+        if isinstance(core, BatchSensor) and core.alignment.phases:  # an earlier one may log none
+            runs = _run_numbers(readings)
+            readings = readings[np.isin(runs, runs[readings["phase"] != ""])]
         readings = readings[readings["batch"] != ""]
     if readings.empty or not state.unit:
         raise SoftSensorError(
@@ -125,7 +131,7 @@ def _batch(name: str, rows: pd.DataFrame, results: pd.DataFrame, core: Any, unit
         grade=rows["grade"].iloc[-1],
         end=times[-1] / SECOND,
     )
-    if len(results):
+    if len(results) and results["receipt"].iloc[-1] != "no_readings":  # of a batch seen in part
         batch = replace(batch, quality=float(results["value"].iloc[-1]))
     has_phases = (rows["phase"] != "").any()
     return replace(batch, phases=rows["phase"].to_numpy(object)) if has_phases else batch
@@ -149,13 +155,17 @@ def _batches(
     readings: pd.DataFrame, results: pd.DataFrame
 ) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
     """Each one's name, rows and results. A name may come again, and then means a new batch."""
-    runs = readings.groupby((readings["batch"] != readings["batch"].shift()).cumsum().to_numpy())
+    runs = readings.groupby(_run_numbers(readings))
     starts = pd.DataFrame([(rows["batch"].iloc[0], rows.index[0]) for _, rows in runs])
     names = results.reindex(columns=["batch"])["batch"]
     for (_, rows), end in zip(runs, starts.groupby(0)[1].shift(-1), strict=True):
         name, known = rows["batch"].iloc[0], results["reported"]
         own = (names == name) & (known >= rows.index[0]) & ~(known >= end)
         yield name, rows, results[own]
+
+
+def _run_numbers(readings: pd.DataFrame) -> np.ndarray:
+    return (readings["batch"] != readings["batch"].shift()).cumsum().to_numpy()
 
 
 def _nanoseconds(times: Any) -> np.ndarray:

@@ -113,6 +113,7 @@ def test_runs_in_an_outage_come_from_the_history_and_a_missed_end_is_flagged(lin
         if kept.start:
             assert (output.batch, output.status) == ("R1061", status)
             assert set(pd.read_csv(tmp_path / status / "lab.csv")["receipt"]) == {"no_readings"}
+            assert softsensor.check(tmp_path / status).predictions["measured"].isna().all()
         else:
             assert output.numbers[0] == pytest.approx(expected["prediction"].iloc[-1])
 

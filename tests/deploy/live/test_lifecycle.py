@@ -10,8 +10,9 @@ from softsensor.deploy.live import handover
 from softsensor.deploy.live.config import read_config
 from softsensor.deploy.live.engines.base import Result, Sample
 from softsensor.deploy.live.live_sensor import LiveSensor
+from softsensor.deploy.live.logs import read_log
 from softsensor.experiments import training_data
-from tests.upkeep.plants import plant, train
+from tests.upkeep.plants import batches, fermentations, plant, train
 
 
 class Service:
@@ -78,3 +79,88 @@ def test_after_going_back_the_tags_that_a_successor_lacked_are_there(column, tmp
     service.hand_over("previous")
     play(500, 550)
     np.testing.assert_allclose(retrained(service, tmp_path / "next").readings.values, process[:550])
+
+
+class Line:
+    """Six batches have trained a sensor, and later ones are played, with a row each hour."""
+
+    def __init__(self, kind, folder):
+        self.is_final, self.folder = kind == "final", folder
+        if self.is_final:
+            rows, lab = batches(20)
+            starts = pd.to_timedelta(rows.index // 20 * 2, "D") + pd.Timestamp("2025-01-01")
+            rows["Time"] = starts + pd.to_timedelta(rows.index % 20, "h")
+            rows["Phase"] = np.where(rows.index % 20 < 8, "heating", "holding")
+            rows["P"] = rows["Batch"].map(lab.set_index("Batch")["Q"]).where(rows.index % 20 == 19)
+        else:
+            rows = fermentations(20)
+        rows["Time"] = rows["Time"].dt.tz_localize("UTC")
+        self.batches = [own for _, own in rows.groupby("Batch", sort=False)]
+        key = {"opcua.lab_batch": "of"} if self.is_final else {"opcua.lab_time": "sampled"}
+        key |= {"opcua.phase": "Phase"} if self.is_final else {}
+        self.first = self.train("first")
+        self.service = Service(self.first, folder / "live", **key, **{"opcua.batch": "Batch"})
+
+    def train(self, name, without=("Phase",)):
+        rows = pd.concat(self.batches[:6]).drop(columns=list(without), errors="ignore")
+        return train(self.folder / name, rows, None, target="P", batch_id="Batch", lab_delay="1h")
+
+    def play(self, numbers, to=None):
+        """Hands over in the middle of the first. Returns what stood on each row, or at each end."""
+        said, service = [], self.service
+        for number in numbers:
+            rows, results = self.batches[number].set_index("Time"), []
+            for place, (time, row) in enumerate(rows.iterrows()):
+                service.live.take_results(results, False)
+                if to and (number, place) == (numbers[0], 12):
+                    service.hand_over(to)
+                said += [service.poll(time, row, rows.index[0])][self.is_final :]
+                results = [Result(time.value, row["P"], row["Batch"])]
+            end = service.poll(time + pd.Timedelta("1h"), row.replace(row["Batch"], ""))
+            service.live.take_results(results, False)
+            said += [end] * self.is_final
+        return [output.numbers[0] for output in said]
+
+    def expected(self, run, numbers):
+        rows = pd.concat(self.batches[number] for number in numbers)
+        return softsensor.load(run).predict(rows, finished=True)["prediction"].to_numpy()
+
+
+@pytest.fixture(params=["final", "trajectory"])
+def line(request, tmp_path):
+    return Line(request.param, tmp_path)
+
+
+def test_a_batch_sensor_hands_over_during_a_batch_and_goes_back(line, tmp_path):
+    line.play(range(6, 12))  # the last final result is not logged yet, and comes later
+    successor = softsensor.retrain(line.service.out, out=tmp_path / "second").out
+    said, expected = line.play(range(12, 16), successor), line.expected(successor, range(12, 16))
+    since = 0 if line.is_final else 12
+    np.testing.assert_allclose(said[since:], expected[since:], rtol=1e-4)
+    checked = softsensor.check(line.service.out).predictions
+    np.testing.assert_allclose(checked["prediction"], expected, rtol=1e-4)
+
+    data = retrained(line.service, tmp_path / "third")
+    for kept, rows in zip(data.batches, line.batches[:16], strict=True):
+        np.testing.assert_allclose(kept.values, rows[list(data.tags)], rtol=1e-6)
+    said = line.play([16], "previous")
+    assert said[-1] == pytest.approx(line.expected(line.first, range(6, 17))[-1], rel=1e-4)
+
+
+def test_a_successor_with_a_new_tag_waits_for_the_next_batch(line):
+    line.play([6], line.train("few", without=["Phase", "heat", "air"]))
+    line.play([7, 8], line.first)
+    events = read_log(line.service.out / "handovers.csv")
+    event, time = events[["event", "time"]].iloc[-1]
+    assert event == "took_over"
+    assert line.batches[7]["Time"].max() < time <= line.batches[8]["Time"].min()
+
+
+def test_a_successor_with_phases_passes_over_the_batches_that_have_none(tmp_path):
+    line = Line("final", tmp_path)
+    line.play([6, 7])
+    successor = line.train("phased", without=())
+    said = line.play(range(8, 14), successor)
+    assert said[-1] == pytest.approx(line.expected(successor, range(9, 14))[-1], abs=0.05)
+    kept = retrained(line.service, tmp_path / "next").batches
+    assert [one.name for one in kept[6:]] == [f"=B{number}" for number in range(9, 14)]

@@ -114,6 +114,10 @@ class Engine(ABC):
     def replay(self, now: int, readings: Iterable[pd.DataFrame], lab: pd.DataFrame | None) -> None:
         """Takes logged readings and lab results that the state lacks. It logs none again."""
 
+    def is_warm(self, now: int) -> bool:
+        """Whether it has had all of its inputs for as far back as it looks."""
+        return now >= self.state.warm_from
+
     def take_other(self, target: str, result: Receipt) -> bool:
         """Takes a result of another target, and says whether the sensor has a use for it."""
         return False

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -71,6 +72,8 @@ class BatchEngine(Engine):
             return Output(now, "input_missing", blame=tuple(failed), batch=name or "")
         if said is None or said.status == "off":
             return Output(now, "off")
+        if np.isnan(said.numbers[0]):
+            return replace(said, time=now)
         return self._output(now, said.status, said.numbers, said.blame, said.batch, said.progress)
 
     def flush(self) -> None:
@@ -118,11 +121,17 @@ class BatchEngine(Engine):
             labels = frame[list(self.labels)].to_numpy().tolist()
             for time, row, own in zip(frame.index.asi8.tolist(), values, labels, strict=True):
                 self._take(time, row, own)
-            if self.running and not set(self.tags) <= set(frame):
-                self.state.warm_from = now + int(self.running.times[-1] - self.running.start)
+        for batch in self.state.batches[-1:]:
+            lacks_phase = "phase" in self.settings.labels and not batch.phases[-1]
+            if lacks_phase or np.isnan(batch.values[-1]).any():
+                self.state.warm_from = batch.start + 1
         if lab is not None and len(lab):
             self._take_logged(lab)
         self.rows, self.receipts, self.ended = [], [], None
+
+    def is_warm(self, now: int) -> bool:
+        """It looks back to the start of the last batch."""
+        return super().is_warm(self.state.batches[-1].start if self.state.batches else now)
 
     @abstractmethod
     def _predict(self, now: int, batch: LiveBatch) -> Output:

@@ -39,6 +39,7 @@ class FinalEngine(BatchEngine):
         return sum(self._enter(name, value, now) for name, value in listed.items()) > 0, False
 
     def _take_logged(self, lab: pd.DataFrame) -> None:
+        lab = lab[lab["receipt"] != "no_readings"]  # the logs hold only a part of such a batch
         self.take_listed(0, dict(zip(lab["batch"], lab["value"], strict=True)))
 
     def _enter(self, name: str, value: float, time: int) -> bool:
@@ -62,6 +63,10 @@ class FinalEngine(BatchEngine):
 
     def _predict(self, now: int, batch: LiveBatch) -> Output:
         sensor, live = self.sensor, self.state.batches[: self.state.batches.index(batch) + 1]
+        if sensor.alignment.phases:  # the sensor before a hand-over may have logged none
+            if not any(batch.phases):
+                return Output(now, "input_missing", batch=batch.name)
+            live = [one for one in live if any(one.phases)]
         grades = spelled_as_known([one.grade for one in live], Notes(dict(sensor.file_options)))
         batches = tuple(map(self._batch, live, grades))
         table = sensor.predict(
