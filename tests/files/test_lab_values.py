@@ -129,3 +129,22 @@ def test_in_batches_recipes_and_counters_stay_and_a_rounded_copy_does_not(seed):
     assert not batch_lab_values(trends, quality).any()
     quality = random.normal(size=60)
     assert batch_lab_values([np.full((9, 1), round(0.7 * one)) for one in quality], quality).all()
+
+
+def test_results_that_stand_at_zero_make_no_tag_a_copy():
+    """No product forms until the inducer is fed, late in the run."""
+    random, process, quality, rows = plant(0)
+    late = np.arange(ROWS) > 1020
+    results = (quality * late).iloc[rows]
+    process["inducer"] = late * random.uniform(1, 2, ROWS)
+    process["settling"] = np.minimum(np.arange(ROWS) // 85, 11)
+    process["switch"] = np.select([np.arange(ROWS) < 5, np.arange(ROWS) < 17], [0, 0.6], 2.5)
+    process["copy"] = results.reindex(process.index).ffill().shift(3)
+    record = continuous.load(
+        DataOptions(target="y", lab_delay="1h"), process, results.to_frame("y")
+    )
+    assert record.readings.tags == tuple(process.columns.drop("copy"))
+    assert not any("copy of the target" in note for note in record.notes)
+    kept = DataOptions(target="y", lab_delay="1h", include=("copy",))
+    notes = continuous.load(kept, process, results.to_frame("y")).notes
+    assert [note[:6] for note in notes if "copy of the target" in note] == ["'copy'"]

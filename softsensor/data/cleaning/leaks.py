@@ -142,6 +142,7 @@ def is_copy(tag: np.ndarray, results: np.ndarray) -> bool:
     tag, results = tag[good], results[good]
     if len(tag) < 8 or not np.ptp(tag) or not np.ptp(results):
         return False
+    tag, results = _thinned(tag, results)
     own, levels = len(np.unique(tag)), len(np.unique(results))
     if own > _SET_POINTS and np.isclose(tag, results, rtol=1e-6, atol=0).mean() >= _WITH_RESULTS:
         return True
@@ -151,6 +152,13 @@ def is_copy(tag: np.ndarray, results: np.ndarray) -> bool:
             fine = min(own, levels) > 2 * _SET_POINTS or own == levels > _SET_POINTS
             return fine or (own > 2 and is_rounding(tag, results, _CLOSE))
     return False
+
+
+def _thinned(tag: np.ndarray, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest result counts once. It may be a zero, beside which a tag rests or wanders."""
+    levels, counts = np.unique(results, return_counts=True)
+    rest = results != (commonest := levels[counts.argmax()])
+    return np.append(tag[rest], np.median(tag[~rest])), np.append(results[rest], commonest)
 
 
 def is_rounding(labels: np.ndarray, values: np.ndarray, widest: float = np.inf) -> bool:
@@ -179,7 +187,8 @@ def copies(record: Record) -> tuple[str, ...]:
             good = np.isfinite(column)
             x, y = column[good], lab.values[inside][good]
             if len(x) >= 8 and np.ptp(x) and np.ptp(y):
-                alike[at] |= abs(np.corrcoef(x, y)[0, 1]) > 0.999 or np.mean(x == y) > 0.8
+                equal = np.mean(np.equal(*_thinned(x, y)))
+                alike[at] |= abs(np.corrcoef(x, y)[0, 1]) > 0.999 or equal > _WITH_RESULTS
     return tuple(
         f"{tag!r} looks like a copy of the target. If it comes from the lab, give "
         f"{argument(f'exclude={tag}')}."
