@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data import names
-from softsensor.data.cleaning.leaks import copies, lab_values
+from softsensor.data.cleaning.leaks import copies, lab_values, untold
 from softsensor.data.cleaning.selection import narrow_record
 from softsensor.data.cleaning.shutdowns import with_shutdowns
 from softsensor.data.clock import (
@@ -110,6 +110,7 @@ def join(
     else:
         notes.add("Warning: every tag moves only with the lab results, and may be a lab value.")
 
+    unsure = untold(readings, results_lab, options)
     options = still_excluded(options, [*process.readings.tags, target], readings.tags)
     quality = Target(target, results.unit)
     record = Record(
@@ -127,6 +128,7 @@ def join(
         *describe_grades(record),
         *lab_notes.sentences(),
         *copies(record),
+        *unsure,
         *shutdowns,
     )
     return replace(record, file_options=hints, notes=sentences)

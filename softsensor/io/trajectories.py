@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.data import names
-from softsensor.data.cleaning.leaks import copies, lab_values
+from softsensor.data.cleaning.leaks import copies, lab_values, untold
 from softsensor.data.cleaning.selection import narrow_trajectories
 from softsensor.data.clock import usual_gap
 from softsensor.data.knowledge.keys import still_excluded
@@ -155,7 +155,7 @@ def assemble(
         f"{np.count_nonzero(counts):,} batches, known after {data.axis.describe(delay)}. Every row "
         "gets a prediction; batch.predicts=final would predict one result for each batch.",
     )
-    copied = copies(Record(readings, lab, quality, delay, 0, 0))
+    copied = copies(Record(readings, lab, quality, delay, 0, 0)) + untold(readings, lab, options)
     hints = notes.file_options(options) | {"lab_file": bool(tables)}
     return replace(data, file_options=hints, notes=(*summary, *notes.sentences(), *copied))
 

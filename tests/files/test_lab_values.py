@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+import softsensor
 from softsensor.data.cleaning.leaks import batch_lab_values
 from softsensor.data.options import DataOptions
 from softsensor.io import continuous
@@ -148,3 +149,15 @@ def test_results_that_stand_at_zero_make_no_tag_a_copy():
     kept = DataOptions(target="y", lab_delay="1h", include=("copy",))
     notes = continuous.load(kept, process, results.to_frame("y")).notes
     assert [note[:6] for note in notes if "copy of the target" in note] == ["'copy'"]
+
+
+@pytest.mark.parametrize(
+    ("every", "keys", "is_told"),
+    [(1, {}, True), (1, {"exclude": "other"}, False), (1, {"tags": "a"}, False), (12, {}, False)],
+)
+def test_the_verdict_says_if_other_lab_columns_cannot_be_told(every, keys, is_told):
+    random, process, quality, rows = plant(0, every)
+    process["y"] = quality.iloc[rows]
+    process["other"] = process["y"] + random.normal(0, 0.2, ROWS)
+    verdict = softsensor.fit(process, target="y", model="ridge", **keys).verdict
+    assert ("other lab columns cannot be told" in verdict) == is_told

@@ -9,6 +9,8 @@ from softsensor.data.options import DataOptions
 from softsensor.data.record import Lab, Readings, Record
 from softsensor.errors import argument
 
+EVERY_ROW = "Most rows have a lab result"  # the verdict repeats the note that starts so
+
 _ROWS, _LEAST_RESULTS = 100_000, 30  # the middle of a long record is evidence enough
 _PROBE_ROWS = 2000
 _WITH_RESULTS = 0.8  # of a lab value's moves; the others are samples with no result for the target
@@ -35,8 +37,22 @@ def lab_values(readings: Readings, lab: Lab, options: DataOptions) -> list[str]:
         ]
 
     # If all tags move with the results, the rows between them only repeat or are blank.
-    tags = found(dense=3 * len(lab) > 2 * len(near))
+    tags = found(_is_dense(near, lab))
     return tags if len(tags) < len(readings.tags) else found(dense=True)
+
+
+def untold(readings: Readings, lab: Lab, options: DataOptions) -> tuple[str, ...]:
+    """A sentence if lab values cannot be told from readings, and no key has chosen the tags."""
+    if options.tags or options.exclude or not _is_dense(*_middle(readings, lab)):
+        return ()
+    return (
+        f"{EVERY_ROW}, so other lab columns cannot be told from readings, and are inputs. If "
+        "any comes from the lab, the scores are too good: leave it out with exclude=NAME.",
+    )
+
+
+def _is_dense(readings: Readings, lab: Lab) -> bool:
+    return 3 * len(lab) > 2 * len(readings)
 
 
 def _middle(readings: Readings, lab: Lab) -> tuple[Readings, Lab]:

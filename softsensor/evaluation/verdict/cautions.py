@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softsensor.data.cleaning.leaks import EVERY_ROW
 from softsensor.evaluation.verdict.held_out import HeldOut
 from softsensor.evaluation.wording import BASELINES, count, number, percent
 
@@ -66,6 +67,7 @@ class Trial:
         few = f"With only {count(results, 'held-out lab result')}, all the scores are rough."
         return [
             *(Caution(reason, undoes=True) for reason in self.flattery),
+            *(Caution(note) for note in self.notes if EVERY_ROW in note),
             *[Caution(SIMULATED)] * self.simulated,
             *[Caution(few)] * (results < FEW_RESULTS),
         ]
