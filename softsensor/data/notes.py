@@ -1,12 +1,13 @@
 """What reading found out: sentences for the user, and hints for reading more such files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from softsensor.data.options import DataOptions
 
 _SHOWN = 5  # examples in a sentence
+SPARE_TAGS = "spare_tags"  # in the file options of a formula: the tags that it does not use
 _LASTING_KEYS = (
     "timezone",
     "lab_timezone",
@@ -53,6 +54,11 @@ class Notes:
 
     def sentences(self) -> tuple[str, ...]:
         return tuple(_sentence(what, *entry) for what, entry in self.entries.items())
+
+
+def needed_tags(tags: Sequence[str], file_options: Mapping[str, Any]) -> tuple[str, ...]:
+    """Those of a sensor's tags that new data must have."""
+    return tuple(tag for tag in tags if tag not in file_options.get(SPARE_TAGS, ()))
 
 
 def recall(options: DataOptions, file_options: Mapping[str, Any]) -> tuple[DataOptions, Notes]:

@@ -10,7 +10,7 @@ from softsensor.data import names
 from softsensor.data.batches import BatchSet
 from softsensor.data.cleaning.selection import while_running, with_lab_delay, within_bounds
 from softsensor.data.clock import parse_duration, reading_gap
-from softsensor.data.notes import Notes, listed, recall
+from softsensor.data.notes import Notes, listed, needed_tags, recall
 from softsensor.data.options import DataOptions
 from softsensor.data.record import Clock, Lab, Readings, Running, Target
 from softsensor.data.trajectories import TrajectorySet
@@ -61,7 +61,7 @@ def read_continuous(
     request = Request([*tags, *inside], only_wanted=True, target=inside[0] if inside else None)
     read = read_process(process, request, options, notes, clock)
     readings = read.readings
-    _check_present("tag", tags, readings.tags)
+    _check_present("tag", needed_tags(tags, file_options), readings.tags)
     results = Results(np.empty(0, np.int64), np.empty(0))
     if lab is not None:
         tables = open_lab(lab, target.name, options, notes)
@@ -71,8 +71,10 @@ def read_continuous(
     elif inside and target.name in readings.tags:
         readings, results = split_off(readings, target.name)
     if readings.tags != tuple(tags):
-        columns = [readings.tags.index(tag) for tag in tags]
-        readings = replace(readings, values=readings.values.take(columns, axis=1), tags=tuple(tags))
+        columns = np.array([readings.tags.index(t) if t in readings.tags else -1 for t in tags])
+        values = readings.values.take(columns, axis=1)
+        values[:, columns < 0] = np.nan
+        readings = replace(readings, values=values, tags=tuple(tags))
     readings = with_lab_grades(readings, results.grades, options, notes)
     new_lab = _lab(results, lab is None, readings, lab_delay, options, notes)
     new_lab = new_lab[np.isfinite(within_bounds(new_lab.values, target, notes, training=False))]

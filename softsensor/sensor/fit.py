@@ -1,12 +1,14 @@
 """Fits a continuous sensor to a record."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from softsensor.data.notes import SPARE_TAGS
 from softsensor.data.record import Record
 from softsensor.errors import SoftSensorError
+from softsensor.models.formula.equation import Equation
 from softsensor.models.formula.method import Formula
 from softsensor.models.knowledge.shaping import fit_constrained
 from softsensor.models.narrowing import varying_tags, with_tags
@@ -15,7 +17,7 @@ from softsensor.preprocessing.target import fit_target_scale
 from softsensor.sensor.continuous import ContinuousSensor, FittedSensor
 from softsensor.sensor.feedback.fit import fit_corrector
 from softsensor.sensor.feedback.typos import find_typos
-from softsensor.sensor.formula.fit import check_record, fit_formula
+from softsensor.sensor.formula.fit import check_record, fit_formula, spare_tags
 from softsensor.sensor.formula.grades import FormulaGrades
 from softsensor.sensor.grades.training import TrainingGrades
 from softsensor.sensor.knowledge import constraints_of, findings
@@ -110,12 +112,16 @@ def fit_sensor(
         listed = ", ".join(f"{value:g}" for value in lab.values[typos][:5])
         notes += (f"Lab results left out of training as likely typos: {typos.sum()} ({listed}).",)
     notes += findings(record, model.predictor, grid.step)
+    hints = record.file_options
+    if is_formula:
+        equation = getattr(model.predictor, "shared", model.predictor)
+        hints = hints | {SPARE_TAGS: spare_tags(record, cast(Equation, equation))}
     fitted = FittedSensor(
         tags=record.readings.tags,
         units=record.units,
         lab_delay=record.lab_delay,
         training_period=(int(record.readings.times[0]), int(record.readings.times[-1])),
-        file_options=record.file_options,
+        file_options=hints,
         model=model,
         fingerprints=data.fingerprints,
         notes=notes,

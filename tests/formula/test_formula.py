@@ -112,3 +112,21 @@ def test_the_page(tmp_path):
         assert title in page
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     assert metrics["rmse"] < 1.15 * metrics["baselines"]["auto"]["rmse"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"grade": "grade"}])
+def test_it_needs_only_its_own_tags(plant, keys):
+    process, lab = plant
+    process = process.assign(b=process["a"] + 0.3 * process["b"], on=process["h"])
+    if keys:
+        process["grade"] = np.where(np.arange(1600) // 200 % 2, "A", "B")
+    sensor, _, inputs = fit(process[:1200], lab[:300], lab_delay="1h", running="on>0", **keys)
+    assert inputs.keys() == {"a", "c"}
+    new = process[1200:].copy()
+    new.loc[new.index[200:230], "c"] += 8
+    expected = sensor.predict(new, lab[300:])
+    assert {"ok", "outside_training"} <= set(expected["status"])
+    pd.testing.assert_frame_equal(sensor.predict(new[["a", "c", "on", *keys]], lab[300:]), expected)
+    for tag in ("c", "on"):
+        with pytest.raises(SoftSensorError, match=f"needs the tag '{tag}'"):
+            sensor.predict(new.drop(columns=tag))

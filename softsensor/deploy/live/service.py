@@ -225,7 +225,9 @@ class Service:
     def _check_shared_nodes(self) -> None:
         """Only a warning, since the tag may be that of a sensor that has failed or was replaced."""
         engines = [engine for sensor in self.sensors for engine in sensor.engines.values()]
-        tags = [*dict.fromkeys(tag for engine in engines for tag in engine.tags)]
+        tags = [
+            *dict.fromkeys(tag for engine in engines for tag in (*engine.tags, *engine.sensor.tags))
+        ]
         for key in self.keys:
             if key.startswith(NODE) and names.find(key.removeprefix(NODE), tags) is None:
                 log.warning("No sensor has the tag of %s.", printable(key))

@@ -6,7 +6,7 @@ from typing import Any
 
 from softsensor.data import names
 from softsensor.data.clock import DAY, SECOND, parse_duration, zone_of
-from softsensor.data.notes import listed
+from softsensor.data.notes import listed, needed_tags
 from softsensor.data.options import DataOptions, parse_number
 from softsensor.data.record import Clock
 from softsensor.deploy.live.opcua.access import ACCESS_KEYS, LOOPBACK, Access, choice, read_access
@@ -141,7 +141,9 @@ def read_settings(keys: Keys, sensor: OneSensor, sensors: int = 1) -> LiveSettin
 
 def tags_of(sensor: OneSensor) -> tuple[str, ...]:
     """All the numbers that it reads."""
-    return (*sensor.tags, *sensor.conditions) if isinstance(sensor, BatchSensor) else sensor.tags
+    if isinstance(sensor, BatchSensor):
+        return (*sensor.tags, *sensor.conditions)
+    return needed_tags(sensor.tags, sensor.file_options)
 
 
 def unfit_keys(sensor: OneSensor) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool
     """
     events = logs.read_log(folder / logs.HANDOVERS)
     since = events["time"][events["event"].isin(_HANDOVERS)]
-    readings, results = _readings(folder, tags_of(core)), logs.read_results(folder)
+    readings, results = _readings(folder, (*core.tags, *tags_of(core))), logs.read_results(folder)
     notes: tuple[str, ...] = (f"The data is from the logs in {folder}.",)
     if as_published and len(since):
         kept = readings.index >= since.iloc[-1]
@@ -77,7 +77,7 @@ def replay_of_logs(folder: Path, state: LiveState, core: Any, as_published: bool
 def _readings(folder: Path, tags: tuple[str, ...]) -> pd.DataFrame:
     """A tag that the publishing sensor of the time did not read comes from the others' logs."""
     readings = logs.read_readings(folder)
-    readings = readings.reindex(columns=readings.columns.union(tags, sort=False))
+    readings = readings.reindex(columns=[*dict.fromkeys([*readings, *tags])])
     for role in (SHADOW, PREVIOUS):
         other = logs.read_readings(folder / role)
         other = other.loc[~other.index.duplicated(keep="last"), other.columns.intersection(tags)]

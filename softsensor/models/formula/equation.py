@@ -90,6 +90,11 @@ class Equation(Stored, id="formula"):
     def memory(self) -> int:
         return max((each.memory for each in (*self.inputs, self.transition) if each), default=1)
 
+    @property
+    def columns(self) -> list[int]:
+        """The places of the tags that it uses, in the order of its inputs."""
+        return [*dict.fromkeys(tag for each in self.inputs for tag in each.term.tags)]
+
     def among(self, tags: list[int], count: int) -> "Equation":
         """For windows of `count` tags, in which its own have these places."""
         zeros, floors = np.zeros((2, count))

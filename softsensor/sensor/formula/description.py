@@ -117,8 +117,7 @@ def equation_of(sensor: ContinuousSensor) -> Any:
 def describe(sensor: ContinuousSensor) -> Description:
     equation, scale, grid = equation_of(sensor), sensor.model.scale, sensor.grid
     inputs = [_plant_input(sensor, each) for each in equation.inputs]
-    columns = dict.fromkeys(tag for each in equation.inputs for tag in each.term.tags)
-    signals = [_signal(sensor, column) for column in columns]
+    signals = [_signal(sensor, column) for column in equation.columns]
     needed, derived = {signal.tag for signal in signals}, list[Calculation]()
     for each in reversed(sensor.knowledge.derived):
         if each.name in needed:

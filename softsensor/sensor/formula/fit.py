@@ -12,6 +12,7 @@ from softsensor.models.formula.equation import Equation
 from softsensor.models.narrowing import with_tags
 from softsensor.models.task import Fit, Method, Task
 from softsensor.preprocessing.failures import FailureLimits
+from softsensor.sensor.monitoring.health import Health, fit_health
 from softsensor.sensor.training_rows import TrainingRows
 
 
@@ -46,10 +47,32 @@ def fit_formula(
     data = replace(
         data,
         stream=stream,
-        health=replace(health, correlation=np.eye(len(zeros))),
+        health=_watching(equation.columns, health, data.readings.numpy()),
         history=replace(data.history, window=window, errors=errors),
     )
     return replace(fit, predictor=equation), replace(task, window=window, cache={}), data
+
+
+def spare_tags(record: Record, equation: Equation) -> list[str]:
+    """The tags that a sensor of this equation can do without. A constant needs rows of some."""
+    tags = record.readings.tags
+    used = record.knowledge.sources(tags)[equation.columns].any(axis=0)
+    gauge = record.running and record.running.tag
+    spare = [tag for tag, own in zip(tags, used, strict=True) if not own and tag != gauge]
+    return spare if used.any() else []
+
+
+def _watching(columns: list[int], health: Health, readings: np.ndarray) -> Health:
+    """No other column has a say in the interval or the status."""
+    count = len(health.centre)
+    distance = 1e-30 * np.eye(count)  # its diagonal is a divisor
+    restricted = ~np.isin(np.arange(count), columns)
+    if health.restricted is not None:
+        restricted |= health.restricted
+    if columns:
+        own = readings[:, columns].astype(float)
+        distance[np.ix_(columns, columns)] = fit_health(own, np.zeros(own.shape), True).distance
+    return replace(health, correlation=np.eye(count), distance=distance, restricted=restricted)
 
 
 def _without_leaps(limits: FailureLimits) -> FailureLimits:

@@ -164,3 +164,22 @@ def test_a_successor_with_phases_passes_over_the_batches_that_have_none(tmp_path
     assert said[-1] == pytest.approx(line.expected(successor, range(9, 14))[-1], abs=0.05)
     kept = retrained(line.service, tmp_path / "next").batches
     assert [one.name for one in kept[6:]] == [f"=B{number}" for number in range(9, 14)]
+
+
+def test_a_formula_runs_on_its_own_tags_alone(tmp_path):
+    process, lab = (each.tz_localize("UTC") for each in plant(rows=slice(1500)))
+    run = train(tmp_path / "run", process[:1200], lab[:100], "formula", lab_delay="1h")
+    keys = {
+        "opcua.lab_time": "sampled",
+        "opcua.node.air": "air",
+    }  # an unused tag's node is no error
+    service, said = Service(run, tmp_path / "live", **keys), []
+    for time, row in process[["feed", "heat"]][1200:].iterrows():
+        said.append(service.poll(time, row).numbers)
+        if time in lab.index:
+            service.live.take_results([Result(time.value, lab[time])], False)
+    expected = softsensor.load(run).predict(process[1200:], lab[100:])
+    np.testing.assert_allclose(said, expected.loc[:, "prediction":"upper"], rtol=1e-5)
+    found = softsensor.check(service.out)
+    assert (found.health, found.metrics["warnings"]) == ("healthy", [])
+    assert softsensor.retrain(service.out, out=tmp_path / "next").decision == "keep"

@@ -34,7 +34,9 @@ def new_engine(state: LiveState, entry: Entry, sensors: int) -> Engine:
 
 def check_own_keys(entry: Entry, engines: Sequence[Engine], was_replaced: bool) -> None:
     """After a hand-over, the config may name nodes of tags that no sensor has any more."""
-    tags = [*dict.fromkeys(tag for engine in engines for tag in engine.tags)]
+    tags = [
+        *dict.fromkeys(tag for engine in engines for tag in (*engine.tags, *engine.sensor.tags))
+    ]
     for key in entry.own:
         if key.startswith(NODE) and not was_replaced:
             names.require("tag", key.removeprefix(NODE), tags)

@@ -36,7 +36,8 @@ class ContinuousEngine(Engine):
     def __init__(self, state: LiveState, settings: LiveSettings) -> None:
         super().__init__(state, settings)
         sensor, grid = state.sensor, state.sensor.grid
-        self.step, hold = settings.step, grid.hold[: len(self.tags)]  # later inputs are calculated
+        self.places = [sensor.tags.index(tag) for tag in self.tags]  # a formula reads only some
+        self.step, hold = settings.step, grid.hold[self.places]
         self.lab_gap = int(
             (sensor.corrector.feedback.model.gap if sensor.corrector else 1) * self.step
         )
@@ -44,14 +45,14 @@ class ContinuousEngine(Engine):
         self.past_spacing = grid.step // rows * state.unit
         self.lab_delay = sensor.lab_delay * state.unit
         # Some servers give no time but that of the last change, so a set point is never stale.
-        still = sensor.model.health.most_repeats[: len(hold)] / 3 * self.step
+        still = sensor.model.health.most_repeats[self.places] / 3 * self.step
         self.max_age = np.maximum(hold * float(state.unit), still)
         self.moves = self.max_age < FOREVER
         if settings.max_age:
             self.max_age[self.moves] = settings.max_age
         # A reading counts once towards its step's mean, as in a file. One that stands is renewed.
         self.renewed_after = np.minimum(hold * float(state.unit), 2 * self.step)
-        self.counted = np.zeros(len(sensor.tags), np.int64)  # the source time of each tag's last
+        self.counted = np.zeros(len(self.tags), np.int64)  # the source time of each tag's last
         self.buffer: list[tuple[np.ndarray, ...]] = []  # plant times, rows and their grades
         self.labels, self.grade = settings.labels, ""  # the last grade that was named
         self.predicted_at, self.ahead = 0, [np.nan] * len(AHEAD)
@@ -217,9 +218,9 @@ class ContinuousEngine(Engine):
         if status == "off":
             return Output(now, status)
         # At once, while the sensor itself still holds the last good reading.
-        if not is_whole and (lost := failed & self.sensor.tags_that_matter()).any():
+        if not is_whole and (lost := failed & self.sensor.tags_that_matter()[self.places]).any():
             status = "input_missing" if bad[lost].any() else "input_stuck"
-            blame = [self.sensor.tags[tag] for tag in np.flatnonzero(lost)]
+            blame = [self.tags[tag] for tag in np.flatnonzero(lost)]
         elif self.labels and not grade and status == "ok":
             status, blame = "input_missing", [self.sensor.grade]
         return self._output(now, status, numbers, blame)
@@ -320,7 +321,9 @@ class ContinuousEngine(Engine):
         self, sensor: ContinuousSensor, times: np.ndarray, values: np.ndarray, grades: np.ndarray
     ) -> Predictions:
         own = grades if self.labels else None
-        return sensor.advance(times, values, None, self.settings.level, own, self.extras)
+        rows = np.full((len(times), len(sensor.tags)), np.nan)
+        rows[:, self.places] = values
+        return sensor.advance(times, rows, None, self.settings.level, own, self.extras)
 
     def _grade_in(self, sample: Sample) -> str:
         return grade_name(sample.value, self.sensor.file_options)
