@@ -1,4 +1,4 @@
-"""The batch benchmarks. Arguments name the parts to run: mixer, public, plants, early."""
+"""The batch benchmarks. Arguments name the parts to run: mixer, public, plants, early, tracking."""
 
 import sys
 from dataclasses import replace
@@ -118,7 +118,32 @@ def early() -> list[Table]:
     return [table]
 
 
-PARTS = {"mixer": paper_layout, "public": public, "plants": plants, "early": early}
+def tracking() -> list[Table]:
+    table = Table("Plant", "Sound: degraded", "Shuffled: degraded", "First after")
+    table.title = "simulated plants: ridge on 60 batches, and its status on the next 200"
+    for name, plant in PLANTS.items():
+        found = []
+        for seed in range(5):
+            data = replace(simulate(plant, 260, seed), lab_delay=0.0)
+            old, new = replace(data, batches=data.batches[:60]), data.batches[60:]
+            sensor = fit_batch_sensor(method(data, "ridge"), old, FINAL_ONLY)
+            results = np.random.default_rng(seed).permutation([one.quality for one in new[50:]])
+            broken = (replace(b, quality=y) for b, y in zip(new[50:], results, strict=True))
+            tables = (sensor.predict(replace(data, batches=b)) for b in (new, (*new[:50], *broken)))
+            found.append([each["status"] == "degraded" for each in tables])
+        sound, shuffled = np.array(found).swapaxes(0, 1)
+        delay = np.median((shuffled[:, 50:].cumsum(axis=1) == 0).sum(axis=1))
+        table.add_row(name, f"{sound.mean():.0%}", f"{shuffled[:, 50:].mean():.0%}", f"{delay:.0f}")
+    return [table]
+
+
+PARTS = {
+    "mixer": paper_layout,
+    "public": public,
+    "plants": plants,
+    "early": early,
+    "tracking": tracking,
+}
 
 
 def main() -> None:

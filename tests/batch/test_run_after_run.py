@@ -313,3 +313,18 @@ def test_a_saved_sensor_with_groups_is_whole(sensor, new, tmp_path):
     loaded = storage.load(tmp_path / "sensor")
     pd.testing.assert_frame_equal(loaded.predict(new), sensor.predict(new))
     assert torch.equal(loaded.final.gains, sensor.final.gains)
+
+
+def test_it_is_degraded_once_known_results_show_that_it_has_stopped_tracking(plant):
+    sensor, new = fit(part(plant, slice(200))), part(plant, slice(200, None))
+    assert "degraded" not in set(sensor.predict(new).status)
+    noise = 7 * np.random.default_rng(0).choice([-1, 1], 200)
+    broken = edited(new, lambda at, one: {"quality": one.quality + noise[at] * (50 <= at < 80)})
+    at_once, late = (
+        np.flatnonzero(sensor.predict(replace(broken, lab_delay=delay)).status == "degraded")
+        for delay in (0.0, 10.5 * 3600)
+    )
+    assert 53 < at_once[0] < 60 and 80 <= at_once[-1] < 100
+    assert 63 < late[0] < 70
+    typo = edited(new, lambda at, one: {"quality": one.quality * (10 if at == 50 else 1)})
+    assert "degraded" not in set(sensor.predict(typo).status)

@@ -18,6 +18,7 @@ from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.batch.ending import Ending, has_ended
 from softsensor.sensor.batch.inputs import unfolded
 from softsensor.sensor.batch.run_to_run.feedback import BatchFeedback, Corrections
+from softsensor.sensor.batch.run_to_run.tracking import degraded
 from softsensor.sensor.batch.snapshot import BatchSnapshot
 from softsensor.sensor.batch.stage import Estimate, Stage
 from softsensor.sensor.explanation.batch import BatchExplanation
@@ -212,6 +213,17 @@ class BatchSensor(Stored, id="batch_sensor"):
             errors[np.isnan(results) | ~whole | (status == "in_sample")] = np.nan
             fixed = self._correct(self.feedback, traces, groups, errors, std, fed is None)
             mean, std = mean + fixed.offset, np.sqrt(fixed.variance)
+            levels = self.feedback.levels[groups]
+            lost = degraded(
+                np.array([trace.end for trace in traces], float),
+                self.feedback.delay,
+                groups,
+                np.where(fixed.unknown, np.nan, uncorrected + errors - levels),
+                mean - levels,
+                std,
+                self.interval_factor(0.95)[0],
+            )
+            status[lost & (status == "ok")] = "degraded"
             status[fixed.disputed & (status == "ok")] = "lab_disagrees"
             status[fixed.unknown & (status != "in_sample")] = "unknown_grade"
             suspects[status == "unknown_grade"] = ""

@@ -51,7 +51,8 @@ class BatchEngine(Engine):
 
     @property
     def health(self) -> str:
-        if self.misses[-_JUDGED:].sum() >= _MISSED:
+        says_so = self.said is not None and self.said.status == "degraded"
+        if says_so or self.misses[-_JUDGED:].sum() >= _MISSED:
             return "degraded"
         return "healthy" if len(self.misses) >= _MISSED else "unknown"
 
