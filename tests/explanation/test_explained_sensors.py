@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import softsensor
+from scripts import bench_explaining
 from softsensor.api.sensor import Sensor
 from softsensor.cli.main import run
 from softsensor.data.options import DataOptions
@@ -116,8 +117,9 @@ def test_ahead_is_what_the_sensor_would_say_if_the_readings_stayed(plant, blend,
         rows, lab = plant.new[:end], plant.later[: plant.new.index[end - 3]]
         then = blend.predict(held(rows, count), lab).iloc[-1]
         now = blend.predict(plant.new[:60], plant.later, ahead=count * STEP).iloc[end - 1]
-        compared = 3 if count < 8 else 1  # later, the held tags count as stuck
-        assert list(now[AHEAD][:compared]) == pytest.approx(list(then[NOW][:compared]), abs=1e-4)
+        assert now["ahead"] == pytest.approx(then["prediction"], abs=1e-4)
+        if count < 8:  # within the dead time, later moves add little
+            assert list(now[AHEAD]) == pytest.approx(list(then[NOW]), abs=0.02)
 
 
 def test_ahead_foretells_the_quality_across_a_dead_time(plant, blend):
@@ -166,6 +168,17 @@ def test_a_model_of_any_kind_is_explained_by_its_predictions_alone(plant, ridge)
     np.testing.assert_allclose(effects(table), np.outer(half, [1, 1, 0, 0]), atol=1e-6)
     assert not table["lab_correction"].any()
     np.testing.assert_array_equal(table[AHEAD], table[NOW])
+
+
+def test_beyond_the_dead_time_the_interval_allows_for_later_moves():
+    rows, quality, _ = bench_explaining.plant(tags=4, seed=1)  # the dead time is 30 minutes
+    keys = {"lab_delay": "1h", "model": "ridge", "score": False}
+    sensor = softsensor.fit(rows[:4000], quality[:4000:12], **keys)
+    for count in (12, 48):
+        table = sensor.predict(rows[4000:9000], quality[4000:9000:12], ahead=f"{5 * count}min")
+        then = quality.to_numpy()[4000 + count : 9000 + count]
+        inside = (table["ahead_lower"] <= then) & (then <= table["ahead_upper"])
+        assert inside.mean() == pytest.approx(0.95, abs=0.03)
 
 
 @pytest.mark.parametrize("model", ["formula", "ridge"])
@@ -243,7 +256,9 @@ def test_during_a_batch_the_age_and_the_totals_go_on():
     assert_adds_up(table)
     assert "batch age" in effects(table)
     then = sensor.predict(later, lab).iloc[-1]
-    assert list(table[AHEAD].iloc[-1]) == pytest.approx(list(then[NOW]), rel=1e-4)
+    now = table.iloc[-1]
+    assert now["ahead"] == pytest.approx(then["prediction"], rel=1e-4)
+    assert now["ahead_lower"] < then["lower"] and then["upper"] < now["ahead_upper"]
     row = later.iloc[0]
     said = sensor.add_row(row["Time"], row, batch="next", explain=True, ahead="1h")
     assert said.columns == pytest.approx(dict(table.loc[0, "usual":]), abs=1e-3)

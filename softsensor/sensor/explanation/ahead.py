@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,9 +13,14 @@ from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.history import History
 from softsensor.sensor.model import Model
 from softsensor.sensor.monitoring.health import Health
+from softsensor.sensor.quantiles import student_t
 from softsensor.sensor.state import SensorState
 
 AHEAD = ("ahead", "ahead_lower", "ahead_upper")
+
+_TRIALS, _LONGEST_SPACING = 200, 32  # past forecasts that are judged, and grid steps between them
+# By history and duration: the last trials' times and squared misses, which a streamed row reuses.
+_JUDGED: WeakKeyDictionary[History, dict[int, dict[int, float]]] = WeakKeyDictionary()
 
 # For inputs that go on changing while the readings stand still, as a batch's age does. From the
 # points' times (cases,), their inputs (cases x inputs) and some waits (cases x window), it gives
@@ -51,6 +57,39 @@ class _Later:
             changes = self.course(now, inputs[:, -1] * health.scale + health.centre, waits)
             inputs[:] = (inputs + changes / health.scale).clip(*health.limits)
         return torch.from_numpy(windows)
+
+
+def variance_of_moves(
+    model: Model, state: SensorState, duration: int, course: Course | None, times: np.ndarray
+) -> np.ndarray:
+    """What the readings' later moves add to a forecast's variance, for rows at these times.
+
+    It is the mean square of the model's later mean less its forecast, over the last trials that
+    had ended by then. Trials start at fixed grid steps, so streamed rows get what a file gets.
+    """
+    history, grid = state.history, state.stream.resampler.grid
+    point = grid.floor if grid.last_row == "point" else grid.ceil
+    rows, count = history.grid_rows, int(point(grid.times(0) + duration))
+    if not 0 < count < len(rows):
+        return np.zeros(len(times))
+    steps, idle = history["steps"][rows], history["idle"][rows]
+    places = np.flatnonzero(steps[:-count] % min(count, _LONGEST_SPACING) == 0)
+    places = places[steps[places + count] == steps[places] + count]
+    places = places[~idle[places] & ~idle[places + count]]
+    ends = history["times"][rows[places + count]]
+    first = max(ends.searchsorted(times[0], "right") - _TRIALS, 0)
+    places, ends = places[first:], ends[first:]
+
+    cache = _JUDGED.setdefault(history, {})
+    squares = np.array([cache.get(duration, {}).get(end, np.nan) for end in ends.tolist()])
+    if len(new := places[np.isnan(squares)]):
+        later = cast(History, _Later(history, grid, model.health, duration, course))
+        misses = model.at(history, rows[new + count]).mean - model.at(later, rows[new]).mean
+        squares[np.isnan(squares)] = misses**2
+        cache[duration] = dict(zip(ends[-_TRIALS:].tolist(), squares[-_TRIALS:], strict=True))
+    sums, ended = np.append(0, squares.cumsum()), ends.searchsorted(times, "right")
+    taken = np.minimum(ended, _TRIALS)
+    return (sums[ended] - sums[ended - taken]) / taken.clip(1)
 
 
 class Forecast:
@@ -95,7 +134,11 @@ class Forecast:
             np.concatenate(self.times).searchsorted(times, "right") - 1
         ]
 
-    def columns(self, times: np.ndarray, off: np.ndarray) -> dict[str, np.ndarray]:
+    def columns(
+        self, times: np.ndarray, off: np.ndarray, moves: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """`moves` is the variance that the interval gains, since the readings will not stay."""
         _, mean, reach = np.where(off, np.nan, self.at(times).T)
+        reach = np.hypot(reach, student_t(self.level, 1e9) * np.sqrt(moves))
         ends = (mean, mean - reach, mean + reach)
         return {name: self.model.scale.back(end) for name, end in zip(AHEAD, ends, strict=True)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsensor.sensor.explanation.ahead import AHEAD, Course, Forecast
+from softsensor.sensor.explanation.ahead import AHEAD, Course, Forecast, variance_of_moves
 from softsensor.sensor.explanation.columns import EFFECT
 from softsensor.sensor.model import Model
 from softsensor.sensor.predictions import Predictions
@@ -17,6 +17,7 @@ class Extras:
     explain: bool = False
     ahead: int | None = None  # a duration
     course: Course | None = None
+    past_course: Course | None = None  # the same, if it holds for earlier rows too
 
     def empty(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """The columns, for no rows."""
@@ -44,5 +45,8 @@ class Extras:
 
             columns = explained(model, state.history, times, names)
         for forecast in forecasts:
-            columns |= forecast.columns(times, np.isnan(said.prediction))
+            moves = variance_of_moves(
+                model, state, forecast.later.duration, self.past_course, times
+            )
+            columns |= forecast.columns(times, np.isnan(said.prediction), moves)
         return replace(said, extras=columns)

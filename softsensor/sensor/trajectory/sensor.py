@@ -132,7 +132,7 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
         sensor, (lab, places) = self._sensor(run), by_age(batch.lab, start, reach)
         if is_first and sensor.corrector:
             sensor.corrector.expect(by_age(run.early, start, reach)[0])
-        extras = extras and replace(extras, course=self._course)
+        extras = extras and replace(extras, course=self._course, past_course=self._course)
         said = sensor.advance(times - start, rows, lab, level, extras=extras)
         if inputs.grades and not any(inputs.marks(grade)):
             said.status[:], said.blame[:] = Status.unknown_grade.name, -1
