@@ -19,8 +19,9 @@ from softsensor.api.sensor import Sensor, known_options
 from softsensor.data.clock import parse_duration, to_pandas
 from softsensor.data.record import Clock
 from softsensor.data.trajectories import Trajectory, TrajectorySet
-from softsensor.errors import SoftSensorError, printable
+from softsensor.errors import SoftSensorError
 from softsensor.io.for_prediction import read_trajectories
+from softsensor.io.tables.labels import tidy_name
 from softsensor.io.tables.table import Source
 from softsensor.preprocessing.resampling import NEVER
 from softsensor.sensor.explanation.extras import Extras
@@ -215,11 +216,7 @@ def read_trajectory_set(
 
 
 def _label(value: Any) -> str:
-    return (
-        ""
-        if value is None or pd.isna(value)
-        else re.sub(r"^(\d+)\.0$", r"\1", printable(str(value)).strip())
-    )
+    return "" if value is None or pd.isna(value) else tidy_name(str(value))
 
 
 def _name(batch: Any, call: str) -> str:

@@ -234,3 +234,11 @@ def test_the_yeast_runs_are_read_as_they_are():
         "F7": 24,
         "F8": 25,
     }
+
+
+def test_a_streamed_batch_is_named_as_in_a_file(frames):
+    rows, lab = (dated(frame) for frame in frames)
+    sensor = softsensor.fit(rows, lab, target="Titre", batch_id="Batch", model="ridge", score=False)
+    for (_, row), name in zip(rows[:4].iterrows(), (7, 7.0, "7.00", " 7 "), strict=True):
+        sensor.add_row(row.iloc[1], row, batch=name)
+    assert list(sensor.running) == ["7"]

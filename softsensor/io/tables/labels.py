@@ -20,7 +20,7 @@ def factorize(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
 def factorize_names(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """The same, but spellings of one name are one, spelled as most cells have it."""
     codes, distinct = factorize(cells)
-    tidy = [re.sub(r"^(\d+)\.0+$", r"\1", printable(name)) for name in distinct]
+    tidy = [tidy_name(name) for name in distinct]
     usual: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes, minlength=len(tidy)), kind="stable"):
         usual.setdefault(plain_name(tidy[at]), tidy[at])
@@ -41,6 +41,11 @@ def joined_names(columns: Sequence[pl.Series]) -> tuple[np.ndarray, pl.Series]:
 def label_text(cells: pl.Series) -> np.ndarray:
     codes, names = factorize_names(cells)
     return names.to_numpy()[codes]
+
+
+def tidy_name(name: str) -> str:
+    """As it is shown. A whole number that was stored as a float loses its `.0`."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", printable(name))
 
 
 def plain_name(name: str) -> str:
