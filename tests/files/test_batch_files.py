@@ -184,3 +184,13 @@ def test_a_batch_that_pauses_is_read_without_the_pause(load, trends, quality):
     keys = ("tags", "conditions", "target", "file_options")
     (one,) = new.read_batches(paused[:20], **{key: getattr(trained, key) for key in keys}).batches
     assert one.times.tolist() == trained.batches[0].times.tolist()
+
+
+@pytest.mark.parametrize(("cell", "value"), [("n/a", np.nan), ("failed", np.nan), ("0.5*", 0.5)])
+def test_an_odd_first_result_is_no_unit(load, trends, quality, cell, value):
+    trends, quality = (
+        each.assign(Batch="R" + each["Batch"].astype(str)) for each in (trends, quality)
+    )
+    batches = load(trends, quality[["Batch"]].assign(Viscosity=[cell, *quality["Viscosity"][1:]]))
+    assert batches.target.unit == ""
+    np.testing.assert_array_equal([one.quality for one in batches.batches[:2]], [value, 1.5])

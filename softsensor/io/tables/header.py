@@ -96,6 +96,8 @@ def _header(rows: Rows, looked_at: int, known: Sequence[str], given: int | None)
     if row is None:
         return Header([""] * max(map(len, rows[start:]), default=0), start=start, row=None)
 
+    while row + 1 < start < len(rows) and _share_an_id(rows[start - 1], rows[start]):
+        start -= 1  # a first result such as `n/a` is no unit
     labels = [" ".join(cell.split()) for cell in rows[row]] or [""]
     labels[0] = re.sub(r"^(#+|//|%) +(?=\S)", "", labels[0])  # a header behind a comment sign
     others = {
@@ -117,6 +119,16 @@ def _header(rows: Rows, looked_at: int, known: Sequence[str], given: int | None)
     labels = _told_apart(labels, below, over[-1:], units, used)
     labels = _placed(labels, [one for one in rows[start : start + 20] if one], used)
     return Header(labels, units, below[0] if below else [], start, row)
+
+
+def _share_an_id(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a column has names that differ only in their digits, as R101 and R102 do."""
+    return any(
+        kind_of(other) == "text"
+        and re.search(r"\d", other)
+        and re.sub(r"\d+", "0", one) == re.sub(r"\d+", "0", other)
+        for one, other in zip(row, below, strict=False)
+    )
 
 
 def _is_axis(rows: Rows) -> bool:
