@@ -56,9 +56,9 @@ def fit_formula(
 def spare_tags(record: Record, equation: Equation) -> list[str]:
     """The tags that a sensor of this equation can do without. A constant needs rows of some."""
     tags = record.readings.tags
-    used = record.knowledge.sources(tags)[equation.columns].any(axis=0)
+    used = record.knowledge.sources(tags)[equation.columns].T  # tags x its columns
     gauge = record.running and record.running.tag
-    spare = [tag for tag, own in zip(tags, used, strict=True) if not own and tag != gauge]
+    spare = [tag for tag, own in zip(tags, used, strict=True) if not own.any() and tag != gauge]
     return spare if used.any() else []
 
 
