@@ -11,7 +11,7 @@ import pandas as pd
 from softsensor.data import names
 from softsensor.data.clock import HOUR, MINUTE, format_time, parse_time
 from softsensor.data.grades import grade_name
-from softsensor.data.notes import listed
+from softsensor.data.notes import SPARE_TAGS, listed
 from softsensor.data.record import Clock
 from softsensor.errors import SoftSensorError
 from softsensor.io.times.zones import may_repeat
@@ -54,6 +54,9 @@ def row_values(readings: Any, sensor: Any) -> np.ndarray:
             f"Give one row: a dictionary or a series by tag, or {len(tags)} numbers in the order "
             "of the sensor's tags. For a frame, use add_rows."
         )
+    if spare := hints.get(SPARE_TAGS):  # a formula does without these
+        absent = [tag for tag in spare if tag not in keys]
+        keys, values = [*keys, *absent], [*values, *[None] * len(absent)]
     places, units = _places(tuple(keys), tags)
     conversions = {}
     for at, unit in units.items():

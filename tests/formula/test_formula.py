@@ -127,6 +127,8 @@ def test_it_needs_only_its_own_tags(plant, keys):
     expected = sensor.predict(new, lab[300:])
     assert {"ok", "outside_training"} <= set(expected["status"])
     pd.testing.assert_frame_equal(sensor.predict(new[["a", "c", "on", *keys]], lab[300:]), expected)
+    said = sensor.add_row(new.index[0], new.iloc[0][["a", "c", "on", *keys]])
+    assert said.upper == pytest.approx(expected["upper"][0])
     for tag in ("c", "on"):
         with pytest.raises(SoftSensorError, match=f"needs the tag '{tag}'"):
             sensor.predict(new.drop(columns=tag))
