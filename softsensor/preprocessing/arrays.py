@@ -22,6 +22,8 @@ def library(values: Array) -> Any:
 
 def in_both(*tensors: Tensor) -> dict[Any, tuple[Array, ...]]:
     """The same memory, by library."""
+    if torch.compiler.is_exporting():
+        return {torch: tensors}
     return {torch: tensors, np: tuple(each.detach().numpy() for each in tensors)}
 
 

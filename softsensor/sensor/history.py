@@ -4,8 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from softsensor.preprocessing.lags import cut_windows
 from softsensor.preprocessing.stream import Points
@@ -103,10 +101,7 @@ class History(Stored, id="history"):
         times = self["times"]
         return self.grid_rows.searchsorted(times.searchsorted(times[rows]))
 
-    def windows(self, rows: np.ndarray, tags: slice | None = None) -> Tensor:
-        return torch.from_numpy(self.window_arrays(rows, tags))
-
-    def window_arrays(self, rows: np.ndarray, tags: slice | None = None) -> np.ndarray:
+    def windows(self, rows: np.ndarray, tags: slice | None = None) -> np.ndarray:
         """Cases x window x tags, oldest first: the grid points before each row, then the row."""
         if len(self.grid_rows) == self.count and not tags:
             columns = self.columns

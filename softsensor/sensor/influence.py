@@ -82,7 +82,7 @@ def influence(sensor: "ContinuousSensor") -> list[Influence]:
     rows = history.grid_rows
     whole = history.usable(rows)
     rows = rows[whole] if whole.any() else rows[-1:]
-    windows = history.windows(rows[:: -(-len(rows) // _CASES)])
+    windows = torch.from_numpy(history.windows(rows[:: -(-len(rows) // _CASES)]))
     averages, widths = lag_averages(history.window, _KNOTS)
     lags = np.rint(lag_knots(history.window, _KNOTS)).astype(np.int64) * step
     importance = np.sqrt(model.sensitivity)

@@ -1,13 +1,14 @@
 """A fitted model with its scales: the part of a fitted sensor that predicts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from softsensor.models.task import CHUNK, Predictor, expand
-from softsensor.preprocessing.arrays import Array, columns, in_both, library
+from softsensor.preprocessing.arrays import Array, columns, library
 from softsensor.preprocessing.target import TargetScale
 from softsensor.sensor.history import History
 from softsensor.sensor.monitoring.effects import Effects
@@ -36,26 +37,27 @@ class Model(Stored, id="continuous_model"):
     sensitivity: np.ndarray  # for each tag: the mean square effect of an error of one spread
     drivers: Tensor  # the tags whose gains the lab feedback follows
     effects: Effects
-    _drivers: dict = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_drivers", in_both(self.drivers))
+    @cached_property
+    def _driver_array(self) -> np.ndarray:
+        return self.drivers.numpy()
 
     def expand(self, windows: Array) -> tuple[Array, Array, Array, Array]:
         """From cases x window x tags: the mean, the model's own variance and how many times the
         usual that is, each (cases,), and the basis of the lab feedback (cases x size)."""
         xp = library(windows)
         mean, variance, basis = expand(self.predictor, windows)
-        basis = xp.concatenate([columns(windows[:, -1], self._drivers[xp][0]), basis], 1)
+        drivers = columns(windows[:, -1], self._driver_array if xp is np else self.drivers)
+        basis = xp.concatenate([drivers, basis], 1)
         return mean, variance, (variance / self.usual_variance).clip(1.0, _MOST_STRETCH), basis
 
     def at(self, history: History, rows: np.ndarray) -> Outputs:
         cases = max(1, CHUNK // (history.window * len(self.sensitivity)))
         parts = [
-            self.expand(history.window_arrays(rows[start : start + cases]))
+            self.expand(history.windows(rows[start : start + cases]))
             for start in range(0, len(rows), cases)
         ]
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         mean, variance, stretch, basis = [each.astype(np.float64) for each in joined]
-        faults = history.columns["fault_variance"].take(rows, axis=0)
+        faults = history["fault_variance"].take(rows, axis=0)
         return Outputs(mean, variance, stretch, basis, faults[:, 0], faults[:, 1])

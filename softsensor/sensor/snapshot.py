@@ -114,7 +114,7 @@ def example_windows(health: Health, history: History, tags: Sequence[str]) -> np
         )
     first = min(history.window, history.count) - 1
     rows = np.linspace(first, history.count - 1, EXAMPLES).astype(int)
-    windows = history.windows(rows)[..., : len(tags)].double().numpy()
+    windows = history.windows(rows)[..., : len(tags)].astype(float)
     if health.standardise:
         windows = windows * scale + centre
     # A tree's thresholds are training values, where the last digit would decide the branch.

@@ -30,7 +30,7 @@ def by_every_order(function, windows, baseline):
 @pytest.fixture(scope="module")
 def windows(blend):
     history = blend.core.history
-    return history.windows(np.arange(history.count - 200, history.count, 20))
+    return torch.from_numpy(history.windows(np.arange(history.count - 200, history.count, 20)))
 
 
 def member(blend, place):

@@ -42,7 +42,7 @@ def assert_adds_up(table):
 def assert_nothing_is_left_to_share_out(core):
     """The effects add up to the model's mean by themselves, before any rounding is mended."""
     model, history = core.model, core.history
-    windows = history.windows(np.arange(history.count)[-1000::7])
+    windows = torch.from_numpy(history.windows(np.arange(history.count)[-1000::7]))
     usual, effects_of = continuous._prepare(model, history.window)
     np.testing.assert_allclose(
         usual + effects_of(windows).sum(dim=1), model.predictor(windows)[0], atol=2e-4

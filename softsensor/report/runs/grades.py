@@ -1,6 +1,7 @@
 """What a continuous sensor has learnt of each grade."""
 
 import numpy as np
+import torch
 
 from softsensor.data.clock import format_duration
 from softsensor.evaluation import wording
@@ -20,7 +21,8 @@ def grade_blocks(run: Run) -> list[Block]:
         return []
     predictor, points, history = model.predictor, model.predictor.points, sensor.history
     record = sensor.corrector.feedback.state.grades
-    windows = history.windows(history.grid_rows[:: -(-len(history.grid_rows) // _CASES)])
+    some = history.grid_rows[:: -(-len(history.grid_rows) // _CASES)]
+    windows = torch.from_numpy(history.windows(some))
     departures = points.departures(windows[..., :-1], windows[..., -1].long()) * points.scale
     tags = model.drivers[:_TAGS][model.sensitivity[model.drivers[:_TAGS].numpy()] > 0]
     rises = points.scale[tags]

@@ -6,8 +6,6 @@ from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from softsensor.preprocessing.resampling import Grid
 from softsensor.sensor.history import History
@@ -45,18 +43,18 @@ class _Later:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.history[name]
 
-    def windows(self, rows: np.ndarray, tags: slice | None = None) -> Tensor:
+    def windows(self, rows: np.ndarray, tags: slice | None = None) -> np.ndarray:
         grid, now, places = self.grid, self["times"][rows], np.arange(self.window)
         point = grid.floor if grid.last_row == "point" else grid.ceil
         ends = point(now + self.duration)[:, None]
         sources = np.minimum(places + ends - point(now)[:, None], self.window - 1)
-        windows = self.history.windows(rows, tags).numpy()[np.arange(len(rows))[:, None], sources]
+        windows = self.history.windows(rows, tags)[np.arange(len(rows))[:, None], sources]
         if self.course and not tags:
             waits = (grid.times(ends - places[::-1]) - now[:, None]).clip(0, self.duration)
             health, inputs = self.health, windows[..., : len(self.health.scale)]
             changes = self.course(now, inputs[:, -1] * health.scale + health.centre, waits)
             inputs[:] = (inputs + changes / health.scale).clip(*health.limits)
-        return torch.from_numpy(windows)
+        return windows
 
 
 def variance_of_moves(

@@ -33,7 +33,8 @@ def explained(
     outputs, corrected = model.at(history, points), history["predicted"][points, 0]
     cases = max(1, CHUNK // (history.window * len(names)))
     parts = [
-        effects_of(history.windows(points[at:][:cases])) for at in range(0, len(points), cases)
+        effects_of(torch.from_numpy(history.windows(points[at:][:cases])))
+        for at in range(0, len(points), cases)
     ]
     effects = torch.cat(parts).double().numpy()
     as_it_is = np.isclose(corrected, outputs.mean, _ROUNDING, _ROUNDING)

@@ -40,7 +40,7 @@ class GradedModel(Model, id="graded_model"):
 
     def at(self, history: History, rows: np.ndarray) -> Outputs:
         outputs = super().at(history, rows)
-        numbers = history.windows(rows, slice(-1, None))
+        numbers = torch.from_numpy(history.windows(rows, slice(-1, None)))
         with torch.inference_mode():
             added = self.predictor.change_variance(numbers).double().numpy()
         return outputs._replace(failed=outputs.failed + added)

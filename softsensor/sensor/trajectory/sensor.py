@@ -204,7 +204,7 @@ class TrajectorySensor(Stored, id="trajectory_sensor"):
             assert points is not None
             history.append(points, health.check(points).rows)
             windows = history.windows(history["times"].searchsorted(batch.ages, "right") - 1)
-            parts.append((windows.numpy() * health.scale + health.centre).astype(np.float32))
+            parts.append((windows * health.scale + health.centre).astype(np.float32))
         return {"readings": np.concatenate(parts)}
 
     def snapshot(self) -> Snapshot:
