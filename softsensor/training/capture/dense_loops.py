@@ -52,13 +52,18 @@ def _tanh(x: Any) -> Any:
 
 
 @_inlined
-def _squash(y: ndarray, rows: int, scale: float) -> None:
-    """y ← s tanh(s y) + 1 - s, which is tanh for s = 1 and the sigmoid for s = 1/2."""
+def _squashed(x: Any, activation: int) -> Any:
+    return _tanh(x) if activation == _TANH else _tanh(x * 0.5) * 0.5 + 0.5
+
+
+@_inlined
+def _squash(y: ndarray, rows: int, activation: int) -> None:
+    """Applies tanh or the sigmoid in place."""
     zero, last = zeros(LANES), rows - LANES
     for o in range(len(y)):
-        end = _tanh(load(y, (o, last), zero) * scale) * scale + (1 - scale)
+        end = _squashed(load(y, (o, last), zero), activation)
         for r in range(0, last, LANES):
-            store(y, (o, r), _tanh(load(y, (o, r), zero) * scale) * scale + (1 - scale))
+            store(y, (o, r), _squashed(load(y, (o, r), zero), activation))
         store(y, (o, last), end)
 
 
@@ -178,7 +183,7 @@ def forward(parameters: ndarray, layers: ndarray, x: ndarray, hidden: ndarray, y
             places = weight, layer.inputs, np.int64(1), layer.bias + m * layer.outputs, least
             _product(parameters, places, source, target, rows)
             if layer.activation in (_TANH, _SIGMOID):
-                _squash(target, rows, np.float32(1 if layer.activation == _TANH else 0.5))
+                _squash(target, rows, layer.activation)
             source = target
 
 
