@@ -1,5 +1,6 @@
 """Runs each part of scripts/speed in a process of its own. Arguments name the parts to run."""
 
+import compileall
 import importlib
 import multiprocessing
 import pkgutil
@@ -7,7 +8,9 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from rich.table import Table
+from threadpoolctl import threadpool_info
 
+import softsensor
 from scripts import speed
 from softsensor.report.terminal import console
 
@@ -17,6 +20,9 @@ def measure(part: str) -> list[tuple[str, str, str]]:
 
 
 def main() -> None:
+    compileall.compile_dir(softsensor.__path__[0], quiet=1)  # as pip does when it installs
+    importlib.import_module("numpy")
+    print("NumPy's BLAS kernels:", *(each.get("architecture") for each in threadpool_info()))
     for part in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(speed.__path__)]:
         table = Table("What", "Measured", "Target", title=part)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

@@ -92,11 +92,10 @@ class Predictions:
             rows = readings.times.searchsorted(lab.sampled, "right") - 1
             inside = (rows >= 0) & (lab.sampled <= readings.times[-1])
             measured[rows[inside]] = lab.values[inside]
-        blame = np.full(len(self), "", dtype=object)
-        rows = np.flatnonzero(self.blame[:, 0] >= 0)
-        kinds, kind = np.unique(self.blame[rows], axis=0, return_inverse=True)
+        rows, codes = np.flatnonzero(self.blame[:, 0] >= 0), np.full(len(self), -1)
+        kinds, codes[rows] = np.unique(self.blame[rows], axis=0, return_inverse=True)
         texts = ["; ".join(blamed[tag] for tag in kind if tag >= 0) for kind in kinds]
-        blame[rows] = np.array(texts, dtype=object)[kind]
+        blame = pd.array([*texts, ""], dtype="str").take(codes)
         times = to_pandas(readings.times, readings.clock)
         names = ("prediction", "std", "lower", "upper", "status")
         columns = {name: getattr(self, name) for name in names}

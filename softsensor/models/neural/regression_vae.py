@@ -87,5 +87,7 @@ class RegressionVae(QualityNetwork):
     def diagnostics(self, batch: Tensors) -> Tensors:
         stride = max(1, batch["x"].shape[2] // 200)
         mean = self.latent_vectors(batch["x"][:, :, ::stride].contiguous())
-        centred = mean - mean.mean(2, keepdim=True)
-        return {"active_axes": ((centred * centred).mean(2) > ACTIVE_VARIANCE).sum(1).float()}
+        rows = mean.shape[2]
+        centred = mean - mean.sum(2, keepdim=True) / rows
+        is_active = (centred * centred).sum(2) > ACTIVE_VARIANCE * rows
+        return {"active_axes": is_active.float().sum(1)}
