@@ -1,12 +1,13 @@
 import pytest
 import torch
+from torch.nn.functional import gelu, mse_loss
 
 from softsensor.training.capture import step as capture
 
 
 def gaps(x, axes, rows):
     a = x[:, :, None] * torch.linspace(-1, 1, rows)
-    squares = torch.nn.functional.mse_loss(a, (a / 4).exp(), reduction="none")
+    squares = mse_loss(a, (a / 4).exp(), reduction="none")
     return squares.sum(axes, keepdim=True).sqrt() / rows
 
 
@@ -19,6 +20,9 @@ FUNCTIONS = {
     "in place": lambda x: (x * 2).add_(1).tanh_().clone().unsqueeze_(0)[0],
     "stacks": lambda x: torch.stack([x, x.clamp(min=0.1)], -1).prod(-1),
     "squared gaps": lambda x: x * gaps(x, (1,), 21).mean() + gaps(x, (1, 2), 40).mean(),
+    "gelu": lambda x: (
+        gelu(x.repeat(1, 5))[:, 3:6] * gelu(x.repeat(2, 3), approximate="tanh")[5, :3]
+    ),
     "constants": lambda x: x + torch.arange(3) + torch.tensor([1.0, 2, 3]).mul_(2),
 }
 UNCAPTURABLE = {

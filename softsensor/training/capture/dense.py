@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.training.capture import dense_loops
-from softsensor.training.capture.dense_loops import ACTIVATIONS, LAYER
-from softsensor.training.capture.loops import bound
-from softsensor.training.capture.vectors import LANES
+from softsensor.training.capture.compiled import bound, dense
+from softsensor.training.capture.compiled.dense import ACTIVATIONS, LAYER
+from softsensor.training.capture.compiled.vectors import LANES
 
 NARROW_WEIGHTS = 4096  # of a layer; beyond this, a BLAS is as fast
 
-_LIBRARY = torch.library.Library("softsensor", "DEF")
+_LIBRARY = torch.library.Library("softsensor", "FRAGMENT")
 _LIBRARY.define("dense(Tensor x, Tensor[] parameters, int[] activations, bool keep) -> Tensor[]")
 _LIBRARY.define(
     "dense_backward(Tensor x, Tensor[] parameters, int[] activations, Tensor[] outputs,"
@@ -109,14 +108,14 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 
 def _forward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
     x, parameters, activations = args[:3]
-    return bound(dense_loops.forward, *_chain(parameters, activations), *_arrays(x, *results))
+    return bound(dense.forward, *_chain(parameters, activations), *_arrays(x, *results))
 
 
 def _backward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
     x, parameters, activations, outputs, gradient = args[:5]
     scratch = _aligned(x, 2, max(weight.shape[1] for weight in parameters[::2]))
     arrays = _arrays(x, *outputs, gradient, scratch, *results)
-    return bound(dense_loops.backward, *_chain(parameters, activations), *arrays)
+    return bound(dense.backward, *_chain(parameters, activations), *arrays)
 
 
 # From an operator's arguments and results, a call that fills those results again.

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_info
 from torch import Tensor
 from torch._ops import OpOverload
 
-from softsensor.training.capture import loops
-from softsensor.training.capture.vectors import LANES
+from softsensor.training.capture.compiled import bound, elementwise
+from softsensor.training.capture.compiled.vectors import LANES
 
 Kernel = Callable[[], Any]
 aten = torch.ops.aten
@@ -30,6 +30,11 @@ _UFUNCS: dict[str, np.ufunc] = {
     "tanh_": np.tanh,
     "exp": np.exp,
 }
+_FUNCTIONS = {
+    aten.exp.default: elementwise.EXP,
+    aten.gelu.default: elementwise.GELU,
+    aten.gelu_backward.default: elementwise.GELU_BACKWARD,
+}
 # The bindings in `torch` cost half as much a call as those in `torch.ops`.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
 _DIRECT = _ARITHMETIC | {"neg", "bmm", "baddbmm", "cat", "stack", "sum", "pow", "where", "clamp"}
@@ -47,7 +52,11 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
     if operator is aten.cat.out:
         operator, out, kwargs = aten.cat.default, kwargs["out"], {}
     tensors = [*tensors_in(args), out]
-    if kwargs or not all(each.is_cpu and each.dtype == torch.float32 for each in tensors):
+    if not all(each.is_cpu and each.dtype == torch.float32 for each in tensors):
+        return None
+    if copy := _copy(operator, args, out):
+        return copy
+    if kwargs:
         return None
     if operator in (aten.bmm.default, aten.baddbmm.default):
         return _product(args, out)
@@ -61,13 +70,6 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
         return partial(np.subtract, np.float32(args[1]), args[0].numpy(), out.numpy())
     if operator is aten.clamp.default and len(args) == 2:  # from below
         return partial(np.maximum, args[0].numpy(), np.array(args[1], np.float32), out=out.numpy())
-    if operator in (aten.cat.default, aten.stack.default):
-        axis = (args[1] if args[1:] else 0) % out.dim()
-        parts = [
-            each.unsqueeze(axis) if operator is aten.stack.default else each for each in args[0]
-        ]
-        if all(each.dim() == out.dim() for each in parts):
-            return partial(np.concatenate, [each.numpy() for each in parts], axis, out.numpy())
     ufunc = _UFUNCS.get(operator.overloadpacket.__name__)
     if ufunc is None or len(args) != ufunc.nin:
         return None
@@ -76,6 +78,25 @@ def quicker_kernel(operator: OpOverload, args: Any, kwargs: Any, out: Tensor) ->
         return None
     arrays = [a.numpy() if isinstance(a, Tensor) else np.array(a, np.float32) for a in args]
     return partial(ufunc, *arrays, out.numpy())
+
+
+def _copy(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
+    """For an operator that only moves values."""
+    if operator is aten.zeros.default:
+        return partial(out.numpy().fill, 0)
+    if operator is aten.clone.default:
+        return partial(np.copyto, out.numpy(), args[0].numpy())
+    if operator is aten.select_backward.default:
+        whole, part, values = out.numpy(), out.select(*args[2:]).numpy(), args[0].numpy()
+        return lambda: (whole.fill(0), np.copyto(part, values))
+    if operator in (aten.cat.default, aten.stack.default):
+        axis = (args[1] if args[1:] else 0) % out.dim()
+        parts = [
+            each.unsqueeze(axis) if operator is aten.stack.default else each for each in args[0]
+        ]
+        if all(each.dim() == out.dim() for each in parts):
+            return partial(np.concatenate, [each.numpy() for each in parts], axis, out.numpy())
+    return None
 
 
 def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
@@ -93,18 +114,21 @@ def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
             and gradient[:, 0].is_contiguous()
         ):
             arrays = [each.numpy() for each in (gradient[:, 0], *inputs, out)]
-            return loops.bound(loops.squared_gaps_backward, *arrays)
+            return bound(elementwise.squared_gaps_backward, *arrays)
+    if operator is aten.sum.default and args[0].is_contiguous():
+        return bound(elementwise.line_sums, _flat(args[0])[None], _flat(out))
     if operator is aten.sum.dim_IntList and args[1] and args[0].is_contiguous():
         count = args[0].dim()
         axes = sorted(axis % count for axis in args[1]) if count else []
         if axes and axes[0] == count - len(axes):  # the last ones
-            return loops.bound(loops.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
+            return bound(elementwise.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
         if axes == [1] and count == 3 and has_rows:
-            return loops.bound(loops.feature_sums, args[0].numpy(), out.numpy())
+            return bound(elementwise.feature_sums, args[0].numpy(), out.numpy())
     if operator is aten.mse_loss.default and args[2:] == (0,) and _alike(inputs, out):
-        return loops.bound(loops.squared_gaps, *map(_flat, inputs), _flat(out))
-    if operator is aten.exp.default and out.numel() >= LANES and _alike(inputs, out):
-        return loops.bound(loops.exp, _flat(args[0]), _flat(out))
+        return bound(elementwise.squared_gaps, *map(_flat, inputs), _flat(out))
+    if operator in _FUNCTIONS and out.numel() >= LANES and _alike(inputs, out):
+        arrays = [_flat(each) for each in (inputs[-1], inputs[0], out)]
+        return bound(elementwise.apply, _FUNCTIONS[operator], *arrays)
     return None
 
 

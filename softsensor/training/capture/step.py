@@ -17,7 +17,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from softsensor.training.capture import dense
+from softsensor.training.capture import dense, lstm
 from softsensor.training.capture.kernels import (
     Kernel,
     aten,
@@ -98,7 +98,7 @@ def _agree(found: Tensor, expected: Tensor) -> bool:
 def _record(step: Callable[[], None]) -> list["_Call"]:
     before = FUSED.set(dense.fused)
     try:
-        with _Recorder() as recorder:
+        with lstm.FusedLstms(), _Recorder() as recorder:
             step()
     finally:
         FUSED.reset(before)
@@ -128,8 +128,8 @@ class _Call:
         return [memory for memory in map(_memory, self.tensors[:-1]) if memory not in unlike]
 
     def kernel(self) -> Kernel:
-        if self.operator in dense.KERNELS:
-            return dense.KERNELS[self.operator](self.args, self.results)
+        if own := (dense.KERNELS | lstm.KERNELS).get(self.operator):
+            return own(self.args, self.results)
         out = (self.results or tensors_in(self.args))[0]
         quicker = quicker_kernel(self.operator, self.args, self.kwargs, out)
         return quicker or torch_kernel(

@@ -1,0 +1,17 @@
+"""Loops that Numba compiles. Its cache follows only a loop's own file, so after a change to
+`vectors` or `products`, delete this folder's `__pycache__`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+# The loops allocate nothing, so they can do without Numba's counting of references to views.
+cached = numba.njit(cache=True, _nrt=False)
+inlined = numba.njit(forceinline=True, _nrt=False)
+
+
+def bound(loop: Any, *arguments: Any) -> Callable[[], None]:
+    """A call of the loop on these arguments, which skips Numba's look at their types."""
+    return partial(loop.compile(tuple(map(numba.typeof, arguments))), *arguments)
