@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from softsensor.models.task import Predictor, expand
-from softsensor.preprocessing.arrays import Array, in_both, library, stacked
+from softsensor.preprocessing.arrays import Array, dot, in_both, library, stacked
 from softsensor.storage import Stored
 
 
@@ -31,9 +31,9 @@ class Blend(Stored, id="blend"):
         shares, *scales = self._shares[xp]
         means, variances, bases = zip(*[expand(m, inputs) for m in self.members], strict=True)
         each = stacked(means)
-        mean = shares @ each
+        mean = dot(shares, each)
         apart = each - mean
-        variance = shares @ (stacked(variances) + apart * apart)
+        variance = dot(shares, stacked(variances) + apart * apart)
         basis = [own * scale for own, scale in zip(bases, scales, strict=True) if own.shape[1]]
         basis += self.own_basis(mean[:, None], apart.T)
         return mean, variance, xp.concatenate(basis, 1) if basis else bases[0]

@@ -9,7 +9,7 @@ from torch import Tensor
 from softsensor.models.checks import check_positive
 from softsensor.models.screening import screen, spread_out
 from softsensor.models.task import LEAST_VARIANCE, Fit, Task
-from softsensor.preprocessing.arrays import Array, in_both, library
+from softsensor.preprocessing.arrays import Array, filled, in_both, library
 from softsensor.preprocessing.lags import averaged, flattened, lag_averages
 from softsensor.storage import Stored
 
@@ -39,10 +39,9 @@ class Forest(Stored, id="forest"):
         object.__setattr__(self, "_prepared", in_both(*given))
 
     def __call__(self, windows: Array) -> tuple[Array, Array]:
-        xp = library(windows)
-        leaves, starts = self._prepared[xp][:2]
+        leaves, starts = self._prepared[library(windows)][:2]
         mean = leaves[self.leaf(windows) + starts].sum(0) + self.level
-        return mean, xp.full_like(mean, self.variance)
+        return mean, filled(mean, self.variance)
 
     def leaf(self, windows: Array) -> Array:
         """The one that each case reaches in each tree: trees x cases."""

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 Array = Any  # of either library
 
 
 def library(values: Array) -> Any:
-    return np if type(values) is np.ndarray else torch
+    return np if type(values) is ndarray else torch
 
 
 def in_both(*tensors: Tensor) -> dict[Any, tuple[Array, ...]]:
@@ -29,22 +30,36 @@ def in_both(*tensors: Tensor) -> dict[Any, tuple[Array, ...]]:
 
 def columns(values: Array, places: Array) -> Array:
     """Those places of the last axis."""
-    return values.take(places, -1) if library(values) is np else values.index_select(-1, places)
+    return values.take(places, -1) if type(values) is ndarray else values.index_select(-1, places)
+
+
+def dot(a: Array, b: Array) -> Array:
+    """`a @ b` for vectors and matrices. NumPy's method costs half of its operator."""
+    return a.dot(b) if type(a) is ndarray else a @ b
+
+
+def filled(like: Array, value: float) -> Array:
+    """As `full_like`, which takes NumPy three times as long."""
+    if type(like) is not ndarray:
+        return torch.full_like(like, value)
+    values = np.empty(like.shape, like.dtype)
+    values.fill(value)
+    return values
 
 
 def stacked(parts: Sequence[Array]) -> Array:
     """Along a new first axis."""
-    return np.array(parts) if library(parts[0]) is np else torch.stack(list(parts))
+    return np.array(parts) if type(parts[0]) is ndarray else torch.stack(list(parts))
 
 
 def row_squares(values: Array) -> Array:
     """The sum of squares of each row."""
-    return np.vecdot(values, values) if library(values) is np else (values * values).sum(-1)
+    return np.vecdot(values, values) if type(values) is ndarray else (values * values).sum(-1)
 
 
 def through_torch(function: Callable[[Tensor], Any], values: Array) -> Any:
     """Calls a function that takes and returns tensors. Given an array, it returns arrays."""
-    if library(values) is torch:
+    if type(values) is not ndarray:
         return function(values)
     with torch.inference_mode():
         return tuple(each.numpy() for each in function(torch.from_numpy(values)))
@@ -52,7 +67,7 @@ def through_torch(function: Callable[[Tensor], Any], values: Array) -> Any:
 
 def through_numpy(function: Callable[[Array], Any], values: Array) -> Any:
     """Calls a function that takes either, with an array unless torch has to follow its work."""
-    if library(values) is np or values.requires_grad or torch.compiler.is_exporting():
+    if type(values) is ndarray or values.requires_grad or torch.compiler.is_exporting():
         return function(values)
     return tuple(map(torch.from_numpy, function(values.numpy())))
 

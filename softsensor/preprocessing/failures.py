@@ -65,7 +65,7 @@ class FailureLimits(Stored, id="failure_limits"):
         `last` is each tag's reading before these, and `had_failed` says whether that one had. In
         `trusted` rows, only a wild reading fails.
         """
-        doubtful = (values < self.calm[0]) | (values > self.calm[1]) | had_failed
+        doubtful = (values < self.calm[:1]) | (values > self.calm[1:]) | had_failed[None]
         failed = np.zeros(values.shape, bool)
         for tag in np.flatnonzero(doubtful.any(axis=0)) if np.count_nonzero(doubtful) else ():
             rows = np.flatnonzero(np.isfinite(values[:, tag]))

@@ -13,7 +13,7 @@ def run_ages(starts: np.ndarray, previous: np.ndarray | int) -> np.ndarray:
     `previous` is the age of the row before the first. Columns, if any, count separately.
     """
     if len(starts) == 1:
-        return ~starts * (previous + 1)
+        return np.where(starts, 0, previous + 1)
     rows = np.arange(len(starts)).reshape(-1, *[1] * (starts.ndim - 1))
     return rows - np.maximum.accumulate(np.where(starts, rows, -1 - previous), axis=0)
 
@@ -26,8 +26,8 @@ def cut_windows(
     Where a row's run is younger than the window, the plant is taken to have stood still before
     the run's first row.
     """
-    if len(rows) == 1 and min(ages[0], rows[0]) >= window - 1:
-        return readings[None, rows[0] - window + 1 : rows[0] + 1].copy()
+    if len(rows) == 1 and min(ages.item(), row := rows.item()) >= window - 1:
+        return readings[None, row - window + 1 : row + 1].copy()
     if len(rows) > window and ages.min() >= window - 1:  # each window is one block of memory
         blocks = np.lib.stride_tricks.sliding_window_view(readings, (window, readings.shape[1]))
         return blocks[rows - window + 1, 0]

@@ -79,13 +79,13 @@ class Resampler(Stored, id="resampler"):
     def push(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and rows of the points that these later readings complete."""
         tags = len(self.last)
-        if len(times) and times[0] <= self.latest:
+        if len(times) and times.item(0) <= self.latest:
             raise SoftSensorError("Readings must come in time order, each time once.")
         if not len(times):
             return np.empty(0, np.int64), np.empty((0, tags))
         if self._is_on_grid(times) and np.count_nonzero(np.isfinite(values)) == values.size:
             self.last, self.seen = values[-1].astype(float), times[-1:].repeat(tags)
-            self._advance(int(times[-1]))
+            self._advance(times.item(-1))
             return np.arange(self.next - len(times), self.next), values.astype(float)
         if len(times) == 1 and times[0] <= self.grid.times(self.next + 2):
             return self._push_row(int(times[0]), values[0])
@@ -126,7 +126,7 @@ class Resampler(Stored, id="resampler"):
         """Whether the times are exactly the next points."""
         first = self.grid.floor(int(times[0])) if self.latest == NEVER else self.next
         return (
-            times[0] == self.grid.times(first)
+            times.item(0) == self.grid.times(first)
             and not np.count_nonzero(self.count)
             and (len(times) == 1 or bool((np.diff(times) == self.grid.step).all()))
         )

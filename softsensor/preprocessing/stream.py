@@ -143,11 +143,11 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         if not len(times):
             return None
         off, idle = self._stopped(values)
-        jumps = steps != _before(self.step, steps) + 1
-        ages = run_ages(jumps | idle | _before(self.idle, idle), self.age)
+        starts = (steps != _before(self.step, steps) + 1) | idle | _before(self.idle, idle)
         moved = _moved(values, _before(self.values, values))
-        repeats = run_ages(moved | (ages == 0)[:, None], self.repeats)
-        self.step, self.age, self.idle = int(steps[-1]), int(ages[-1]), bool(idle[-1])
+        moved[starts] = True
+        ages, repeats = run_ages(starts, self.age), run_ages(moved, self.repeats)
+        self.step, self.age, self.idle = steps.item(-1), ages.item(-1), idle.item(-1)
         self.values, self.repeats = values[-1].copy(), repeats[-1].copy()
         marks, failed = np.zeros(len(steps), bool), np.zeros(values.shape, bool)
         return Points(times, steps, marks, values, ages, off, idle, repeats, failed)
@@ -178,7 +178,7 @@ class StreamPreprocessor(Stored, id="stream_preprocessor"):
         silence, the row itself stands in."""
         grid = self.resampler.grid
         steps, rows = self.resampler.push(times, values)
-        if not len(times) or len(steps) == grid.floor(int(times[-1])) - self.step:  # none omitted
+        if not len(times) or len(steps) == grid.floor(times.item(-1)) - self.step:  # none omitted
             return grid.times(steps), steps, rows
         wanted = grid.floor(times)
         known = np.concatenate([[self.step], steps])

@@ -111,7 +111,8 @@ class ContinuousSensor(Stored, id="continuous_sensor"):
         times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
         if values.shape != (len(times), len(self.tags)):
             raise SoftSensorError(f"Give one time and {len(self.tags)} readings for each row.")
-        if len(times) and (times[0] <= self.latest or np.count_nonzero(times[1:] <= times[:-1])):
+        is_shuffled = len(times) > 1 and np.count_nonzero(times[1:] <= times[:-1])
+        if is_shuffled or (len(times) and times.item(0) <= self.latest):
             raise SoftSensorError("Readings must come in time order, each time once.")
         if lab and self.corrector:
             self.corrector.expect(lab)

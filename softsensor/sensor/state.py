@@ -118,8 +118,10 @@ def _predict(
         factors, of_lab = np.tile(state.factors(levels), (count, 1)), np.zeros(count, np.int8)
         for watcher in watchers:
             watcher(count, slice(0, count))
-    chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
-    blame[chosen != status] = -1
+    chosen = of_lab
+    if np.count_nonzero(effect):
+        chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
+        blame[chosen != status] = -1
     status[:] = chosen
     if np.count_nonzero(off):
         status[off], blame[off], predicted[off] = Status.off.value, -1, np.nan

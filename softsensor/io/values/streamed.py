@@ -25,7 +25,8 @@ def as_readings(
     `conversions` holds, by place, those of values that come in another unit than the sensor's.
     """
     tags = tags or [TARGET] * len(values)
-    numbers = np.array([_number(*pair, hints) for pair in zip(values, tags, strict=True)], float)
+    pairs = zip(values, tags, strict=True)
+    numbers = np.array([v if type(v) is float else _number(v, tag, hints) for v, tag in pairs])
     numbers[np.abs(numbers) >= HUGE] = np.nan
     for code in hints.get("sentinels", ()):
         for at in np.flatnonzero((numbers == code) | (numbers == float(np.float32(code)))).tolist():

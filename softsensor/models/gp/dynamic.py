@@ -15,6 +15,7 @@ from softsensor.models.task import Fit, Task
 from softsensor.preprocessing.arrays import (
     Array,
     columns,
+    dot,
     in_both,
     library,
     row_squares,
@@ -75,9 +76,9 @@ class GpPredictor(Stored, id="dynamic_gp"):
             windows = columns(windows, tags)
         if windows.shape[1] > _SHORT_WINDOW:
             windows = averaged(windows, averages)
-        both, size = flattened(windows) @ weights, offsets.shape[1]
-        nystrom = self._kernel(both[:, :-size]) @ whitening
-        outputs = nystrom @ from_nystrom
+        both, size = dot(flattened(windows), weights), offsets.shape[1]
+        nystrom = dot(self._kernel.parts(both[:, :-size])[0], whitening)
+        outputs = dot(nystrom, from_nystrom)
         outputs += both[:, -size:]
         outputs += offsets
         basis, (noise, amplitude) = outputs[:, 1:], variances

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softsensor.preprocessing.arrays import Array, in_both, library, row_squares
+from softsensor.preprocessing.arrays import Array, dot, in_both, library, row_squares
 
 _RATE = -math.log2(math.e)
 _NUMBERS = (1 / 3, 1, 5, 900)  # as arrays, these cost half as much a call
@@ -33,7 +33,7 @@ class MaternTo:
         """The kernel, d and exp(-d). Beyond d = 30, the result would slow down what follows."""
         xp = library(a)
         crossed, lengths, third, one, five, most = self._terms[xp]
-        squares = a @ crossed
+        squares = dot(a, crossed)
         squares += lengths
         squares += five * row_squares(a)[:, None]
         squares = xp.minimum(abs(squares), most)  # rounding can take one just below zero

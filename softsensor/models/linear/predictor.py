@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from softsensor.preprocessing.arrays import Array, in_both, library
+from softsensor.preprocessing.arrays import Array, dot, filled, in_both, library
 from softsensor.preprocessing.lags import flattened
 from softsensor.storage import Stored
 
@@ -24,6 +24,5 @@ class Linear(Stored, id="linear"):
         object.__setattr__(self, "_weights", in_both(self.weights.flatten()))
 
     def __call__(self, inputs: Array) -> tuple[Array, Array]:
-        xp = library(inputs)
-        mean = flattened(inputs) @ self._weights[xp][0] + self.intercept
-        return mean, xp.full_like(mean, self.variance)
+        mean = dot(flattened(inputs), *self._weights[library(inputs)]) + self.intercept
+        return mean, filled(mean, self.variance)

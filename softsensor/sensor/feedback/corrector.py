@@ -85,7 +85,8 @@ class LabCorrector(Stored, id="lab_corrector"):
         status that the lab results give it.
         """
         count = len(outputs.mean)
-        steps, predicted = history["steps"][-count:], history["predicted"][-count:]
+        last = history.last(count)
+        steps, predicted = history.columns["steps"][last], history.columns["predicted"][last]
         factors, status = np.empty((count, len(levels))), np.empty(count, np.int8)
 
         def predict(span: slice) -> None:

@@ -48,8 +48,10 @@ class Health(Stored, id="health"):
         return self.low - reach, self.high + reach
 
     @cached_property
-    def _limits_as_read(self) -> list[np.ndarray]:
-        return [each * self.scale + self.centre for each in self.limits]
+    def _as_rows(self) -> list[np.ndarray]:
+        """The limits in plant units, the centre and the scale. A single row needs no broadcast."""
+        limits = [each * self.scale + self.centre for each in self.limits]
+        return [each[None] for each in (*limits, self.centre, self.scale)]
 
     @property
     def spreads(self) -> np.ndarray:
@@ -57,11 +59,11 @@ class Health(Stored, id="health"):
         return (self.high > self.low) * (1.0 if self.standardise else self.scale)
 
     def check(self, points: Points) -> Checked:
-        low, high = self._limits_as_read
-        rows = (np.minimum(np.maximum(points.values, low), high) - self.centre) / self.scale
-        missing, stuck = np.isnan(rows), points.repeats > self.most_repeats
+        low, high, centre, scale = self._as_rows
+        rows = (np.minimum(np.maximum(points.values, low), high) - centre) / scale
+        missing, stuck = np.isnan(rows), points.repeats > self.most_repeats[None]
         filled = self._stand_in(rows, missing) if (holed := np.count_nonzero(missing)) else 0.0
-        outside = np.vecdot(rows @ self.distance, rows) > 1
+        outside = np.vecdot(rows.dot(self.distance), rows) > 1
         errors = None
         if holed or any(map(np.count_nonzero, (outside, stuck, points.failed))):
             errors = np.zeros((len(rows), len(FAULTS), rows.shape[1]), np.float32)

@@ -12,7 +12,7 @@ from softsensor.training.capture.compiled import bound, dense
 from softsensor.training.capture.compiled.dense import ACTIVATIONS, LAYER
 from softsensor.training.capture.compiled.vectors import LANES
 
-NARROW_WEIGHTS = 4096  # of a layer; beyond this, a BLAS is as fast
+NARROW_WEIGHTS = 2048  # of a layer; beyond this, a BLAS is as fast
 
 _LIBRARY = torch.library.Library("softsensor", "FRAGMENT")
 _LIBRARY.define("dense(Tensor x, Tensor[] parameters, int[] activations, bool keep) -> Tensor[]")

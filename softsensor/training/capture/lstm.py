@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from softsensor.training.capture.compiled import bound, lstm
 from softsensor.training.capture.compiled.vectors import LANES
 
-MOST_UNITS = 64  # beyond this, torch's own kernel is as fast
+MOST_WEIGHTS = 20_000  # of a layer; beyond this, torch's own kernel is as fast
 
 _LIBRARY = torch.library.Library("softsensor", "FRAGMENT")
 _LIBRARY.define("lstm(Tensor parameters, Tensor x, Tensor start) -> Tensor[]")
@@ -45,7 +45,7 @@ def _fused(
         and (has_biases and len(weights) == 4 * layers)  # in one direction, with no projection
         and not (dropout and training)
         and not any(each.requires_grad for each in start)
-        and start[0].shape[2] <= MOST_UNITS
+        and weights[0].numel() + weights[1].numel() <= MOST_WEIGHTS
     )
     if not suits:
         return None
