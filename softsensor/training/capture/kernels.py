@@ -87,13 +87,13 @@ def _copy(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
     if operator is aten.clone.default:
         return partial(np.copyto, out.numpy(), args[0].numpy())
     if operator is aten.select_backward.default:
-        whole, part, values = out.numpy(), out.select(*args[2:]).numpy(), args[0].numpy()
-        return lambda: (whole.fill(0), np.copyto(part, values))
+        clear = partial(out.numpy().fill, 0)
+        place = partial(np.copyto, out.select(*args[2:]).numpy(), args[0].numpy())
+        return lambda: (clear(), place())
     if operator in (aten.cat.default, aten.stack.default):
         axis = (args[1] if args[1:] else 0) % out.dim()
-        parts = [
-            each.unsqueeze(axis) if operator is aten.stack.default else each for each in args[0]
-        ]
+        is_stack = operator is aten.stack.default
+        parts = [each.unsqueeze(axis) if is_stack else each for each in args[0]]
         if all(each.dim() == out.dim() for each in parts):
             return partial(np.concatenate, [each.numpy() for each in parts], axis, out.numpy())
     return None
@@ -106,13 +106,9 @@ def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
     if operator is aten.mse_loss_backward.default and has_rows and args[3] == 0:  # no reduction
         gradient = inputs.pop(0)  # that of a sum over the features, or over the rows too
         gradient = gradient[:, :, : None if gradient.stride(2) else 1]
+        is_shared = not gradient.stride(1) and gradient[:, 0].is_contiguous()
         is_apart = all(each.data_ptr() != out.data_ptr() for each in inputs)
-        if (
-            _alike(inputs, out)
-            and is_apart
-            and not gradient.stride(1)
-            and gradient[:, 0].is_contiguous()
-        ):
+        if is_shared and is_apart and _alike(inputs, out):
             arrays = [each.numpy() for each in (gradient[:, 0], *inputs, out)]
             return bound(elementwise.squared_gaps_backward, *arrays)
     if operator is aten.sum.default and args[0].is_contiguous():
