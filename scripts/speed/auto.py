@@ -17,9 +17,10 @@ from softsensor.sensor.fit import fit_sensor
 from softsensor.training.threads import one_thread
 
 
+@one_thread()
 def fit_seconds(record: Record) -> float:
     started = time.process_time()
-    (fit_sensor(Auto(), record))
+    fit_sensor(Auto(), record)
     return time.process_time() - started
 
 

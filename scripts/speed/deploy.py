@@ -73,7 +73,7 @@ def streaming(
     (early, held, size), (late, held_late, size_late) = figures
     growth = f"{held_late - held:+.0f} MB resident; saved state {size_late / size:.2f}x"
     return [
-        ("a streamed row", f"{early:.2f} ms", "0.2 ms"),
+        ("a streamed row", f"{early:.2f} ms", "0.2 ms for auto"),
         (f"a streamed row after {len(process):,}", f"{late:.2f} ms ({late / early:.2f}x)", "flat"),
         (f"memory after {len(process):,} rows", growth, "flat"),
     ]

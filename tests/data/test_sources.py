@@ -17,7 +17,7 @@ from softsensor.errors import SoftSensorError
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """A file on a local server, with an empty cache and no data folder."""
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.delenv("SOFTSENSOR_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "file.txt").write_text("1 2 3")

@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
 from softsensor.errors import SoftSensorError
 
 GITHUB = "https://raw.githubusercontent.com"
@@ -17,9 +19,7 @@ class PublicFile:
     sha256: str
 
     def fetch(self) -> Path:
-        import pooch
-
-        cache = Path(pooch.os_cache("softsensor"))
+        cache = platformdirs.user_cache_path("softsensor")
         folder = Path(os.environ.get("SOFTSENSOR_DATA") or cache)
         for path in (folder / self.name, cache / self.name):
             if path.exists():
@@ -28,6 +28,8 @@ class PublicFile:
                         f"{path} is corrupt: its checksum is wrong. Replace it with {self.url}"
                     )
                 return path
+        import pooch  # only a download needs it, and it is slow to import
+
         path = cache / self.name
         pooch.get_logger().setLevel("WARNING")
         try:
