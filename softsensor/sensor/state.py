@@ -82,7 +82,7 @@ def step(
         factors = np.concatenate([factors, added]) if len(factors) else added
     rows, columns = history["times"].searchsorted(times, "right") - 1, history.columns
     factor, status = factors.take(rows - history.count, axis=0), columns["status"][rows]
-    if np.count_nonzero(too_few := np.signbit(factor[:, 0])):
+    if np.count_nonzero(too_few := factor[:, 0] < 0):
         status[too_few & (status == Status.ok.value)] = Status.few_labels.value
     mean, spread, inflation, raw_std = columns["predicted"].take(rows, axis=0).T
     std, scale = spread * inflation, model.scale
@@ -118,10 +118,8 @@ def _predict(
         factors, of_lab = np.tile(state.factors(levels), (count, 1)), np.zeros(count, np.int8)
         for watcher in watchers:
             watcher(count, slice(0, count))
-    chosen = of_lab
-    if np.count_nonzero(effect):
-        chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
-        blame[chosen != status] = -1
+    chosen = chosen_status(status, effect, predicted[:, 1] * predicted[:, 2], of_lab)
+    blame[chosen != status] = -1
     status[:] = chosen
     if np.count_nonzero(off):
         status[off], blame[off], predicted[off] = Status.off.value, -1, np.nan

@@ -15,6 +15,7 @@ from softsensor.data import names
 from softsensor.data.clock import SECOND
 from softsensor.deploy.live.config import Entry
 from softsensor.deploy.live.engines.base import Output
+from softsensor.deploy.live.engines.choice import known_tags
 from softsensor.deploy.live.live_sensor import RETRY_POLLS, LiveSensor
 from softsensor.deploy.live.opcua.connection import connect
 from softsensor.deploy.live.opcua.history import History
@@ -225,9 +226,7 @@ class Service:
     def _check_shared_nodes(self) -> None:
         """Only a warning, since the tag may be that of a sensor that has failed or was replaced."""
         engines = [engine for sensor in self.sensors for engine in sensor.engines.values()]
-        tags = [
-            *dict.fromkeys(tag for engine in engines for tag in (*engine.tags, *engine.sensor.tags))
-        ]
+        tags = known_tags(engines)
         for key in self.keys:
             if key.startswith(NODE) and names.find(key.removeprefix(NODE), tags) is None:
                 log.warning("No sensor has the tag of %s.", printable(key))

@@ -77,7 +77,7 @@ class GpPredictor(Stored, id="dynamic_gp"):
         if windows.shape[1] > _SHORT_WINDOW:
             windows = averaged(windows, averages)
         both, size = dot(flattened(windows), weights), offsets.shape[1]
-        nystrom = dot(self._kernel.parts(both[:, :-size])[0], whitening)
+        nystrom = dot(self._kernel(both[:, :-size]), whitening)
         outputs = dot(nystrom, from_nystrom)
         outputs += both[:, -size:]
         outputs += offsets

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from softsensor.training.capture.compiled import bound, dense
 from softsensor.training.capture.compiled.dense import ACTIVATIONS, LAYER
-from softsensor.training.capture.compiled.vectors import LANES
+from softsensor.training.capture.compiled.vectors import LANES, padded
 
 NARROW_WEIGHTS = 2048  # of a layer; beyond this, a BLAS is as fast
 
@@ -65,7 +65,7 @@ class _Dense(torch.autograd.Function):
 
 def _aligned(x: Tensor, *shape: int) -> Tensor:
     """Room for features of x's rows, each of which starts on a whole vector."""
-    return x.new_empty(*shape, -(-x.shape[2] // LANES) * LANES)
+    return x.new_empty(*shape, padded(x.shape[2]))
 
 
 @torch.library.impl(_LIBRARY, "dense", "CPU")
@@ -102,20 +102,16 @@ def _chain(parameters: list[Tensor], activations: list[int]) -> tuple[np.ndarray
     return whole.numpy(), layers
 
 
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().numpy() for tensor in tensors]
-
-
 def _forward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
     x, parameters, activations = args[:3]
-    return bound(dense.forward, *_chain(parameters, activations), *_arrays(x, *results))
+    return bound(dense.forward, *_chain(parameters, activations), x, *results)
 
 
 def _backward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
     x, parameters, activations, outputs, gradient = args[:5]
     scratch = _aligned(x, 2, max(weight.shape[1] for weight in parameters[::2]))
-    arrays = _arrays(x, *outputs, gradient, scratch, *results)
-    return bound(dense.backward, *_chain(parameters, activations), *arrays)
+    tensors = x, *outputs, gradient, scratch, *results
+    return bound(dense.backward, *_chain(parameters, activations), *tensors)
 
 
 # From an operator's arguments and results, a call that fills those results again.

@@ -109,17 +109,16 @@ def _loop(operator: OpOverload, args: Any, out: Tensor) -> Kernel | None:
         is_shared = not gradient.stride(1) and gradient[:, 0].is_contiguous()
         is_apart = all(each.data_ptr() != out.data_ptr() for each in inputs)
         if is_shared and is_apart and _alike(inputs, out):
-            arrays = [each.numpy() for each in (gradient[:, 0], *inputs, out)]
-            return bound(elementwise.squared_gaps_backward, *arrays)
+            return bound(elementwise.squared_gaps_backward, gradient[:, 0], *inputs, out)
     if operator is aten.sum.default and args[0].is_contiguous():
         return bound(elementwise.line_sums, _flat(args[0])[None], _flat(out))
     if operator is aten.sum.dim_IntList and args[1] and args[0].is_contiguous():
         count = args[0].dim()
         axes = sorted(axis % count for axis in args[1]) if count else []
         if axes and axes[0] == count - len(axes):  # the last ones
-            return bound(elementwise.line_sums, args[0].view(out.numel(), -1).numpy(), _flat(out))
+            return bound(elementwise.line_sums, args[0].view(out.numel(), -1), _flat(out))
         if axes == [1] and count == 3 and has_rows:
-            return bound(elementwise.feature_sums, args[0].numpy(), out.numpy())
+            return bound(elementwise.feature_sums, args[0], out)
     if operator is aten.mse_loss.default and args[2:] == (0,) and _alike(inputs, out):
         return bound(elementwise.squared_gaps, *map(_flat, inputs), _flat(out))
     if operator in _FUNCTIONS and out.numel() >= LANES and _alike(inputs, out):

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from softsensor.training.capture.compiled import bound, lstm
-from softsensor.training.capture.compiled.vectors import LANES
+from softsensor.training.capture.compiled.vectors import LANES, padded
 
 MOST_WEIGHTS = 20_000  # of a layer; beyond this, torch's own kernel is as fast
 
@@ -73,14 +73,10 @@ class _Layer(torch.autograd.Function):
         return of_parameters, of_x, None
 
 
-def _width(cases: int) -> int:
-    return -(-cases // LANES) * LANES
-
-
 @torch.library.impl(_LIBRARY, "lstm", "CPU")
 def _forward(parameters: Tensor, x: Tensor, start: Tensor) -> list[Tensor]:
     (steps, cases, inputs), units = x.shape, start.shape[2]
-    columns = (steps + 1) * _width(cases) | LANES  # an odd number of vectors spreads over the cache
+    columns = (steps + 1) * padded(cases) | LANES  # an odd number of vectors spreads over the cache
     saved = [x.new_empty(size, columns) for size in (inputs + units, 4 * units, units)]
     results = [x.new_empty(steps, units, cases).mT, x.new_empty(cases, units), *saved]
     _forward_kernel((parameters, x, start), results)()
@@ -97,15 +93,14 @@ def _backward(parameters: Tensor, saved: list[Tensor], given: list[Tensor]) -> l
 
 
 def _forward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
-    return bound(lstm.forward, *(each.detach().numpy() for each in (*args, *results)))
+    return bound(lstm.forward, *args, *results)
 
 
 def _backward_kernel(args: Any, results: list[Tensor]) -> Callable[[], None]:
     parameters, saved, given = args
     cases, units = given[1].shape
-    scratch = torch.empty_like(saved[0]), parameters.new_empty(2, units, _width(cases))
-    tensors = parameters, *saved, *given, *scratch, *results
-    return bound(lstm.backward, *(each.detach().numpy() for each in tensors))
+    scratch = torch.empty_like(saved[0]), parameters.new_empty(2, units, padded(cases))
+    return bound(lstm.backward, parameters, *saved, *given, *scratch, *results)
 
 
 # From an operator's arguments and results, a call that fills those results again.

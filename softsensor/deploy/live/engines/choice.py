@@ -32,11 +32,14 @@ def new_engine(state: LiveState, entry: Entry, sensors: int) -> Engine:
     return FinalEngine(state, settings) if is_final else TrajectoryEngine(state, settings)
 
 
+def known_tags(engines: Sequence[Engine]) -> list[str]:
+    """Those that a config may name, which include the tags that a formula does not read."""
+    return [*dict.fromkeys(tag for one in engines for tag in (*one.tags, *one.sensor.tags))]
+
+
 def check_own_keys(entry: Entry, engines: Sequence[Engine], was_replaced: bool) -> None:
     """After a hand-over, the config may name nodes of tags that no sensor has any more."""
-    tags = [
-        *dict.fromkeys(tag for engine in engines for tag in (*engine.tags, *engine.sensor.tags))
-    ]
+    tags = known_tags(engines)
     for key in entry.own:
         if key.startswith(NODE) and not was_replaced:
             names.require("tag", key.removeprefix(NODE), tags)

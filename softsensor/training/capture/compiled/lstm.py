@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from softsensor.training.capture.compiled import cached, inlined, products
 from softsensor.training.capture.compiled.products import NO_FLOOR, sigmoid, tanh
-from softsensor.training.capture.compiled.vectors import LANES, load, store, zeros
+from softsensor.training.capture.compiled.vectors import LANES, load, padded, store, zeros
 
 
 @cached
@@ -27,7 +27,7 @@ def forward(
 ) -> None:
     """`start` holds the first h and c. Fills all the arrays after it."""
     (steps, cases, inputs), units, zero = x.shape, len(cells), zeros(LANES)
-    width, h, at = -(-cases // LANES) * LANES, joined[inputs:], (0, len(gates) * len(joined))
+    width, h, at = padded(cases), joined[inputs:], (0, len(gates) * len(joined))
     _to_columns(start[0], h, 0, width)
     _to_columns(start[1], cells, 0, width)
     for t in range(steps):
@@ -67,7 +67,7 @@ def backward(
     gradients of c and of the step's state.
     """
     (steps, cases, inputs), units, zero = of_x.shape, len(cells), zeros(LANES)
-    width, of_h = -(-cases // LANES) * LANES, of_joined[inputs:]
+    width, of_h = padded(cases), of_joined[inputs:]
     _to_columns(of_last_cell, carried[0], 0, width)
     for t in range(steps - 1, -1, -1):
         first, after = t * width, (t + 1) * width

@@ -12,11 +12,17 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8  # of one register
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
+
+
+@register_jitable
+def padded(count: int) -> int:
+    """Rounded up to whole registers."""
+    return -(-count // LANES) * LANES
 
 
 class Vector(types.Type):
